@@ -1,0 +1,19 @@
+"""Logistic loss, summed over outputs."""
+
+from array_api_compat import array_namespace
+
+from jointfit.losses.base import Curvature, Loss
+from jointfit.rows import Array
+
+
+class Logistic(Loss):
+    """``sum(log(1 + exp(scores)) - y * scores)``, for a 0/1 matrix `y`."""
+
+    def values(self, scores: Array, y: Array) -> Array:
+        xp = array_namespace(scores)
+        softplus = xp.maximum(scores, 0.0) + xp.log1p(xp.exp(-xp.abs(scores)))
+        return xp.sum(softplus - y * scores, axis=1)
+
+    def derivatives(self, scores: Array, y: Array) -> tuple[Array, Curvature]:
+        probability = (1 + array_namespace(scores).tanh(scores / 2)) / 2
+        return probability - y, Curvature(probability * (1 - probability))

@@ -1,0 +1,121 @@
+"""Rows held in this process's memory."""
+
+from collections.abc import Callable, Hashable
+from copy import copy
+from dataclasses import replace
+from itertools import pairwise
+from typing import Any, Self
+
+import numpy as np
+from joblib import effective_n_jobs
+from scipy import sparse
+
+from jointfit.rows.block import Array, Block, Column
+from jointfit.rows.threads import Threads
+
+BLOCK_ROWS = 2048
+CACHE_BYTES = 2**30
+
+
+class Rows:
+    """A data set cut into blocks, and the only way in which solvers reach it.
+
+    The cuts depend on the data's shape alone and sums are added in block order, so results
+    do not depend on `n_jobs`.
+
+    Parameters
+    ----------
+    X : array or sparse matrix of shape (rows, features)
+        float32 stays float32; any other dtype is read as float64, block by block.
+    y : array of shape (rows, ...), optional
+    weight : array of shape (rows,), optional
+    n_jobs : int, optional
+        Threads, counted as in scikit-learn.
+    block_rows : int
+        The most rows in a block.
+    cache_bytes : int
+        The memory that `Block.cached` may hold over all blocks.
+    """
+
+    def __init__(
+        self,
+        X: Array,
+        y: Array = None,
+        weight: Array = None,
+        *,
+        n_jobs: int | None = None,
+        block_rows: int = BLOCK_ROWS,
+        cache_bytes: int = CACHE_BYTES,
+    ) -> None:
+        self.n_rows: int = X.shape[0]
+        self.n_features: int = X.shape[1]
+        self.dtype = np.dtype(np.float32 if X.dtype == np.float32 else np.float64)
+        self.is_sparse: bool = sparse.issparse(X)
+        if self.is_sparse:
+            X = sparse.csr_array(X)
+        if weight is None:
+            weight = np.ones(self.n_rows)
+        self.total_weight = float(weight.sum())
+        share = (weight / self.total_weight).astype(self.dtype)
+        n_blocks = -(-self.n_rows // block_rows)
+        cuts = [self.n_rows * index // n_blocks for index in range(n_blocks + 1)]
+        self._blocks = [
+            Block(
+                start,
+                X[start:stop],
+                None if y is None else y[start:stop],
+                share[start:stop],
+                cache_bytes // n_blocks,
+            )
+            for start, stop in pairwise(cuts)
+        ]
+        self._threads = Threads(effective_n_jobs(n_jobs))
+
+    def map_sum(self, function: Callable[..., Any], *parameters: Any) -> Any:
+        """Add up ``function(block, *parameters)`` over the blocks, in float64.
+
+        The function returns a number, a dense array, or a tuple of them. It may set entries
+        of ``block.state``.
+        """
+        totals: list[np.ndarray] = []
+        for result in self._threads.map(lambda block: function(block, *parameters), self._blocks):
+            parts = result if isinstance(result, tuple) else (result,)
+            if not totals:
+                totals = [np.array(part, dtype=np.float64) for part in parts]
+                continue
+            for total, part in zip(totals, parts, strict=True):
+                total += part
+        sums = tuple(total[()] for total in totals)
+        return sums if isinstance(result, tuple) else sums[0]
+
+    def store(self, key: Hashable, column: Column) -> None:
+        """Set ``block.state[key] = column(block)`` in every block."""
+        values = list(self._threads.map(column, self._blocks))
+        for block, value in zip(self._blocks, values, strict=True):
+            block.state[key] = value
+
+    def collect(self, column: Column, index: np.ndarray | None = None) -> Array:
+        """Return a column's values for all rows, or for the sorted global `index`."""
+
+        def chosen(block: Block) -> Array:
+            if index is None:
+                return column(block)
+            first, last = np.searchsorted(index, [block.start, block.start + len(block)])
+            return column(block)[index[first:last] - block.start]
+
+        parts = list(self._threads.map(chosen, self._blocks))
+        if sparse.issparse(parts[0]):
+            return sparse.vstack(parts, format="csr")
+        return np.concatenate(parts)
+
+    def sample(self, size: int, seed: int) -> np.ndarray:
+        """Return the sorted global indices of at most `size` random rows."""
+        if size >= self.n_rows:
+            return np.arange(self.n_rows)
+        return np.sort(np.random.default_rng(seed).choice(self.n_rows, size, replace=False))
+
+    def fork(self) -> Self:
+        """Return the same rows, cache and threads with their own copy of the per-row state."""
+        twin = copy(self)
+        twin._blocks = [replace(block, state=dict(block.state)) for block in self._blocks]
+        return twin

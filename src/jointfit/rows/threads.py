@@ -1,0 +1,41 @@
+"""An ordered map over threads."""
+
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from functools import cache
+from typing import TypeVar
+
+from threadpoolctl import ThreadpoolController
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+
+@cache
+def _controller() -> ThreadpoolController:
+    # Finding the loaded BLAS libraries takes milliseconds, as long as a whole pass can.
+    return ThreadpoolController()
+
+
+class Threads:
+    """Worker threads that end when this object is collected."""
+
+    def __init__(self, count: int) -> None:
+        self.count = count
+        self._pool = ThreadPoolExecutor(count, thread_name_prefix="jointfit")
+
+    def map(self, function: Callable[[Item], Result], items: Sequence[Item]) -> Iterator[Result]:
+        """Yield results in the order of `items`, with few of them in memory at a time."""
+        if self.count == 1 or len(items) == 1:
+            yield from map(function, items)
+            return
+        pending: deque[Future[Result]] = deque()
+        # BLAS threads inside worker threads would oversubscribe the cores.
+        with _controller().limit(limits=1, user_api="blas"):
+            for item in items:
+                pending.append(self._pool.submit(function, item))
+                if len(pending) > 2 * self.count:
+                    yield pending.popleft().result()
+            while pending:
+                yield pending.popleft().result()
