@@ -17,3 +17,8 @@ class Logistic(Loss):
     def derivatives(self, scores: Array, y: Array) -> tuple[Array, Curvature]:
         probability = (1 + array_namespace(scores).tanh(scores / 2)) / 2
         return probability - y, Curvature(probability * (1 - probability))
+
+    def residuals(self, scores: Array, y: Array, weight: Array) -> tuple[float, Array]:
+        from jointfit.losses.kernels import logistic_residuals
+
+        return logistic_residuals(scores, y, weight), scores

@@ -21,3 +21,8 @@ class Softmax(Loss):
         probability /= xp.sum(probability, axis=1, keepdims=True)
         indicator = xp.astype(y[:, None] == xp.arange(scores.shape[1]), scores.dtype)
         return probability - indicator, Curvature(probability, probability)
+
+    def residuals(self, scores: Array, y: Array, weight: Array) -> tuple[float, Array]:
+        from jointfit.losses.kernels import softmax_residuals
+
+        return softmax_residuals(scores, y, weight), scores
