@@ -5,6 +5,7 @@ from copy import copy
 from dataclasses import replace
 from itertools import pairwise
 from typing import Any, Self
+from weakref import WeakKeyDictionary
 
 import numpy as np
 from joblib import effective_n_jobs
@@ -56,7 +57,8 @@ class Rows:
         if weight is None:
             weight = np.ones(self.n_rows)
         self.total_weight = float(weight.sum())
-        share = (weight / self.total_weight).astype(self.dtype)
+        self._share = weight / self.total_weight
+        share = self._share.astype(self.dtype)
         n_blocks = -(-self.n_rows // block_rows)
         cuts = [self.n_rows * index // n_blocks for index in range(n_blocks + 1)]
         self._blocks = [
@@ -118,4 +120,13 @@ class Rows:
         """Return the same rows, cache and threads with their own copy of the per-row state."""
         twin = copy(self)
         twin._blocks = [replace(block, state=dict(block.state)) for block in self._blocks]
+        return twin
+
+    def widened(self) -> Self:
+        """Return a fork that reads the same rows as float64, with an empty cache."""
+        twin = self.fork()
+        twin.dtype = np.dtype(np.float64)
+        for block in twin._blocks:
+            block.weight = self._share[block.start : block.start + len(block)]
+            block.cache = WeakKeyDictionary()
         return twin
