@@ -2,14 +2,35 @@
 
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field
+from threading import RLock
 from typing import Any, TypeAlias
-from weakref import WeakKeyDictionary
+from weakref import WeakKeyDictionary, finalize
 
 import numpy as np
 from scipy import sparse
 
 # A dense array of the block's namespace or, for features, a SciPy CSR array.
 Array: TypeAlias = Any
+
+
+class Budget:
+    """Bytes that cached arrays may hold. An array's bytes come back when it is collected."""
+
+    def __init__(self, limit: int) -> None:
+        self._free = limit
+        self._lock = RLock()
+
+    def admits(self, values: Array) -> bool:
+        with self._lock:
+            if values.nbytes > self._free:
+                return False
+            self._free -= values.nbytes
+        finalize(values, self._release, values.nbytes)
+        return True
+
+    def _release(self, size: int) -> None:
+        with self._lock:
+            self._free += size
 
 
 @dataclass
@@ -25,8 +46,8 @@ class Block:
     y : array of shape (rows, ...) or None
     weight : array of shape (rows,)
         Sums to one over all blocks, so that weighted sums are means.
-    cache_bytes : int
-        This block's share of the cache budget.
+    budget : Budget
+        The memory for cached columns, shared by all blocks.
     state : dict
         Per-row arrays that a solver keeps between passes. Entries are replaced, never
         written into, so a shallow copy of the dict is a snapshot.
@@ -36,7 +57,7 @@ class Block:
     stored: Array
     y: Array
     weight: Array
-    cache_bytes: int
+    budget: Budget
     state: dict[Hashable, Array] = field(default_factory=dict)
     cache: WeakKeyDictionary[Any, Array] = field(default_factory=WeakKeyDictionary)
 
@@ -55,7 +76,7 @@ class Block:
         values = self.cache.get(column)
         if values is None:
             values = column(self)
-            if values.nbytes + sum(kept.nbytes for kept in self.cache.values()) <= self.cache_bytes:
+            if self.budget.admits(values):
                 self.cache[column] = values
         return values
 

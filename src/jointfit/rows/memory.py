@@ -11,11 +11,11 @@ import numpy as np
 from joblib import effective_n_jobs
 from scipy import sparse
 
-from jointfit.rows.block import Array, Block, Column
+from jointfit.rows.block import Array, Block, Budget, Column
 from jointfit.rows.threads import Threads
 
 BLOCK_ROWS = 2048
-CACHE_BYTES = 2**30
+CACHE_BYTES = 2**31
 
 
 class Rows:
@@ -61,13 +61,14 @@ class Rows:
         share = self._share.astype(self.dtype)
         n_blocks = -(-self.n_rows // block_rows)
         cuts = [self.n_rows * index // n_blocks for index in range(n_blocks + 1)]
+        budget = Budget(cache_bytes)
         self._blocks = [
             Block(
                 start,
                 X[start:stop],
                 None if y is None else y[start:stop],
                 share[start:stop],
-                cache_bytes // n_blocks,
+                budget,
             )
             for start, stop in pairwise(cuts)
         ]
