@@ -43,9 +43,11 @@ class Block:
         Global index of the first row.
     stored : array of shape (rows, features)
         The features as the user holds them. Solvers read `X`.
+    dtype : dtype
+        The dtype in which solvers read the features.
     y : array of shape (rows, ...) or None
     weight : array of shape (rows,)
-        Sums to one over all blocks, so that weighted sums are means.
+        Sums to one over all blocks, so that weighted sums are means. Per-row state has its dtype.
     budget : Budget
         The memory for cached columns, shared by all blocks.
     state : dict
@@ -55,6 +57,7 @@ class Block:
 
     start: int
     stored: Array
+    dtype: np.dtype
     y: Array
     weight: Array
     budget: Budget
@@ -68,8 +71,8 @@ class Block:
     def X(self) -> Array:
         """The features in the working dtype, converted on each read. Never write into them."""
         if sparse.issparse(self.stored):
-            return self.stored.astype(self.weight.dtype, copy=False)
-        return np.asarray(self.stored, dtype=self.weight.dtype)
+            return self.stored.astype(self.dtype, copy=False)
+        return np.asarray(self.stored, dtype=self.dtype)
 
     def cached(self, column: "Column") -> Array:
         """Return the dense ``column(self)``, kept while `column` lives if the budget allows."""

@@ -97,6 +97,11 @@ class Rows:
         for block, value in zip(self._blocks, values, strict=True):
             block.state[key] = value
 
+    def assign(self, key: Hashable, values: np.ndarray) -> None:
+        """Hand each block its rows of `values`, as ``block.state[key]``."""
+        values = values.astype(self.dtype, copy=False)
+        self.store(key, lambda block: values[block.start : block.start + len(block)])
+
     def collect(self, column: Column, index: np.ndarray | None = None) -> Array:
         """Return a column's values for all rows, or for the sorted global `index`."""
 
