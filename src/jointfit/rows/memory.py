@@ -32,6 +32,8 @@ class Rows:
     weight : array of shape (rows,), optional
     n_jobs : int, optional
         Threads, counted as in scikit-learn.
+    state_dtype : dtype, optional
+        The dtype of the weights and the per-row state, if not that of the features.
     block_rows : int
         The most rows in a block.
     cache_bytes : int
@@ -45,6 +47,7 @@ class Rows:
         weight: Array = None,
         *,
         n_jobs: int | None = None,
+        state_dtype: Any = None,
         block_rows: int = BLOCK_ROWS,
         cache_bytes: int = CACHE_BYTES,
     ) -> None:
@@ -58,7 +61,8 @@ class Rows:
             weight = np.ones(self.n_rows)
         self.total_weight = float(weight.sum())
         self._share = weight / self.total_weight
-        share = self._share.astype(self.dtype)
+        self.state_dtype = np.dtype(self.dtype if state_dtype is None else state_dtype)
+        share = self._share.astype(self.state_dtype)
         n_blocks = -(-self.n_rows // block_rows)
         cuts = [self.n_rows * index // n_blocks for index in range(n_blocks + 1)]
         budget = Budget(cache_bytes)
@@ -66,6 +70,7 @@ class Rows:
             Block(
                 start,
                 X[start:stop],
+                self.dtype,
                 None if y is None else y[start:stop],
                 share[start:stop],
                 budget,
@@ -99,7 +104,7 @@ class Rows:
 
     def assign(self, key: Hashable, values: np.ndarray) -> None:
         """Hand each block its rows of `values`, as ``block.state[key]``."""
-        values = values.astype(self.dtype, copy=False)
+        values = values.astype(self.state_dtype, copy=False)
         self.store(key, lambda block: values[block.start : block.start + len(block)])
 
     def collect(self, column: Column, index: np.ndarray | None = None) -> Array:
