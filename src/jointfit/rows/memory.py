@@ -136,8 +136,9 @@ class Rows:
     def widened(self) -> Self:
         """Return a fork that reads the same rows as float64, with an empty cache."""
         twin = self.fork()
-        twin.dtype = np.dtype(np.float64)
+        twin.dtype = twin.state_dtype = np.dtype(np.float64)
         for block in twin._blocks:
+            block.dtype = twin.dtype
             block.weight = self._share[block.start : block.start + len(block)]
             block.cache = WeakKeyDictionary()
         return twin
