@@ -135,10 +135,19 @@ class Rows:
 
     def widened(self) -> Self:
         """Return a fork that reads the same rows as float64, with an empty cache."""
+        return self._with_shares(self._share, np.dtype(np.float64))
+
+    def subset(self, chosen: np.ndarray) -> Self:
+        """Return a fork in which only the rows of the mask `chosen` have weight. X is shared."""
+        share = self._share * chosen
+        twin = self._with_shares(share / share.sum(), self.dtype)
+        twin.total_weight *= float(share.sum())
+        return twin
+
+    def _with_shares(self, share: np.ndarray, dtype: Any) -> Self:
         twin = self.fork()
-        twin.dtype = twin.state_dtype = np.dtype(np.float64)
+        twin.dtype, twin._share = dtype, share
         for block in twin._blocks:
-            block.dtype = twin.dtype
-            block.weight = self._share[block.start : block.start + len(block)]
+            block.weight = share[block.start : block.start + len(block)].astype(dtype)
             block.cache = WeakKeyDictionary()
         return twin
