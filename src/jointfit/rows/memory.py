@@ -135,19 +135,20 @@ class Rows:
 
     def widened(self) -> Self:
         """Return a fork that reads the same rows as float64, with an empty cache."""
-        return self._with_shares(self._share, np.dtype(np.float64))
+        return self._with_shares(self._share, np.float64, np.float64)
 
     def subset(self, chosen: np.ndarray) -> Self:
         """Return a fork in which only the rows of the mask `chosen` have weight. X is shared."""
         share = self._share * chosen
-        twin = self._with_shares(share / share.sum(), self.dtype)
+        twin = self._with_shares(share / share.sum(), self.dtype, self.state_dtype)
         twin.total_weight *= float(share.sum())
         return twin
 
-    def _with_shares(self, share: np.ndarray, dtype: Any) -> Self:
+    def _with_shares(self, share: np.ndarray, dtype: Any, state_dtype: Any) -> Self:
         twin = self.fork()
-        twin.dtype, twin._share = dtype, share
+        twin.dtype, twin.state_dtype, twin._share = np.dtype(dtype), np.dtype(state_dtype), share
         for block in twin._blocks:
-            block.weight = share[block.start : block.start + len(block)].astype(dtype)
+            block.dtype = twin.dtype
+            block.weight = share[block.start : block.start + len(block)].astype(state_dtype)
             block.cache = WeakKeyDictionary()
         return twin
