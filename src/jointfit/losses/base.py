@@ -3,9 +3,13 @@
 from abc import ABC, abstractmethod
 from typing import NamedTuple
 
+import numpy as np
 from array_api_compat import array_namespace
 
 from jointfit.rows import Array
+
+# Stands in for the share of a class that no row has, whose best score is minus infinity.
+NEVER = 1e-30
 
 
 class Curvature(NamedTuple):
@@ -31,3 +35,65 @@ class Loss(ABC):
         xp = array_namespace(scores)
         total = xp.sum(weight * self.values(scores, y), dtype=xp.float64)
         return float(total), weight[:, None] * self.derivatives(scores, y)[0]
+
+
+class DualLoss(Loss):
+    """A non-negative loss with what a certified linear fit needs.
+
+    `residual` is the weighted gradient that `residuals` returns; no method changes it.
+    """
+
+    # Whether adding one number to all of a row's scores leaves the loss unchanged.
+    shift_invariant = False
+    # A row's loss, however small, is rounded like a number of this size.
+    rounds_like = 1.0
+
+    @abstractmethod
+    def conjugate(self, residual: Array, y: Array, weight: Array) -> float:
+        """Return the weighted sum of the rows' convex conjugates at ``residual / weight``."""
+
+    @abstractmethod
+    def diagonal(self, residual: Array, y: Array, weight: Array) -> Array:
+        """Return the diagonal of each row's weighted Hessian."""
+
+    def along(
+        self, V: Array, mass: Array, totals: Array, pulled: Array, y: Array, weight: Array
+    ) -> Array:
+        """Return ``V.T @ Hessian @ V`` summed over the rows.
+
+        `mass` and `totals` are the column sums of `diagonal` and of `residual`, and `pulled` is
+        ``residual @ V``.
+        """
+        return (V.T * mass) @ V
+
+    @abstractmethod
+    def link(self, mean: np.ndarray) -> np.ndarray:
+        """Return the constant scores that best fit targets with this mean."""
+
+    def target_sums(self, y: Array, weight: Array, outputs: int) -> tuple[Array, Array]:
+        """Return each output's weighted sum of targets, and the weight that it sums over."""
+        xp = array_namespace(weight)
+        weight = xp.astype(weight, xp.float64)
+        return weight @ y, xp.sum(weight)
+
+
+def inverse(weight: Array) -> Array:
+    """Return ``1 / weight`` as a column, finite where a row has no weight and so no residual."""
+    xp = array_namespace(weight)
+    return 1 / xp.maximum(weight, xp.finfo(weight.dtype).smallest_normal)[:, None]
+
+
+def bernoulli_variance(residual: Array, weight: Array) -> Array:
+    """Return ``weight * p * (1 - p)`` from ``weight * (p - y)``, for `y` of 0 or 1."""
+    size = abs(residual)
+    variance = size * -inverse(weight)
+    variance += 1
+    variance *= size
+    return variance
+
+
+def negative_entropy(probability: Array, weight: Array) -> float:
+    """Return the weighted sum over rows of ``sum(p * log(p))``."""
+    xp = array_namespace(probability)
+    logarithm = xp.log(xp.maximum(probability, xp.finfo(probability.dtype).smallest_normal))
+    return float(xp.sum(weight * xp.vecdot(probability, logarithm), dtype=xp.float64))

@@ -1,13 +1,23 @@
 """Softmax cross-entropy."""
 
+import numpy as np
 from array_api_compat import array_namespace
 
-from jointfit.losses.base import Curvature, Loss
+from jointfit.losses.base import (
+    NEVER,
+    Curvature,
+    DualLoss,
+    bernoulli_variance,
+    inverse,
+    negative_entropy,
+)
 from jointfit.rows import Array
 
 
-class Softmax(Loss):
+class Softmax(DualLoss):
     """``logsumexp(scores) - scores[y]``, for a vector `y` of class indices."""
+
+    shift_invariant = True
 
     def values(self, scores: Array, y: Array) -> Array:
         xp = array_namespace(scores)
@@ -26,3 +36,25 @@ class Softmax(Loss):
         from jointfit.losses.kernels import softmax_residuals
 
         return softmax_residuals(scores, y, weight), scores
+
+    def conjugate(self, residual: Array, y: Array, weight: Array) -> float:
+        probability = residual * inverse(weight)
+        probability[array_namespace(y).arange(y.shape[0]), y] += 1
+        return negative_entropy(probability, weight)
+
+    def diagonal(self, residual: Array, y: Array, weight: Array) -> Array:
+        return bernoulli_variance(residual, weight)
+
+    def along(
+        self, V: Array, mass: Array, totals: Array, pulled: Array, y: Array, weight: Array
+    ) -> Array:
+        # The covariance of V's rows under the predicted probabilities, taken about the own class.
+        cross = pulled.T @ (pulled * inverse(weight) / 2 + V[y])
+        return (V.T * totals) @ V - cross - cross.T
+
+    def link(self, mean: np.ndarray) -> np.ndarray:
+        return np.log(np.maximum(mean / mean.max(), NEVER))
+
+    def target_sums(self, y: Array, weight: Array, outputs: int) -> tuple[Array, Array]:
+        shares = np.bincount(y, weight, outputs)
+        return shares, shares.sum()

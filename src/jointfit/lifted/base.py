@@ -1,0 +1,278 @@
+"""What all the lifted estimators share: validation, the fit and the fitted model."""
+
+import math
+import time
+import warnings
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from numbers import Integral, Real
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+from scipy import sparse
+from sklearn.base import BaseEstimator
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.utils import Tags, check_random_state, check_scalar
+from sklearn.utils.validation import check_is_fitted, validate_data
+from tqdm.auto import tqdm
+
+from jointfit.gauges import Gauge, TraceNorm
+from jointfit.lifted.atom_sum import AtomSum
+from jointfit.lifted.atomic import AtomSearch
+from jointfit.lifted.compressed import compress
+from jointfit.lifted.factored import FactoredSearch
+from jointfit.lifted.loop import Limits, Outcome, Search, solve
+from jointfit.lifted.low_rank import LowRank
+from jointfit.lifted.problem import Problem
+from jointfit.lifted.selection import choose_alpha, held_out_masks
+from jointfit.losses import DualLoss, Softmax
+from jointfit.rows import Array, Block, Rows
+
+# Every dtype is kept as it is, and converted block by block.
+X_CHECKS = {"accept_sparse": "csr", "dtype": "numeric"}
+BLOCK_ROWS = 2048
+CACHE_BYTES = 2**28
+# The share of `max_time` that the choice of alpha may take.
+WALK_SHARE = 0.7
+
+REMEDIES = {
+    "max_iter": "it took max_iter steps. Raise max_iter or tol",
+    "max_time": "max_time ran out. Raise max_time or tol",
+    "stalled": "rounding stopped its progress. Raise tol or alpha, or scale the features",
+}
+
+
+class Task(NamedTuple):
+    """Validated data, with the targets encoded for their loss."""
+
+    X: Array
+    y: Array
+    weight: np.ndarray | None
+    loss: DualLoss
+    outputs: int
+
+
+class LiftedModel(BaseEstimator):
+    """A subclass stores the parameters, and says how its targets become a `Task`."""
+
+    _embedding_name: str
+
+    alpha: float | None
+    alpha_ratio: float | None
+    ridge: float
+    fit_intercept: bool
+    tol: float
+    max_rank: int | None
+    max_iter: int
+    max_time: float | None
+    warm_start: bool
+    n_jobs: int | None
+    verbose: int
+    random_state: Any
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Fit the model.
+
+        Parameters
+        ----------
+        X : array, sparse matrix or data frame of shape (n_samples, n_features)
+        y : array of shape (n_samples,) or (n_samples, n_outputs)
+        sample_weight : array of shape (n_samples,), optional
+            An integer weight has the effect of repeating the row.
+
+        Returns
+        -------
+        self
+        """
+        with self._fitting() as limits:
+            warm = self.warm_start and hasattr(self, "intercept_")
+            task = self._task(X, y, sample_weight, reset=not warm)
+            start = self._solution() if warm else None
+            problem = self._problem(task, self._rows(task))
+            search = self._search(problem)
+            if self.alpha_ratio is not None:
+                alpha = self.alpha_ratio * search.largest_alpha
+            elif self.alpha is not None:
+                alpha = self.alpha
+            else:
+                alpha, start = self._choose_alpha(task, problem, search.largest_alpha, limits)
+            if start is not None:
+                search.restart(start)
+            self._store(search, alpha, solve(search, float(alpha), limits))
+        return self
+
+    @property
+    def coef_(self) -> np.ndarray:
+        """The coefficients, of shape (n_outputs, n_features). Each read builds them anew."""
+        check_is_fitted(self)
+        if hasattr(self, "components_"):
+            return getattr(self, self._embedding_name) @ self.components_
+        return self._coef.copy()
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "intercept_")
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        return tags
+
+    def _task(self, X: Any, y: Any, sample_weight: Any, reset: bool) -> Task:
+        """Validate the data. Without `reset`, refuse data that does not match the last fit's."""
+        raise NotImplementedError
+
+    def _keep(self, arguments: dict[str, Any]) -> None:
+        """Store a constructor's arguments, as they are, under their own names."""
+        vars(self).update({name: value for name, value in arguments.items() if name != "self"})
+
+    def _gauge(self) -> Gauge:
+        return TraceNorm()
+
+    def _gauge_key(self) -> str:
+        gauge = self._gauge()
+        return f"{type(gauge).__qualname__}{vars(gauge)}"
+
+    def _check_parameters(self) -> None:
+        for name, kind, least, optional in (
+            ("alpha", Real, 0, True),
+            ("alpha_ratio", Real, 0, True),
+            ("ridge", Real, 0, False),
+            ("tol", Real, 0, False),
+            ("max_rank", Integral, 1, True),
+            ("max_iter", Integral, 1, False),
+            ("max_time", Real, 0, True),
+        ):
+            value = getattr(self, name, None)
+            if value is not None or not optional:
+                check_scalar(value, name, kind, min_val=least)
+                if not math.isfinite(value):
+                    raise ValueError(f"{name} is {value}. It must be a finite number.")
+        check_scalar(self.fit_intercept, "fit_intercept", (bool, np.bool_))
+        if None not in (getattr(self, "alpha", None), getattr(self, "alpha_ratio", None)):
+            raise ValueError("alpha and alpha_ratio both set the penalty. Leave one as None.")
+        self._gauge()
+
+    @contextmanager
+    def _fitting(self) -> Iterator[Limits]:
+        """Check the parameters and start the clock. A fit that fails leaves the last one intact."""
+        self._check_parameters()
+        before, start = dict(vars(self)), time.perf_counter()
+        deadline = math.inf if self.max_time is None else start + self.max_time
+        bar = tqdm(desc=type(self).__name__, unit=" steps", disable=not self.verbose)
+
+        def show(entry: dict[str, float]) -> None:
+            bar.set_postfix_str(f"objective {entry['objective']:.6g}", refresh=False)
+            bar.update()
+
+        try:
+            yield Limits(self.tol, self.max_iter, start, deadline, show)
+        except BaseException:
+            self.__dict__ = before
+            raise
+        finally:
+            bar.close()
+
+    def _seed(self) -> int:
+        return int(check_random_state(self.random_state).randint(2**31 - 1))
+
+    def _rows(self, task: Task) -> Rows:
+        # Each block returns a sum as large as U, which must not outweigh a sparse block's work.
+        block_rows = max(BLOCK_ROWS, task.X.shape[1] // 4 * sparse.issparse(task.X))
+        return Rows(*task[:3], n_jobs=self.n_jobs, block_rows=block_rows, cache_bytes=CACHE_BYTES)
+
+    def _problem(self, task: Task, rows: Rows) -> Problem:
+        return Problem(
+            rows,
+            task.loss,
+            task.outputs,
+            fit_intercept=bool(self.fit_intercept),
+            ridge=float(self.ridge),
+            seed=self._seed(),
+        )
+
+    def _search(self, problem: Problem) -> Search:
+        gauge = self._gauge()
+        if type(gauge) is TraceNorm:
+            return FactoredSearch(compress(problem), getattr(self, "max_rank", None))
+        return AtomSearch(compress(problem), gauge)
+
+    def _choose_alpha(
+        self, task: Task, problem: Problem, largest: float, limits: Limits
+    ) -> tuple[float, Any]:
+        usable = np.ones(task.X.shape[0], bool) if task.weight is None else task.weight > 0
+        strata = task.y if isinstance(task.loss, Softmax) else None
+        deadline = limits.start + WALK_SHARE * (limits.deadline - limits.start)
+        return choose_alpha(
+            problem,
+            largest,
+            lambda rows: self._search(self._problem(task, rows)),
+            held_out_masks(usable, strata, problem.seed),
+            replace(limits, deadline=deadline),
+        )
+
+    def _store(self, search: Search, alpha: float, outcome: Outcome) -> None:
+        solution = search.solution()
+        low_rank = "components_", "singular_values_", "rank_", self._embedding_name
+        for name in (*low_rank, "_atoms", "_coef"):
+            vars(self).pop(name, None)
+        dtype = search.problem.rows.dtype
+        if isinstance(solution, LowRank):
+            self.components_ = np.ascontiguousarray(solution.left, dtype).T
+            self.singular_values_, self.rank_ = solution.values.astype(dtype), solution.rank
+            setattr(self, self._embedding_name, (solution.right * solution.values).astype(dtype))
+        else:
+            atoms = solution.atoms
+            self._atoms = atoms.data, atoms.indices, atoms.indptr, solution.values
+            self._coef = solution.matrix().T
+        self._atoms_of = self._gauge_key()
+        self.intercept_ = solution.intercept.astype(dtype)
+        self.alpha_, self.history_ = float(alpha), outcome.history
+        self.objective_, self.dual_gap_ = float(outcome.objective), float(outcome.gap)
+        self.n_iter_ = len(outcome.history)
+        if outcome.reason in REMEDIES:
+            warnings.warn(
+                f"{type(self).__name__} stopped at alpha={alpha:.3g} with a relative duality gap "
+                f"of {outcome.gap / outcome.objective:.2g}, above tol={self.tol:g}, because "
+                f"{REMEDIES[outcome.reason]}.",
+                ConvergenceWarning,
+                stacklevel=3,
+            )
+
+    def _solution(self) -> LowRank | AtomSum | None:
+        """Return the fitted model as a start, unless it is made of another gauge's atoms."""
+        if self._atoms_of != self._gauge_key():
+            return None
+        intercept = self.intercept_.astype(float)
+        if hasattr(self, "components_"):
+            values = self.singular_values_.astype(float)
+            right = getattr(self, self._embedding_name) / values
+            return LowRank(self.components_.T.astype(float), values, right, intercept)
+        *parts, values = self._atoms
+        return AtomSum(
+            sparse.csr_array(tuple(parts), (len(values), self._coef.size)), values, intercept
+        )
+
+    def _features(self, X: Any) -> Rows:
+        check_is_fitted(self)
+        X = validate_data(self, X, reset=False, **X_CHECKS)
+        return Rows(X, n_jobs=self.n_jobs, block_rows=BLOCK_ROWS)
+
+    def _map_scores(
+        self, X: Any, finish: Callable[[Array], Array] = lambda scores: scores
+    ) -> np.ndarray:
+        """Return ``finish(scores)``, working through the factors and block by block."""
+        rows = self._features(X)
+        if hasattr(self, "components_"):
+            factors = [self.components_.T, getattr(self, self._embedding_name).T]
+        else:
+            factors = [self._coef.T]
+
+        def column(block: Block) -> np.ndarray:
+            scores = block.X
+            for factor in factors:
+                scores = scores @ factor
+            scores += self.intercept_
+            return finish(scores)
+
+        return rows.collect(column)

@@ -1,0 +1,121 @@
+"""Labels in, and predictions out, for the lifted classifiers."""
+
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+from scipy.special import expit, log_expit, log_softmax, softmax
+from sklearn.base import ClassifierMixin
+from sklearn.utils import Tags, check_scalar, column_or_1d, compute_class_weight
+from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from jointfit.lifted.base import X_CHECKS, LiftedModel, Task
+from jointfit.losses import Logistic, Softmax
+from jointfit.rows import Array, check_weights
+
+
+class LiftedClassifier(ClassifierMixin, LiftedModel):
+    """Softmax regression for a vector of labels; logistic regressions for a 0/1 matrix."""
+
+    _embedding_name = "class_embedding_"
+
+    class_weight: Any
+    classes_: np.ndarray
+    _multilabel: bool
+
+    def decision_function(self, X: Any) -> np.ndarray:
+        """Return the scores, of shape (n_samples, n_classes); for two classes, the log-odds."""
+        scores = self._map_scores(X)
+        is_binary = scores.shape[1] == 2 and not self._multilabel
+        return scores[:, 1] - scores[:, 0] if is_binary else scores
+
+    def predict(self, X: Any) -> np.ndarray:
+        """Return each row's class; for a multi-label model, a 0/1 matrix."""
+        check_is_fitted(self)
+        if self._multilabel:
+            return self._map_scores(X, lambda scores: (scores > 0).astype(int))
+        return self.classes_[self._map_scores(X, lambda scores: scores.argmax(axis=1))]
+
+    def predict_proba(self, X: Any) -> np.ndarray:
+        """Return the probabilities of the classes or labels, of shape (n_samples, n_classes)."""
+        return self._map_scores(X, lambda s: expit(s) if self._multilabel else softmax(s, axis=1))
+
+    def predict_log_proba(self, X: Any) -> np.ndarray:
+        """Return the logarithm of `predict_proba`."""
+        return self._map_scores(
+            X, lambda s: log_expit(s) if self._multilabel else log_softmax(s, axis=1)
+        )
+
+    def predict_top_k(self, X: Any, k: int) -> np.ndarray:
+        """Return each row's `k` most probable entries of `classes_`, best first.
+
+        The result has shape (n_samples, k). No matrix of all rows by all classes is formed.
+        """
+        check_is_fitted(self)
+        check_scalar(k, "k", (int, np.integer), min_val=1, max_val=len(self.classes_))
+
+        def best(scores: np.ndarray) -> np.ndarray:
+            top = np.sort(np.argpartition(scores, -k, axis=1)[:, -k:], axis=1)
+            order = np.argsort(-np.take_along_axis(scores, top, axis=1), axis=1, kind="stable")
+            return np.take_along_axis(top, order, axis=1)
+
+        return self.classes_[self._map_scores(X, best)]
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.classifier_tags.multi_label = True
+        return tags
+
+    def _task(self, X: Any, y: Any, sample_weight: Any, reset: bool) -> Task:
+        X, y = validate_data(self, X, y, reset=reset, multi_output=True, **X_CHECKS)
+        weight = check_weights(sample_weight, X.shape[0])
+        multilabel = y.ndim == 2 and y.shape[1] > 1
+        if multilabel:
+            if self.class_weight is not None:
+                raise ValueError("class_weight needs one class for each row. Use sample_weight.")
+            classes, y = np.arange(y.shape[1]), _indicators(y)
+        else:
+            labels = column_or_1d(y, warn=True)
+            check_classification_targets(labels)
+            classes, y = np.unique(labels, return_inverse=True)
+            weight = self._weigh_classes(classes, y, weight)
+            present = classes[np.bincount(y, weight) > 0]
+            if len(present) < 2:
+                raise ValueError(
+                    f"Only one class, {present[0]}, has rows with weight. At least two are needed."
+                )
+        if not (
+            reset or (multilabel == self._multilabel and np.array_equal(classes, self.classes_))
+        ):
+            raise ValueError(
+                "The classes in y differ from those of the last fit, so warm_start cannot "
+                "continue from it. Set warm_start=False."
+            )
+        self.classes_, self._multilabel = classes, multilabel
+        return Task(X, y, weight, Logistic() if multilabel else Softmax(), len(classes))
+
+    def _weigh_classes(
+        self, classes: np.ndarray, y: np.ndarray, weight: np.ndarray | None
+    ) -> np.ndarray | None:
+        if self.class_weight is None:
+            return weight
+        weight = np.ones(len(y)) if weight is None else weight
+        if isinstance(self.class_weight, str) and self.class_weight == "balanced":
+            totals = np.bincount(y, weight)
+            factors = 1 / np.where(totals > 0, totals, 1)
+        else:
+            factors = compute_class_weight(self.class_weight, classes=classes, y=classes)
+        return check_weights(weight * factors[y], len(y), "class_weight")
+
+
+def _indicators(y: Array) -> Array:
+    values = y.data if sparse.issparse(y) else y
+    if not ((values == 0) | (values == 1)).all():
+        raise ValueError(
+            "A y with several columns must be a 0/1 matrix of labels. For several targets with "
+            "more classes, fit one classifier to each, as MultiOutputClassifier does."
+        )
+    if sparse.issparse(y):
+        return sparse.csr_array(y, dtype=np.uint8)
+    return np.ascontiguousarray(y, dtype=np.uint8)

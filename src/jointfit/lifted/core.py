@@ -1,0 +1,115 @@
+"""Re-optimising the atoms' weights and the intercept, with the subspaces held fixed.
+
+The gap of a rescaled residual is of first order in the error of ``left.T @ G @ right = -alpha * I``
+and of second order in all other errors. Minimising over ``W = left @ M @ right.T`` with M
+symmetric, where the trace norm is the trace of M, removes that error without reading X again.
+"""
+
+from itertools import islice
+from typing import NamedTuple
+
+import numpy as np
+
+from jointfit.lifted.certificate import intercept_slack
+from jointfit.lifted.covariance import whitener
+from jointfit.lifted.lbfgs import Sample, lbfgs
+from jointfit.lifted.low_rank import LowRank
+from jointfit.lifted.problem import Problem, Slope
+from jointfit.lifted.scores import FactoredScores, Projection
+
+MOST_STEPS = 15
+
+
+class Polished(NamedTuple):
+    """A point with its objective, and the intercept's gradient and curvature there."""
+
+    point: LowRank
+    objective: float
+    intercept_gradient: np.ndarray
+    mass: np.ndarray
+
+
+def polish(problem: Problem, alpha: float, start: LowRank, ceiling: float, tol: float) -> Polished:
+    """Return a point near `start`, whose objective is `ceiling`, that is ready to certify."""
+    point = start
+    while True:
+        polished = _minimize(problem, alpha, point, tol, move_weights=True)
+        point = polished.point.keep(polished.point.values > 0)
+        if point.rank == polished.point.rank:
+            break
+    if polished.objective > ceiling + 4 * problem.noise(ceiling):
+        # Far from the optimum, dropping the atoms of negative weight can cost more than it gains.
+        return _minimize(problem, alpha, start, tol, move_weights=False)
+    return polished
+
+
+def _minimize(
+    problem: Problem, alpha: float, point: LowRank, tol: float, move_weights: bool
+) -> Polished:
+    rank, V = point.rank, point.right
+    if rank == 0:
+        null = problem.null_slope
+        point = point._replace(intercept=problem.null_intercept)
+        return Polished(point, null.value, null.intercept, problem.null_curvature.mass)
+    projection = Projection(point.left, problem.center)
+
+    def split(x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        return x[: rank**2].reshape(rank, rank), x[rank**2 :]
+
+    def model(x: np.ndarray) -> FactoredScores:
+        core, intercept = split(x)
+        return FactoredScores(projection, V @ core, intercept)
+
+    def sample(x: np.ndarray, slope: Slope) -> Sample:
+        pull = (_symmetric(V.T @ slope.right) + alpha * np.eye(rank)) * move_weights
+        value = slope.value + alpha * np.trace(split(x)[0])
+        return Sample(x, value, np.append(pull, slope.intercept))
+
+    x = np.append(np.diag(point.values), point.intercept)
+    slope, (mass, means, within, along) = problem.survey(model(x), left=False)
+    if not problem.fit_intercept:
+        within, means = within + (means.T * mass) @ means / mass.sum(), 0 * means
+    # The Hessian in M is close to that of ``trace(M @ within @ M @ along) / 2``, and one basis
+    # diagonalises both matrices.
+    axes = whitener(along / np.outer(point.values, point.values), problem.eps) * move_weights
+    scales, rotation = np.linalg.eigh(axes.T @ within @ axes)
+    axes = axes @ rotation
+    scales = np.maximum(scales, 1e-14 * scales.max(initial=0) + 1e-300)
+    curvature = (scales[:, None] + scales) / 2 + problem.ridge * _gram_diagonal(axes)
+
+    def precondition(gradient: np.ndarray) -> np.ndarray:
+        pull, intercept = split(gradient)
+        pull = pull - _symmetric((V.T * intercept) @ means)
+        move = axes @ (axes.T @ pull @ axes / curvature) @ axes.T
+        return np.append(move, intercept / mass - np.vecdot(V @ move, means))
+
+    def is_ready(here: Sample) -> bool:
+        pull, intercept = split(here.gradient)
+        excess = -np.linalg.eigvalsh(pull)[0] * point.values.sum()
+        slack = intercept_slack(intercept, mass, here.value)
+        return bool(max(excess, 3 * slack) <= 0.3 * tol * here.value)
+
+    here = sample(x, slope)
+    steps = lbfgs(
+        lambda x: sample(x, problem.slope(model(x), left=False)),
+        here,
+        precondition,
+        problem.noise(here.value),
+    )
+    steps = islice(steps, MOST_STEPS)
+    while not is_ready(here) and (there := next(steps, None)):
+        here = there
+    core, intercept = split(here.x)
+    values, rotation = np.linalg.eigh(core)
+    rotation = rotation[:, ::-1]
+    point = LowRank(point.left @ rotation, values[::-1], V @ rotation, intercept)
+    return Polished(point, here.value, split(here.gradient)[1], mass)
+
+
+def _symmetric(matrix: np.ndarray) -> np.ndarray:
+    return (matrix + matrix.T) / 2
+
+
+def _gram_diagonal(axes: np.ndarray) -> np.ndarray:
+    squares = np.sum(axes**2, axis=0)
+    return np.outer(squares, squares)

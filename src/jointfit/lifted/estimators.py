@@ -1,0 +1,119 @@
+"""The trace-norm classifier and regressor."""
+
+from typing import Any
+
+import numpy as np
+from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
+
+from jointfit.lifted.base import LiftedModel
+from jointfit.lifted.classification import LiftedClassifier
+from jointfit.lifted.docstrings import document
+from jointfit.lifted.regression import LiftedRegressor
+
+
+class SubspaceTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, LiftedModel):
+    """`transform`, for the models that are of low rank."""
+
+    def transform(self, X: Any) -> np.ndarray:
+        """Return ``X @ components_.T``: the rows in the subspace that all outputs share."""
+        return self._features(X).collect(lambda block: block.X @ self.components_.T)
+
+    @property
+    def _n_features_out(self) -> int:
+        return self.rank_
+
+
+@document
+class TraceNormClassifier(LiftedClassifier, SubspaceTransformer):
+    """A low-rank linear classifier for many classes or labels.
+
+    It minimises ``mean loss + alpha * ||W||_trace + ridge / 2 * ||W||_F^2`` with an unpenalised
+    intercept. A row's loss is the softmax cross-entropy, or the sum of logistic losses if `y` is a
+    0/1 matrix.
+
+    Parameters
+    ----------
+    {penalty}
+    {solver}
+    {max_rank}
+    {class_weight}
+    {warm_start}
+    {running}
+
+    Attributes
+    ----------
+    {classes}
+    {class_embedding}
+    {low_rank}
+    {fitted}
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_digits
+    >>> from jointfit import TraceNormClassifier
+    >>> X, y = load_digits(return_X_y=True)
+    >>> TraceNormClassifier(alpha_ratio=0.5).fit(X, y).transform(X).shape
+    (1797, 5)
+    """
+
+    def __init__(
+        self,
+        alpha: float | None = None,
+        *,
+        alpha_ratio: float | None = None,
+        ridge: float = 0.0,
+        fit_intercept: bool = True,
+        tol: float = 1e-3,
+        max_rank: int | None = None,
+        max_iter: int = 5000,
+        max_time: float | None = None,
+        class_weight: Any = None,
+        warm_start: bool = False,
+        n_jobs: int | None = None,
+        verbose: int = 0,
+        random_state: Any = None,
+    ) -> None:
+        self._keep(locals())
+
+
+@document
+class TraceNormRegressor(LiftedRegressor, SubspaceTransformer):
+    """A low-rank linear regressor for many targets or tasks.
+
+    It minimises ``mean(||y - prediction||^2) / 2 + alpha * ||W||_trace + ridge / 2 * ||W||_F^2``
+    with an unpenalised intercept.
+
+    Parameters
+    ----------
+    {penalty}
+    {solver}
+    {max_rank}
+    {allow_missing}
+    {warm_start}
+    {running}
+
+    Attributes
+    ----------
+    {target_embedding}
+    {low_rank}
+    {fitted}
+    """
+
+    def __init__(
+        self,
+        alpha: float | None = None,
+        *,
+        alpha_ratio: float | None = None,
+        ridge: float = 0.0,
+        fit_intercept: bool = True,
+        tol: float = 1e-3,
+        max_rank: int | None = None,
+        max_iter: int = 5000,
+        max_time: float | None = None,
+        allow_missing: bool = False,
+        warm_start: bool = False,
+        n_jobs: int | None = None,
+        verbose: int = 0,
+        random_state: Any = None,
+    ) -> None:
+        self._keep(locals())

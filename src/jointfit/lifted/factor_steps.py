@@ -1,0 +1,88 @@
+"""The trace norm's subspace step: L-BFGS on the factors of ``W = U @ V.T``.
+
+The trace norm is the least ``(||U||^2 + ||V||^2) / 2`` over all factors of W, which is smooth.
+"""
+
+from itertools import islice
+from typing import NamedTuple
+
+import numpy as np
+
+from jointfit.lifted.lbfgs import Sample, lbfgs
+from jointfit.lifted.loop import Record
+from jointfit.lifted.low_rank import LowRank, diagonalize
+from jointfit.lifted.preconditioner import FactorPreconditioner
+from jointfit.lifted.problem import Curvature, Problem, Slope
+
+# The relative gap after polishing is about this many times the squared `error` of a `Descent`.
+GAP_PER_ERROR = 30
+
+
+class Descent(NamedTuple):
+    """A point and its objective.
+
+    Attributes
+    ----------
+    scores : array of shape (rank,)
+        Each atom's inner product with -G, which is alpha at the optimum.
+    error : float
+        The root mean square over the atoms of their gradient's norm, over alpha.
+    """
+
+    point: LowRank
+    objective: float
+    scores: np.ndarray
+    error: float
+
+
+def factor_steps(
+    problem: Problem,
+    alpha: float,
+    start: LowRank,
+    survey: tuple[Slope, Curvature],
+    count: int,
+    record: Record,
+) -> Descent:
+    """Take at most `count` steps from `start`, where the problem has the given `survey`."""
+    (features, outputs), rank = problem.shape, start.rank
+    size = (features + outputs) * rank
+
+    def split(x: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        factors = x[:size].reshape(-1, rank)
+        return factors[:features], factors[features:], x[size:]
+
+    def join(*parts: np.ndarray) -> np.ndarray:
+        return np.concatenate(parts, axis=None, dtype=problem.rows.dtype)
+
+    def squares(x: np.ndarray) -> np.ndarray:
+        factors = x[:size].reshape(-1, rank)
+        return np.einsum("ij,ij->j", factors, factors, dtype=np.float64)
+
+    def sample(x: np.ndarray, slope: Slope) -> Sample:
+        gradient = join(slope.left, slope.right, slope.intercept)
+        gradient[:size] += alpha * x[:size]
+        return Sample(x, slope.value + alpha / 2 * squares(x).sum(), gradient)
+
+    def error(here: Sample) -> float:
+        return float(np.sqrt(2 * np.mean(squares(here.gradient) / squares(here.x)))) / scale
+
+    scale = alpha or problem.ridge * float(start.values.mean()) or 1e-30
+    here = sample(join(*start.factors(), start.intercept), survey[0])
+    preconditioner = FactorPreconditioner(problem, survey[1], *split(here.x)[:2], alpha)
+    steps = lbfgs(
+        lambda x: sample(x, problem.slope(problem.factored(*split(x)))),
+        here,
+        lambda gradient: join(*preconditioner(*split(gradient))),
+        problem.noise(here.value),
+        # Both factors can make the same change within the subspaces, and each block would.
+        scale=0.5,
+    )
+    for here in islice(steps, count):
+        if not record(here.value, GAP_PER_ERROR * error(here) ** 2):
+            break
+    del steps
+    U, V, intercept = split(here.x)
+    point, to_right = diagonalize(U, V, intercept)
+    pulled = (alpha * U - split(here.gradient)[0]) @ to_right
+    objective = here.value + alpha * (point.values.sum() - squares(here.x).sum() / 2)
+    return Descent(point, float(objective), np.einsum("ij,ij->j", point.left, pulled), error(here))

@@ -1,0 +1,101 @@
+"""The gradient G of the smooth part: a matrix where that is cheap, else an operator on the rows."""
+
+from collections.abc import Callable, Iterable
+from functools import partial
+from typing import TypeAlias
+
+import numpy as np
+from array_api_compat import array_namespace
+from scipy import sparse
+from scipy.sparse.linalg import LinearOperator
+
+from jointfit.lifted.low_rank import LowRank
+from jointfit.lifted.problem import Problem
+from jointfit.lifted.scores import Projection, residual_tiles
+from jointfit.losses import Softmax
+from jointfit.rows import Array, Block
+
+Gradient: TypeAlias = np.ndarray | LinearOperator
+Residuals: TypeAlias = Callable[[Block], Iterable[tuple[slice, float, Array]]]
+
+MOST_DENSE_ENTRIES = 2**23
+
+
+def is_cheap(problem: Problem, width: int, products: int) -> bool:
+    """Whether forming G beats `products` products with `width` vectors, and is as lean."""
+    features, outputs = problem.shape
+    if min(features, outputs) <= 2 * width:
+        return True
+    return features * outputs <= min(products * width * (features + outputs), MOST_DENSE_ENTRIES)
+
+
+def gradient(problem: Problem, point: LowRank, dense: bool) -> Gradient:
+    """Return G at `point`."""
+    if point.rank == 0 and isinstance(problem.loss, Softmax):
+        return _from_class_sums(problem, dense)
+    model = point.scores(problem.center)
+    if dense:
+        return problem.dense_slope(model)[1].astype(problem.rows.dtype, copy=False)
+    residuals = partial(residual_tiles, loss=problem.loss, model=model)
+    atoms = point if problem.ridge else point.keep(slice(0))
+    return _operator(problem, residuals, atoms.left, problem.ridge * atoms.values * atoms.right)
+
+
+def _from_class_sums(problem: Problem, dense: bool) -> Gradient:
+    """At W = 0 all rows predict alike, so the sparse labels hold all of R but a term of rank one."""
+    outputs = problem.shape[1]
+    residuals = partial(_negative_labels, outputs=outputs)
+    predicted = np.exp(problem.null_intercept)
+    left, right = problem.mean - problem.center, predicted / predicted.sum()
+    if not dense:
+        return _operator(problem, residuals, left[:, None], right[:, None])
+    sums, totals = problem.rows.map_sum(_class_sums, outputs)
+    sums += np.column_stack([right, -totals]) @ np.vstack([left, problem.center])
+    return sums.T.astype(problem.rows.dtype, copy=False)
+
+
+def _operator(
+    problem: Problem, residuals: Residuals, left: np.ndarray, right: np.ndarray
+) -> LinearOperator:
+    """Return ``(X - center).T @ R + left @ right.T``; each product is one pass over the rows."""
+    rows, center = problem.rows, problem.center
+
+    def times(vectors: np.ndarray) -> np.ndarray:
+        product, totals = rows.map_sum(_times, residuals, vectors.astype(rows.dtype))
+        product += np.column_stack([left, center]) @ np.vstack([right.T @ vectors, -totals])
+        return product
+
+    def transposed_times(vectors: np.ndarray) -> np.ndarray:
+        product = rows.map_sum(_transposed_times, residuals, Projection(vectors, center))
+        return product[:, :-1] + right @ (left.T @ vectors)
+
+    return LinearOperator(
+        problem.shape,
+        matvec=lambda vector: times(vector.reshape(-1, 1)),
+        rmatvec=lambda vector: transposed_times(vector.reshape(-1, 1)),
+        matmat=times,
+        rmatmat=transposed_times,
+        dtype=rows.dtype,
+    )
+
+
+def _negative_labels(block: Block, outputs: int) -> list[tuple[slice, float, Array]]:
+    parts = -block.weight, block.y, np.arange(len(block) + 1)
+    return [(slice(None), 0.0, sparse.csr_array(parts, shape=(len(block), outputs)))]
+
+
+def _class_sums(block: Block, outputs: int) -> tuple[Array, Array]:
+    [(_, _, labels)] = _negative_labels(block, outputs)
+    sums = labels.T @ block.X
+    return sums.toarray() if sparse.issparse(sums) else sums, labels.sum(axis=0)
+
+
+def _times(block: Block, residuals: Residuals, vectors: Array) -> tuple[Array, Array]:
+    xp = array_namespace(vectors)
+    pulled = xp.concat([residual @ vectors for _, _, residual in residuals(block)])
+    return (pulled.T @ block.X).T, xp.sum(pulled, axis=0)
+
+
+def _transposed_times(block: Block, residuals: Residuals, projection: Projection) -> Array:
+    projected = projection(block)
+    return sum(residual.T @ projected[tile] for tile, _, residual in residuals(block))

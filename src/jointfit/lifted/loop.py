@@ -1,0 +1,207 @@
+"""Lifted coordinate descent: the one loop that fits every loss and gauge."""
+
+import time
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any, Literal, NamedTuple, TypeAlias
+
+import numpy as np
+
+from jointfit.lifted.certificate import Evidence, lower_bound
+from jointfit.lifted.problem import Problem
+
+# So many certificates in a row that narrow nothing mean that rounding has taken over.
+PATIENCE = 8
+
+# Takes a step's objective and a forecast of the relative gap; returns whether to go on.
+Record: TypeAlias = Callable[[float, float], bool]
+Reason: TypeAlias = Literal["converged", "max_rank", "max_iter", "max_time", "stalled"]
+
+
+class Search(ABC):
+    """A weighted sum of atoms that moves toward the optimum, and stays for the next alpha.
+
+    Attributes
+    ----------
+    point : LowRank or AtomSum
+        The atoms, their weights as `values`, and the intercept for centred rows.
+    largest_alpha : float
+        The smallest alpha at which W = 0 is optimal.
+    objective : float
+        ``f + alpha * norm`` at the point.
+    """
+
+    problem: Problem
+    point: Any
+    largest_alpha: float
+    alpha: float
+    objective: float
+
+    @property
+    def norm(self) -> float:
+        return float(self.point.values.sum())
+
+    @property
+    def is_full(self) -> bool:
+        """Whether a limit on the number of atoms is reached."""
+        return False
+
+    def solution(self) -> Any:
+        """Return the point, with the intercept for rows that are not centred."""
+        x, y = self.problem.origin()
+        return self.point._replace(intercept=y + self.point.intercept - self.point.apply(x))
+
+    def restart(self, solution: Any) -> None:
+        """Move to a solution, which may come from other rows."""
+        problem, (x, y) = self.problem, self.problem.origin()
+        intercept = solution.intercept - y + solution.apply(x)
+        # The score of a class that those rows lacked is far too low to climb back from.
+        usable = problem.fit_intercept & (abs(intercept - problem.null_intercept) < 50)
+        self.move(solution._replace(intercept=np.where(usable, intercept, problem.null_intercept)))
+
+    def begin(self, alpha: float) -> None:
+        """Prepare to minimise at `alpha`, from the current point."""
+        self.objective += (alpha - self.alpha) * self.norm
+        self.alpha = alpha
+
+    @abstractmethod
+    def move(self, point: Any) -> None:
+        """Make `point` the current point."""
+
+    @abstractmethod
+    def subspace_step(self, record: Record) -> None:
+        """Take in the oracle's atoms and descend, at most until `record` says to stop."""
+
+    @abstractmethod
+    def polish(self, tol: float) -> None:
+        """Solve for the intercept, and for whatever else cheaply tightens a certificate."""
+
+    @abstractmethod
+    def oracle(self, thorough: bool) -> float:
+        """Look for atoms to add, and return the best one's inner product with -G."""
+
+    @abstractmethod
+    def evidence(self, accuracy: float) -> Evidence:
+        """Describe the point after `polish` and `oracle`, with the polar to relative `accuracy`."""
+
+
+class Outcome(NamedTuple):
+    objective: float
+    gap: float
+    reason: Reason
+    history: list[dict[str, float]]
+
+
+@dataclass(frozen=True)
+class Limits:
+    """When to stop. `start` and `deadline` are readings of `time.perf_counter`."""
+
+    tol: float
+    max_iter: int
+    start: float = field(default_factory=time.perf_counter)
+    deadline: float = np.inf
+    on_step: Callable[[dict[str, float]], None] = lambda entry: None
+
+
+def solve(search: Search, alpha: float, limits: Limits) -> Outcome:
+    """Minimise ``f + alpha * gauge`` from the search's current point."""
+    tol, progress = limits.tol, _Progress(limits, target=limits.tol)
+    if alpha >= search.largest_alpha:
+        search.move(search.point.keep(slice(0))._replace(intercept=search.problem.null_intercept))
+        return progress.finish(search, 4 * search.problem.noise(search.objective), "converged")
+    search.begin(alpha)
+    while True:
+        if _needs_float64(search, tol):
+            search.problem = search.problem.widened()
+            search.move(search.point)
+            search.oracle(thorough=False)
+        progress.step(search)
+        reason = progress.limit_reached()
+        closing = reason is not None or progress.settled
+        if closing:
+            search.polish(tol)
+        steepest = search.oracle(thorough=closing)
+        if not closing:
+            continue
+        allowed = tol * search.objective + 8 * search.problem.noise(search.objective)
+        # The part of the gap that the best new atom accounts for, whatever else is true.
+        owed = (1 - alpha / steepest) * alpha * search.norm if steepest > alpha else 0.0
+        if reason is None and owed > allowed and search.is_full:
+            reason = "max_rank"
+        elif reason is None and owed > allowed and progress.is_descending():
+            continue
+        accuracy = max(allowed, owed) / (alpha * search.norm + allowed) / 4
+        evidence = search.evidence(min(accuracy, 0.01))
+        bound = lower_bound(search.problem, alpha, search.objective, evidence)
+        gap = progress.certify(search.objective, bound, allowed)
+        if gap <= allowed:
+            return progress.finish(search, gap, "converged")
+        if reason is not None or progress.failures >= PATIENCE:
+            return progress.finish(search, gap, reason or "stalled")
+
+
+def _needs_float64(search: Search, tol: float) -> bool:
+    """Whether float32 rounding, in the objective or in the gradient, would use up `tol`."""
+    problem, objective = search.problem, search.objective
+    return problem.rows.dtype == np.float32 and (
+        32 * problem.noise(objective) > tol * objective
+        or 4 * problem.eps * (8 * search.alpha + search.largest_alpha) > tol * search.alpha
+    )
+
+
+@dataclass
+class _Progress:
+    """The record of one solve, and what it says about when to certify and when to give up.
+
+    A certificate costs several steps, so it is tried once the forecast gap is below `target`.
+    """
+
+    limits: Limits
+    target: float
+    history: list[dict[str, float]] = field(default_factory=list)
+    forecast: float = np.inf
+    settled: bool = False
+    gain: float = 0.0
+    bound: float = 0.0
+    gap: float = np.inf
+    failures: int = 0
+
+    def step(self, search: Search) -> None:
+        before = search.objective
+        self.settled = False
+        search.subspace_step(self._record)
+        self.gain = before - search.objective - search.problem.noise(before)
+        self.settled |= not self.is_descending()
+
+    def is_descending(self) -> bool:
+        return self.gain > 0
+
+    def limit_reached(self) -> Reason | None:
+        if len(self.history) >= self.limits.max_iter:
+            return "max_iter"
+        return "max_time" if time.perf_counter() >= self.limits.deadline else None
+
+    def certify(self, objective: float, bound: float, allowed: float) -> float:
+        """Return the gap to the best bound so far, and aim the next try at `allowed`."""
+        self.bound = max(self.bound, bound)
+        gap = max(objective - self.bound, 0.0)
+        self.failures = 0 if gap < 0.99 * self.gap or self.is_descending() else self.failures + 1
+        self.gap = min(self.gap, gap)
+        if gap > allowed:
+            self.target = min(self.target, self.forecast) * max(allowed / gap / 2, 0.01)
+        return gap
+
+    def finish(self, search: Search, gap: float, reason: Reason) -> Outcome:
+        # The last step ends with the polish and the certificate.
+        history = [*self.history[:-1], {**self._entry(search.objective), "dual_gap": gap}]
+        return Outcome(search.objective, gap, reason, history)
+
+    def _record(self, objective: float, forecast: float) -> bool:
+        self.history.append(self._entry(objective))
+        self.limits.on_step(self.history[-1])
+        self.forecast, self.settled = forecast, forecast <= self.target
+        return not self.settled and self.limit_reached() is None
+
+    def _entry(self, objective: float) -> dict[str, float]:
+        return {"seconds": time.perf_counter() - self.limits.start, "objective": float(objective)}

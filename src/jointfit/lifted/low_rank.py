@@ -1,0 +1,58 @@
+"""A low-rank model, held as its singular value decomposition."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from jointfit.lifted.scores import FactoredScores, Projection
+
+
+class LowRank(NamedTuple):
+    """``W = left @ diag(values) @ right.T``, and an intercept."""
+
+    left: np.ndarray
+    values: np.ndarray
+    right: np.ndarray
+    intercept: np.ndarray
+
+    @property
+    def rank(self) -> int:
+        return len(self.values)
+
+    def factors(self) -> tuple[np.ndarray, np.ndarray]:
+        """Return the U and V with ``W = U @ V.T`` and the least ``||U||^2 + ||V||^2``."""
+        root = np.sqrt(self.values)
+        return self.left * root, self.right * root
+
+    def apply(self, x: np.ndarray) -> np.ndarray:
+        """Return ``x @ W``."""
+        return self.right @ (self.values * (x @ self.left))
+
+    def scores(self, center: np.ndarray) -> FactoredScores:
+        U, V = self.factors()
+        return FactoredScores(Projection(U, center), V, self.intercept)
+
+    def keep(self, atoms: np.ndarray | slice) -> "LowRank":
+        return LowRank(
+            self.left[:, atoms], self.values[atoms], self.right[:, atoms], self.intercept
+        )
+
+
+def diagonalize(U: np.ndarray, V: np.ndarray, intercept: np.ndarray) -> tuple[LowRank, np.ndarray]:
+    """Return the decomposition of ``U @ V.T``, and the T with ``right = V @ T``.
+
+    Only rank-sized matrices are decomposed. Cholesky factors of the Gram matrices stand in for
+    two QR decompositions at a tenth of the cost, and are never inverted.
+    """
+    U, V = U.astype(np.float64, copy=False), V.astype(np.float64, copy=False)
+    left_root, right_root = _root(U), _root(V)
+    a, values, b = np.linalg.svd(left_root.T @ right_root)
+    keep = values > 1e-11 * values.max(initial=0)
+    to_left = right_root @ b[keep].T / values[keep]
+    to_right = left_root @ a[:, keep] / values[keep]
+    return LowRank(U @ to_left, values[keep], V @ to_right, intercept.astype(float)), to_right
+
+
+def _root(factor: np.ndarray) -> np.ndarray:
+    gram = factor.T @ factor
+    return np.linalg.cholesky(gram + np.diag(1e-13 * np.diag(gram) + 1e-300))

@@ -1,0 +1,224 @@
+"""The smooth part of the objective, and the passes over the rows that evaluate it.
+
+``f(W, b) = sum_i weight_i * loss((x_i - center) @ W + b, y_i) + ridge / 2 * ||W||_F^2``, where W
+has shape (features, outputs). R is the matrix of weighted residuals, and ``G = X'R + ridge * W``
+the gradient in W.
+"""
+
+import math
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+from array_api_compat import array_namespace
+
+from jointfit.lifted.covariance import Sketch, moments, sketch
+from jointfit.lifted.scores import (
+    DenseScores,
+    FactoredScores,
+    Projection,
+    Scores,
+    residual_tiles,
+    select,
+)
+from jointfit.losses import DualLoss
+from jointfit.rows import Array, Block, Rows
+
+# float32 serves while a squared mean is below this many variances.
+FLOAT32_OFFSET = 100.0
+
+
+class Slope(NamedTuple):
+    """f at ``W = U @ V.T``, with ``G @ V``, ``G.T @ U`` and the gradient in the intercept."""
+
+    value: float
+    left: np.ndarray
+    right: np.ndarray
+    intercept: np.ndarray
+
+
+class Curvature(NamedTuple):
+    """Averages of the loss's Hessian at ``W = U @ V.T``, in terms of ``z = (x - center) @ U``.
+
+    Each output weighs the rows by its diagonal entry of their Hessians.
+
+    Attributes
+    ----------
+    mass : array of shape (outputs,)
+        The sum of those weights.
+    means : array of shape (outputs, rank)
+        Each output's mean of z.
+    within : array of shape (rank, rank)
+        The covariance of z about those means, pooled over the outputs.
+    along : array of shape (rank, rank)
+        The mean of ``V.T @ Hessian @ V``.
+    """
+
+    mass: np.ndarray
+    means: np.ndarray
+    within: np.ndarray
+    along: np.ndarray
+
+
+class Problem:
+    """A loss on rows, with the statistics that all fits to them share."""
+
+    # A term of f that does not depend on the model.
+    constant = 0.0
+
+    def __init__(
+        self,
+        rows: Rows,
+        loss: DualLoss,
+        outputs: int,
+        *,
+        fit_intercept: bool,
+        ridge: float = 0.0,
+        seed: int = 0,
+    ) -> None:
+        self.loss, self.shape = loss, (rows.n_features, outputs)
+        self.fit_intercept, self.ridge, self.seed = fit_intercept, ridge, seed
+        self._describe(rows)
+        if rows.dtype == np.float32 and self._has_offset():
+            self._describe(rows.widened())
+
+    @cached_property
+    def sketch(self) -> Sketch:
+        return sketch(self.rows, self.center, self.variance, self.seed)
+
+    @property
+    def eps(self) -> float:
+        return float(np.finfo(self.rows.dtype).eps)
+
+    def noise(self, value: float) -> float:
+        """Return a bound on the rounding error in f where it is `value`."""
+        size = abs(value) + math.sqrt(abs(value * self.null_slope.value))
+        return self.eps * (2 * size + self.loss.rounds_like)
+
+    def null_gradient_noise(self) -> float:
+        """Return the size of G at W = 0 that rounding alone can explain, as for a constant y."""
+        features = self.variance.sum() + self.center @ self.center
+        residuals = 2 * self.null_slope.value + self.null_curvature.mass @ self.null_intercept**2
+        return 4 * self.eps * float(np.sqrt(features * abs(residuals)))
+
+    def origin(self) -> tuple[np.ndarray, np.ndarray | float]:
+        """Return the x and y with which the user's intercept is ``y + b - x @ W``."""
+        return self.center, 0.0
+
+    def widened(self) -> "Problem":
+        """Return the same problem, evaluated in float64."""
+        return Problem(
+            self.rows.widened(),
+            self.loss,
+            self.shape[1],
+            fit_intercept=self.fit_intercept,
+            ridge=self.ridge,
+            seed=self.seed,
+        )
+
+    def factored(self, left: np.ndarray, right: np.ndarray, bias: np.ndarray) -> FactoredScores:
+        return FactoredScores(Projection(left, self.center), right, bias)
+
+    def slope(self, model: FactoredScores, *, left: bool = True) -> Slope:
+        """Evaluate f. Without `left`, a cached projection spares the pass from reading X."""
+        return self._slope(model, *self.rows.map_sum(_factor_sums, self.loss, model, left, False))
+
+    def survey(self, model: FactoredScores, *, left: bool = True) -> tuple[Slope, Curvature]:
+        """Evaluate f and its curvature."""
+        left = left and model.projection.width > 0
+        *first, sums, second, along = self.rows.map_sum(_factor_sums, self.loss, model, left, True)
+        mass = floored(sums[:, -1])
+        means = sums[:, :-1] / mass[:, None]
+        within = (second[:-1, :-1] - means.T @ sums[:, :-1]) / mass.sum()
+        return self._slope(model, *first), Curvature(mass, means, within, along)
+
+    def dense_slope(self, model: Scores) -> tuple[float, np.ndarray, np.ndarray]:
+        """Return f, the rows of G in the model's columns, and the gradient in the intercept."""
+        columns = model.columns if isinstance(model, DenseScores) else None
+        value, gradient, totals = self.rows.map_sum(_dense_sums, self.loss, model, columns)
+        if self.fit_intercept:
+            gradient -= np.outer(select(self.center, columns), totals)
+        if self.ridge:
+            weights = model.weights
+            value += self.ridge / 2 * np.vdot(weights, weights)
+            gradient += self.ridge * weights
+        return float(value) + self.constant, gradient, totals * self.fit_intercept
+
+    def _describe(self, rows: Rows) -> None:
+        """Take the features' moments, and the best intercept at W = 0 with f there."""
+        features, outputs = self.shape
+        self.rows, (self.mean, variance) = rows, moments(rows)
+        self.center = (self.mean * self.fit_intercept).astype(rows.dtype)
+        self.variance = variance if self.fit_intercept else variance + self.mean**2
+        self.null_intercept = np.zeros(outputs)
+        if self.fit_intercept:
+            totals, weight = rows.map_sum(_target_sums, self.loss, outputs)
+            self.null_intercept = self.loss.link(totals / np.where(weight > 0, weight, 1))
+        null = self.factored(np.zeros((features, 0)), np.zeros((outputs, 0)), self.null_intercept)
+        self.null_slope, self.null_curvature = self.survey(null)
+
+    def _has_offset(self) -> bool:
+        """Whether the mean of X or of y dwarfs its spread, so that centring cancels digits."""
+        x_spread = self.variance.sum() - (not self.fit_intercept) * (self.mean @ self.mean)
+        y_offset = self.null_curvature.mass @ self.null_intercept**2
+        return bool(
+            self.mean @ self.mean > FLOAT32_OFFSET * x_spread
+            or y_offset > FLOAT32_OFFSET * 2 * self.null_slope.value
+        )
+
+    def _slope(self, model: FactoredScores, value: float, right: Array, left: Array) -> Slope:
+        U, V = model.projection.left[:, :-1], model.right[:, :-1]
+        right, totals = right[:, :-1], right[:, -1]
+        left = left if np.ndim(left) else np.zeros(U.shape, U.dtype)
+        if self.fit_intercept:
+            left -= np.outer(self.center, (totals @ V).astype(U.dtype))
+        if self.ridge:
+            left_gram, right_gram = U.T @ U, V.T @ V
+            value += self.ridge / 2 * np.vdot(left_gram, right_gram)
+            left += U @ (self.ridge * right_gram)
+            right += V @ (self.ridge * left_gram)
+        return Slope(float(value) + self.constant, left, right, totals * self.fit_intercept)
+
+
+def floored(mass: np.ndarray) -> np.ndarray:
+    """Return `mass` with a positive floor, for outputs that no row bears on."""
+    return np.maximum(mass, 1e-10 * mass.max() + 1e-30)
+
+
+def _target_sums(block: Block, loss: DualLoss, outputs: int) -> tuple[Array, Array]:
+    return loss.target_sums(block.y, block.weight, outputs)
+
+
+def _factor_sums(
+    block: Block, loss: DualLoss, model: FactoredScores, left: bool, curved: bool
+) -> tuple[Array, ...]:
+    xp = array_namespace(block.weight)
+    projected, V = block.cached(model.projection), model.right[:, :-1]
+    value: float = 0.0
+    right: Array = 0.0
+    sums: Array = 0.0
+    pulls, row_masses = [], []
+    for tile, part, residual in residual_tiles(block, loss, model):
+        value += part
+        right += projected[tile].T @ residual
+        if left or curved:
+            pulls.append(residual @ V)
+        if curved:
+            diagonal = loss.diagonal(residual, block.y[tile], block.weight[tile])
+            sums += projected[tile].T @ diagonal
+            row_masses.append(diagonal @ xp.ones_like(diagonal[0]))
+    pulled = xp.concat(pulls) if pulls else None
+    first = value, right.T, (pulled.T @ block.X).T if left else 0.0
+    if not curved:
+        return first
+    second = (projected.T * xp.concat(row_masses)) @ projected
+    return *first, sums.T, second, loss.along(V, sums[-1], right[-1], pulled, block.y, block.weight)
+
+
+def _dense_sums(
+    block: Block, loss: DualLoss, model: Scores, columns: np.ndarray | None
+) -> tuple[Array, ...]:
+    xp = array_namespace(block.weight)
+    _, values, parts = zip(*residual_tiles(block, loss, model), strict=True)
+    residual = xp.concat(parts) if len(parts) > 1 else parts[0]
+    return sum(values), select(block.X, columns).T @ residual, xp.ones_like(block.weight) @ residual
