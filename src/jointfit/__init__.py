@@ -6,7 +6,17 @@ from typing import Any
 __version__ = "0.1.0"
 
 # Names load on first use, so that the command line starts without importing scikit-learn.
-_HOMES: dict[str, str] = {}
+_HOMES = {
+    "GaugeClassifier": "jointfit.lifted",
+    "GaugeRegressor": "jointfit.lifted",
+    "JointClassifier": "jointfit.nested",
+    "JointRegressor": "jointfit.nested",
+    "TraceNormClassifier": "jointfit.lifted",
+    "TraceNormClassifierCV": "jointfit.lifted",
+    "TraceNormRegressor": "jointfit.lifted",
+    "TraceNormRegressorCV": "jointfit.lifted",
+    "trace_norm_path": "jointfit.lifted",
+}
 __all__ = list(_HOMES)
 
 

@@ -114,9 +114,9 @@ class Rows:
             if index is None:
                 return column(block)
             first, last = np.searchsorted(index, [block.start, block.start + len(block)])
-            return column(block)[index[first:last] - block.start]
+            return column(block)[index[first:last] - block.start] if first < last else None
 
-        parts = list(self._threads.map(chosen, self._blocks))
+        parts = [part for part in self._threads.map(chosen, self._blocks) if part is not None]
         if sparse.issparse(parts[0]):
             return sparse.vstack(parts, format="csr")
         return np.concatenate(parts)

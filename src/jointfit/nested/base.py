@@ -1,0 +1,331 @@
+"""What the nested estimators share: parameters, validation, and use of the fitted chain."""
+
+from copy import deepcopy
+from numbers import Integral, Real
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import BaseEstimator, TransformerMixin, is_classifier
+from sklearn.frozen import FrozenEstimator
+from sklearn.metrics import check_scoring
+from sklearn.pipeline import Pipeline
+from sklearn.utils import Tags, check_random_state, get_tags
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from jointfit.nested.chain import (
+    Chain,
+    Step,
+    default_steps,
+    flattened,
+    name_inputs,
+    named,
+    read_chain,
+)
+from jointfit.nested.data import Data, check_data, validation_split
+from jointfit.nested.explain import explanation
+from jointfit.nested.failures import naming
+from jointfit.nested.one_hot import as_stage
+from jointfit.nested.sequence import Setting
+from jointfit.nested.task import Task
+from jointfit.nested.training import Controls, Training
+from jointfit.stages.base import check_number
+from jointfit.stages.foreign import check_takes_weights
+
+# With more rows than this, coordinates are float32 under mu="auto": they only steer.
+MOST_DOUBLE = 2000
+
+SHARED_PARAMETERS = """steps : list or Pipeline, default=None
+        Steps, or (name, step) pairs. They are copied, never changed. None: a scaler, an `RBF`
+        stage and a linear model.
+    mu : "auto", float or sequence of float, default="auto"
+        The weight of the penalty that ties coordinates to stages. "auto" raises it when the score
+        stalls, whitens the coordinates, adds momentum and races two starts. A number is held
+        fixed, and a sequence gives one value an iteration; both run the plain method.
+    max_iter : int, default=50
+        The most iterations, each a few Z and W steps and one scoring. 0 fits the steps in sequence.
+    max_time : float, default=None
+        Seconds after which no Z step begins. The first and the final fits always finish.
+    tol : float, default=5e-3
+        The least relative gain in the score that counts as progress.
+    validation_fraction : float or None, default=0.1
+        The share of rows, 20,000 at most, that picks the best iterate. None: the training rows do.
+    cv : int, splitter or iterable, default=None
+        For grouped or time-ordered rows: its last split is the validation set.
+    scoring : str or callable, default=None
+        None: the Brier score, a margin loss or the squared error, negated.
+    output_step : str, default=None
+        The step whose output `transform` returns. None: the narrowest trained layer.
+    warm_start : bool, default=False
+        Go on from the fitted chain. Its frozen steps stay as they are.
+    n_jobs : int, default=None
+        Threads over blocks of rows. None is one, beside those of BLAS.
+    verbose : int, default=0
+        1 shows a progress bar.
+    random_state : int, RandomState or None, default=None
+        Seeds the split, and every step whose own `random_state` is None."""
+
+SHARED_ATTRIBUTES = """named_steps_ : dict
+        The fitted steps. A reducer that was trained has become a `Linear` or an `RBF`.
+    n_iter_ : int
+    best_iteration_ : int
+        0 if the sequential fit won.
+    history_ : list of dict
+        From iterate 0 on: `seconds`, `mu`, the penalised `objective`, the `validation` score
+        (higher is better), and the `start` that led."""
+
+
+class JointModel(TransformerMixin, BaseEstimator):
+    """Base of the estimators that train a chain by auxiliary coordinates."""
+
+    def __init__(
+        self,
+        steps: Any = None,
+        *,
+        mu: Any = "auto",
+        max_iter: int = 50,
+        max_time: float | None = None,
+        tol: float = 5e-3,
+        validation_fraction: float | None = 0.1,
+        cv: Any = None,
+        scoring: Any = None,
+        output_step: str | None = None,
+        warm_start: bool = False,
+        n_jobs: int | None = None,
+        verbose: int = 0,
+        random_state: Any = None,
+    ) -> None:
+        self.steps = steps
+        self.mu = mu
+        self.max_iter = max_iter
+        self.max_time = max_time
+        self.tol = tol
+        self.validation_fraction = validation_fraction
+        self.cv = cv
+        self.scoring = scoring
+        self.output_step = output_step
+        self.warm_start = warm_start
+        self.n_jobs = n_jobs
+        self.verbose = verbose
+        self.random_state = random_state
+
+    def _task(self, data: Data, last: Any) -> Task:
+        """Describe the targets, or raise if they cannot be learnt."""
+        raise NotImplementedError
+
+    def fit(
+        self,
+        X: Any,
+        y: Any,
+        sample_weight: Any = None,
+        *,
+        groups: Any = None,
+        X_val: Any = None,
+        y_val: Any = None,
+        sample_weight_val: Any = None,
+    ) -> Self:
+        """Train the chain end to end.
+
+        After Ctrl-C, the best chain so far is left in place, without the final refit.
+
+        Parameters
+        ----------
+        X : array-like, sparse matrix or data frame
+            Anything that the first step takes.
+        y : array-like of shape (n_samples,) or, for regression, (n_samples, n_targets)
+        sample_weight : array-like of shape (n_samples,), optional
+            Goes to every step that takes it. The last step must.
+        groups : array-like of shape (n_samples,), optional
+            Goes to `cv`. Without `cv`, whole groups are set aside for validation.
+        X_val, y_val, sample_weight_val : optional
+            Validation rows, in place of a split of X. They are never trained on.
+
+        Returns
+        -------
+        self
+        """
+        self._check_parameters()
+        classify, warm = is_classifier(self), self.warm_start and self.__sklearn_is_fitted__()
+        given = check_data(X, y, sample_weight, classify=classify)
+        data, held = given.weighty(), None
+        if not (X_val is None and y_val is None and sample_weight_val is None):
+            held = check_data(X_val, y_val, sample_weight_val, classify=classify, suffix="_val")
+            held = held.weighty()
+        # A warm start keeps its split, so that the rows which judge have not been trained on.
+        seed = self._seed if warm else check_random_state(self.random_state).randint(2**31 - 1)
+        steps = default_steps(data, classify=classify) if self.steps is None else self.steps
+        chain = read_chain(steps, classify=classify, seed=seed)
+        task = self._task(data, chain.last.estimator)
+        self._check_chain(chain, task, weighted=data.weight is not None)
+        if held is not None:
+            task.check_alike(held.y)
+        if warm:
+            self._check_warm_start(X, chain, task)
+        split = None
+        if held is None and self.max_iter:
+            split = validation_split(
+                given, self.cv, self.validation_fraction, groups, seed, classify
+            )
+        scorer = None if self.scoring is None else check_scoring(scoring=self.scoring)
+        controls = Controls(self.mu, self.max_iter, self.max_time, self.tol, scorer, self.verbose)
+        setting = Setting(
+            task, seed, self.n_jobs, single=controls.automatic and len(data) > MOST_DOUBLE
+        )
+        training = Training(
+            chain, setting, controls, data, split, held, self._steps if warm else None
+        )
+        try:
+            training.run()
+        except KeyboardInterrupt:
+            if training.steps:
+                self._adopt(training, X)
+            raise
+        self._adopt(training, X)
+        return self
+
+    def _adopt(self, training: Training, X: Any) -> None:
+        validate_data(self, X, skip_check_array=True)
+        self._steps, self._seed = training.steps, training.setting.seed
+        self._targets = training.setting.task
+        self._widths = training.widths
+        self.history_ = training.history
+        self.n_iter_ = len(training.history) - 1
+        self.best_iteration_ = training.best_iteration
+        self._explanation = explanation(training)
+        name_inputs(training.steps)
+
+    def _check_parameters(self) -> None:
+        check_number(self, "max_iter", Integral, 0)
+        check_number(self, "max_time", Real, 0, also=None)
+        check_number(self, "tol", Real, 0)
+        check_number(self, "validation_fraction", Real, 0, also=None, strict=True)
+        if self.validation_fraction is not None and self.validation_fraction >= 1:
+            raise ValueError(
+                f"validation_fraction must be below 1, or None; got {self.validation_fraction!r}."
+            )
+        if not (isinstance(self.mu, str) and self.mu == "auto"):
+            mu = np.asarray(self.mu)
+            if not (mu.dtype.kind in "iuf" and mu.size and np.all(np.isfinite(mu) & (mu > 0))):
+                raise ValueError(
+                    f"mu must be 'auto', a positive number or a sequence of them; got {self.mu!r}."
+                )
+
+    def _check_chain(self, chain: Chain, task: Task, *, weighted: bool) -> None:
+        names = [step.name for step in (*chain.body, chain.last)]
+        allowed = names if hasattr(chain.last.estimator, "transform") else names[:-1]
+        if self.output_step not in (None, *allowed):
+            raise ValueError(
+                f"output_step={self.output_step!r} is not a step that transforms. "
+                f"Choose from {allowed}."
+            )
+        last = as_stage(chain.last.estimator)
+        if last is not None and last.n_components not in (None, task.width):
+            raise ValueError(
+                f"Step {chain.last.name!r} is last, so it needs one output for each of the "
+                f"{task.width} classes or targets. Leave its n_components unset."
+            )
+        if weighted:
+            stages = [Step(layer.step.name, layer.stage) for layer in chain.layers]
+            for name, estimator in (*stages, chain.last):
+                with naming(name, "cannot be used"):
+                    check_takes_weights(estimator)
+
+    def _check_warm_start(self, X: Any, chain: Chain, task: Task) -> None:
+        try:
+            validate_data(self, X, reset=False, skip_check_array=True)
+            if not self._targets.is_same(task):
+                raise ValueError("The classes or the number of targets have changed.")
+            if [step.name for step in (*chain.body, chain.last)] != list(self.named_steps_):
+                raise ValueError("The steps have changed.")
+            for layer in chain.layers:
+                width = getattr(layer.step.estimator, "n_components", None)
+                if isinstance(width, Integral) and width != self._widths[layer.step.name]:
+                    raise ValueError(f"The width of step {layer.step.name!r} has changed.")
+        except ValueError as error:
+            raise ValueError(
+                f"warm_start cannot go on from the fitted chain. {error} "
+                "Set warm_start=False to start afresh."
+            ) from error
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "_steps")
+
+    @property
+    def named_steps_(self) -> dict[str, Any]:
+        check_is_fitted(self)
+        return dict(self._steps)
+
+    def _pipeline(self) -> Pipeline:
+        check_is_fitted(self)
+        return Pipeline([tuple(step) for step in self._steps])
+
+    def predict(self, X: Any) -> np.ndarray:
+        """Predict by a forward pass through the chain."""
+        return self._pipeline().predict(X)
+
+    def _through_output(self) -> Pipeline:
+        pipeline = self._pipeline()
+        name = self.output_step
+        if name is None and self._widths:
+            name = min(reversed(self._widths), key=self._widths.__getitem__)
+        if name is None:
+            return pipeline[:-1] if len(pipeline) > 1 else Pipeline([("input", "passthrough")])
+        return pipeline[: list(pipeline.named_steps).index(name) + 1]
+
+    def transform(self, X: Any) -> Any:
+        """Return the output of `output_step`, by a forward pass."""
+        return self._through_output().transform(X)
+
+    def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
+        """Name the columns that `transform` returns."""
+        return self._through_output().get_feature_names_out(input_features)
+
+    def explain(self) -> str:
+        """Describe the plan, the reasons for it, and the gain over the sequential fit."""
+        check_is_fitted(self)
+        return self._explanation
+
+    def to_pipeline(self) -> Pipeline:
+        """Return a fitted copy of the chain as a scikit-learn `Pipeline`.
+
+        Every step but the last is a `FrozenEstimator`, so a refit changes only the last.
+        """
+        *body, last = deepcopy(self._pipeline().steps)
+        return Pipeline([*((name, FrozenEstimator(step)) for name, step in body), last])
+
+    def _given_steps(self) -> list[Step]:
+        """The named steps, or none while `steps` is unusable: `fit` is where that is reported."""
+        try:
+            return named(self.steps)
+        except TypeError:
+            return []
+
+    def _given_estimators(self) -> list[Any]:
+        return [step.estimator for step in flattened(self._given_steps())]
+
+    def get_params(self, deep: bool = True) -> dict[str, Any]:
+        """Return the parameters; with `deep`, also each step and its own as ``step__name``."""
+        parameters = super().get_params(deep=deep)
+        if deep and (steps := self._given_steps()):
+            nested = Pipeline(steps).get_params()
+            own = Pipeline(steps).get_params(deep=False)
+            parameters = {key: nested[key] for key in nested if key not in own} | parameters
+        return parameters
+
+    def set_params(self, **parameters: Any) -> Self:
+        """Set parameters, whole steps by name, and steps' parameters as ``step__name``."""
+        self.steps = parameters.pop("steps", self.steps)
+        steps, own = dict(self._given_steps()), self.get_params(deep=False)
+        if replaced := [name for name in parameters if name in steps and name not in own]:
+            # Names are written out, so that a step of another class keeps its name.
+            self.steps = list((steps | {name: parameters.pop(name) for name in replaced}).items())
+        return super().set_params(**parameters)
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.required = True
+        tags.transformer_tags.preserves_dtype = ["float64", "float32"]
+        steps = [
+            get_tags(step) for step in self._given_estimators() if isinstance(step, BaseEstimator)
+        ]
+        tags.input_tags.sparse = self.steps is None or (bool(steps) and steps[0].input_tags.sparse)
+        return tags

@@ -1,0 +1,216 @@
+"""Reading a user's steps: which are frozen, which are trained, and which training passes through."""
+
+import warnings
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy import sparse
+from sklearn.base import clone, is_classifier, is_regressor
+from sklearn.cross_decomposition import CCA, PLSSVD, PLSCanonical, PLSRegression
+from sklearn.decomposition import (
+    PCA,
+    FactorAnalysis,
+    FastICA,
+    IncrementalPCA,
+    KernelPCA,
+    TruncatedSVD,
+)
+from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
+from sklearn.linear_model import LogisticRegression
+from sklearn.neighbors import NeighborhoodComponentsAnalysis
+from sklearn.pipeline import Pipeline, make_pipeline
+from sklearn.preprocessing import (
+    MaxAbsScaler,
+    MinMaxScaler,
+    Normalizer,
+    RobustScaler,
+    StandardScaler,
+)
+from sklearn.random_projection import GaussianRandomProjection, SparseRandomProjection
+
+from jointfit.nested.data import Data
+from jointfit.nested.failures import naming
+from jointfit.nested.one_hot import OneHotClassifier
+from jointfit.stages import RBF, Linear
+from jointfit.stages.base import Stage
+
+AFFINE_REDUCERS = (
+    CCA,
+    PCA,
+    PLSSVD,
+    FactorAnalysis,
+    FastICA,
+    GaussianRandomProjection,
+    IncrementalPCA,
+    LinearDiscriminantAnalysis,
+    NeighborhoodComponentsAnalysis,
+    PLSCanonical,
+    PLSRegression,
+    SparseRandomProjection,
+    TruncatedSVD,
+)
+PASSES = (MaxAbsScaler, MinMaxScaler, Normalizer, RobustScaler, StandardScaler)
+
+
+class Step(NamedTuple):
+    name: str
+    estimator: Any
+
+
+@dataclass(frozen=True)
+class Layer:
+    """A step whose output gets coordinates, the stage that trains it, and the passes after it."""
+
+    step: Step
+    stage: Stage
+    passes: tuple[Step, ...] = ()
+
+
+@dataclass(frozen=True)
+class Chain:
+    """Private copies of the user's steps, by role."""
+
+    frozen: tuple[Step, ...]
+    layers: tuple[Layer, ...]
+    last: Step
+
+    @property
+    def body(self) -> list[Step]:
+        """Every step but the last, in order."""
+        trained = [step for layer in self.layers for step in (layer.step, *layer.passes)]
+        return [*self.frozen, *trained]
+
+
+def named(steps: Any) -> list[Step]:
+    """Name the steps as `make_pipeline` would, unless they have names."""
+    if isinstance(steps, Pipeline):
+        steps = steps.steps
+    if not isinstance(steps, list | tuple) or not steps:
+        raise TypeError(
+            "steps must be a Pipeline, or a non-empty list of steps or of (name, step) pairs; "
+            f"got {steps!r}."
+        )
+    is_pair = [isinstance(step, tuple | list) and len(step) == 2 for step in steps]
+    if all(is_pair):
+        return [Step(*step) for step in steps]
+    if any(is_pair):
+        raise TypeError("Some steps have a name and some do not. Name all of them, or none.")
+    return [Step(*step) for step in make_pipeline(*steps).steps]
+
+
+def name_inputs(steps: tuple[Step, ...]) -> None:
+    """Tell each fitted `Linear` what the steps before it call their output, if they all can say."""
+    for index, (_, estimator) in enumerate(steps[1:], 1):
+        if isinstance(estimator, Linear):
+            with suppress(AttributeError, ValueError):
+                estimator._input_names = Pipeline(list(steps[:index])).get_feature_names_out()
+
+
+def default_steps(data: Data, *, classify: bool) -> list[Any]:
+    """Return a general-purpose chain for numeric columns."""
+    scaler = MaxAbsScaler() if sparse.issparse(data.X) else StandardScaler()
+    width = len(np.unique(data.y)) - 1 if classify else data.y[0].size
+    return [
+        scaler,
+        RBF(max(min(width, len(data) // 2, 32), 1)),
+        LogisticRegression(max_iter=1000) if classify else Linear(),
+    ]
+
+
+def read_chain(steps: Any, *, classify: bool, seed: int) -> Chain:
+    """Copy and seed the steps, check that each can stand where it is, and assign their roles."""
+    *body, last = _copies(named(steps), np.random.RandomState(seed))
+    last = _as_last(last, classify)
+    for name, estimator in body:
+        if not hasattr(estimator, "transform"):
+            raise TypeError(
+                f"Step {name!r} has no transform, so it cannot stand before another step. Move "
+                "it to the end or, if it is a regressor, wrap it: Learner(regressor, n_components)."
+            )
+    frozen: list[Step] = []
+    layers: list[Layer] = []
+    blocked = False
+    for index, step in enumerate(body):
+        if (stage := _stage_for(step.estimator)) is not None:
+            layers.append(Layer(step, stage))
+        elif layers and type(step.estimator) in PASSES:
+            layers[-1] = Layer(layers[-1].step, layers[-1].stage, (*layers[-1].passes, step))
+        else:
+            if layers:
+                blocked = True
+                warnings.warn(
+                    f"Step {step.name!r} blocks joint training: it and "
+                    f"{', '.join(repr(layer.step.name) for layer in layers)} before it are fitted "
+                    "once and frozen. Move it to the front of the chain if it can go there.",
+                    stacklevel=4,
+                )
+            frozen, layers = body[: index + 1], []
+    if not layers and not blocked:
+        warnings.warn(
+            f"Nothing can be trained jointly: step {(body or [last])[-1].name!r} is no reducer or "
+            f"stage, so the steps are fitted in sequence. Put one, such as PCA, Linear or RBF, "
+            f"before {last.name!r}.",
+            stacklevel=4,
+        )
+    return Chain(tuple(frozen), tuple(layers), last)
+
+
+def flattened(steps: list[Step], prefix: str = "") -> Iterator[Step]:
+    """Open nested pipelines, and leave out steps that do nothing."""
+    for name, estimator in steps:
+        if type(estimator) is Pipeline:
+            yield from flattened(named(estimator), f"{prefix}{name}.")
+        elif not (estimator is None or estimator == "passthrough"):
+            yield Step(f"{prefix}{name}", estimator)
+
+
+def _copies(steps: list[Step], random: np.random.RandomState) -> list[Step]:
+    copies: list[Step] = []
+    for name, estimator in flattened(steps):
+        if "__" in name or any(name == other.name for other in copies):
+            raise ValueError(f"The step name {name!r} is used twice or contains '__'. Rename it.")
+        if isinstance(estimator, type) or not hasattr(estimator, "fit"):
+            raise TypeError(
+                f"Step {name!r} is {estimator!r}. Pass an instance of an estimator, such as PCA(2)."
+            )
+        with naming(name, "cannot be used"):
+            twin = clone(estimator)
+            if isinstance(twin, Stage):
+                twin._check_parameters()
+        for key, value in twin.get_params().items():
+            if value is None and key.rpartition("__")[2] == "random_state":
+                twin.set_params(**{key: random.randint(2**31 - 1)})
+        copies.append(Step(name, twin))
+    if not copies:
+        raise ValueError("Every step is 'passthrough'. End the chain with a predictor.")
+    return copies
+
+
+def _as_last(step: Step, classify: bool) -> Step:
+    name, estimator = step
+    if classify and isinstance(estimator, Stage):
+        return Step(name, OneHotClassifier(estimator))
+    if (is_classifier if classify else is_regressor)(estimator):
+        return step
+    wanted, other = (
+        ("classifier", "JointRegressor") if classify else ("regressor", "JointClassifier")
+    )
+    predicts = is_classifier(estimator) or is_regressor(estimator)
+    raise TypeError(
+        f"The last step {name!r} is not a {wanted}. End the chain with a {wanted} or a stage"
+        + (f", or use {other}." if predicts else ".")
+    )
+
+
+def _stage_for(estimator: Any) -> Stage | None:
+    """Return the stage that trains a step. A subclass may transform in any way, so it has none."""
+    if isinstance(estimator, Stage):
+        return estimator
+    if type(estimator) in AFFINE_REDUCERS:
+        return Linear()
+    if type(estimator) is KernelPCA and estimator.kernel != "precomputed":
+        return RBF()
+    return None

@@ -1,0 +1,141 @@
+"""The nested classifier and regressor."""
+
+from typing import Any
+
+import numpy as np
+from sklearn.base import ClassifierMixin, RegressorMixin
+from sklearn.utils import Tags, get_tags
+from sklearn.utils.metaestimators import available_if
+from sklearn.utils.validation import check_is_fitted
+
+from jointfit.nested.base import SHARED_ATTRIBUTES, SHARED_PARAMETERS, JointModel
+from jointfit.nested.data import Data
+from jointfit.nested.task import Classification, Regression
+from jointfit.stages.base import Stage
+
+
+def _last_step_has(method: str) -> Any:
+    def check(model: "JointClassifier") -> bool:
+        if model.__sklearn_is_fitted__():
+            return hasattr(model._steps[-1].estimator, method)
+        steps = model._given_estimators()
+        if steps and isinstance(steps[-1], Stage):
+            return method == "decision_function"
+        return not steps or hasattr(steps[-1], method)
+
+    return available_if(check)
+
+
+class JointClassifier(ClassifierMixin, JointModel):
+    __doc__ = f"""A chain of steps that ends in a classifier, trained end to end for its loss.
+
+    Reducers such as `PCA` start from their own fit and are then trained. The joint chain is kept
+    only if it clearly beats the sequential fit on validation rows.
+
+    Parameters
+    ----------
+    {SHARED_PARAMETERS}
+
+    Attributes
+    ----------
+    classes_ : ndarray of shape (n_classes,)
+    {SHARED_ATTRIBUTES}
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_wine
+    >>> from sklearn.decomposition import PCA
+    >>> from sklearn.svm import SVC
+    >>> X, y = load_wine(return_X_y=True)
+    >>> JointClassifier([PCA(2), SVC()], random_state=0).fit(X, y).transform(X).shape
+    (178, 2)
+    """
+
+    def _task(self, data: Data, last: Any) -> Classification:
+        return Classification.of(data.y, data.weight, last)
+
+    @property
+    def classes_(self) -> np.ndarray:
+        check_is_fitted(self)
+        return self._steps[-1].estimator.classes_
+
+    @_last_step_has("predict_proba")
+    def predict_proba(self, X: Any) -> np.ndarray:
+        """Return the last step's probabilities, in the order of `classes_`."""
+        return self._pipeline().predict_proba(X)
+
+    @_last_step_has("predict_log_proba")
+    def predict_log_proba(self, X: Any) -> np.ndarray:
+        """Return the logarithms of the last step's probabilities."""
+        return self._pipeline().predict_log_proba(X)
+
+    @_last_step_has("decision_function")
+    def decision_function(self, X: Any) -> np.ndarray:
+        """Return the last step's decision function."""
+        return self._pipeline().decision_function(X)
+
+
+class JointRegressor(RegressorMixin, JointModel):
+    __doc__ = f"""A chain of steps that ends in a regressor, trained end to end for its loss.
+
+    Reducers such as `PCA` start from their own fit and are then trained. The joint chain is kept
+    only if it clearly beats the sequential fit on validation rows.
+
+    Parameters
+    ----------
+    {SHARED_PARAMETERS}
+    scale_targets : bool, default=True
+        Each target counts equally in training and validation, whatever its unit. The last step
+        is still fitted to `y` as given.
+
+    Attributes
+    ----------
+    {SHARED_ATTRIBUTES}
+    """
+
+    def __init__(
+        self,
+        steps: Any = None,
+        *,
+        mu: Any = "auto",
+        max_iter: int = 50,
+        max_time: float | None = None,
+        tol: float = 5e-3,
+        validation_fraction: float | None = 0.1,
+        cv: Any = None,
+        scoring: Any = None,
+        output_step: str | None = None,
+        scale_targets: bool = True,
+        warm_start: bool = False,
+        n_jobs: int | None = None,
+        verbose: int = 0,
+        random_state: Any = None,
+    ) -> None:
+        super().__init__(
+            steps,
+            mu=mu,
+            max_iter=max_iter,
+            max_time=max_time,
+            tol=tol,
+            validation_fraction=validation_fraction,
+            cv=cv,
+            scoring=scoring,
+            output_step=output_step,
+            warm_start=warm_start,
+            n_jobs=n_jobs,
+            verbose=verbose,
+            random_state=random_state,
+        )
+        self.scale_targets = scale_targets
+
+    def _task(self, data: Data, last: Any) -> Regression:
+        return Regression.of(data.y, data.weight, self.scale_targets)
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        last = self._given_estimators()[-1:]
+        tags.target_tags.multi_output = all(
+            hasattr(step, "__sklearn_tags__") and get_tags(step).target_tags.multi_output
+            for step in last
+        )
+        return tags

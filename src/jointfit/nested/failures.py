@@ -1,0 +1,17 @@
+"""Errors that name the step they came from."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+
+@contextmanager
+def naming(name: str, doing: str = "failed") -> Iterator[None]:
+    """Put the step's name in front of any error raised inside."""
+    try:
+        yield
+    except (MemoryError, Warning):
+        raise
+    except Exception as error:
+        kinds = (ValueError, TypeError)
+        kind = next((kind for kind in kinds if isinstance(error, kind)), RuntimeError)
+        raise kind(f"Step {name!r} {doing}: {error}") from error

@@ -1,0 +1,145 @@
+"""Scoring a chain as it would be delivered: forward pass, last step refitted, validation rows."""
+
+import warnings
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass, replace
+
+import numpy as np
+from sklearn.pipeline import Pipeline
+
+from jointfit.nested.chain import Chain, Step
+from jointfit.nested.data import Data
+from jointfit.nested.failures import naming
+from jointfit.nested.last import Trials
+from jointfit.nested.plan import Plan
+from jointfit.nested.run import Run
+from jointfit.nested.sequence import Flow, Setting
+from jointfit.nested.task import Classification
+from jointfit.stages.base import as_counts
+
+# A joint fit must beat the sequential one by this many standard errors.
+STANDARD_ERRORS = 2.0
+HALF_SAMPLES = 12
+
+
+@dataclass(frozen=True)
+class Verdict:
+    """A complete fitted chain with its score, which is higher for better chains.
+
+    `losses` and `wrong` are each validation row's, under the default scoring.
+    """
+
+    steps: tuple[Step, ...]
+    score: float
+    losses: np.ndarray
+    wrong: np.ndarray
+
+
+class Judge:
+    """Scores every iterate of a fit in the same way.
+
+    Parameters
+    ----------
+    entry : Flow
+        The rows as the first layer receives them. Without held rows, the training rows judge.
+    raw : Data
+        The judging rows as the user gave them, for `scorer`.
+    """
+
+    def __init__(
+        self,
+        chain: Chain,
+        plan: Plan,
+        setting: Setting,
+        entry: Flow,
+        raw: Data,
+        scorer: Callable[..., float] | None,
+    ) -> None:
+        self.plan, self.setting = plan, setting
+        self.entry, self.raw, self.scorer = entry, raw, scorer
+        self.held = entry.held or entry.train
+        self.weight = setting.task.row_weights(self.held.y, self.held.weight)
+        self.sample = self._sample(entry.train.y)
+        with naming(chain.layers[0].step.name):
+            self._held_rows = setting.rows(chain.layers[0].stage, self.held)
+        self._trials = Trials(chain.last, plan, setting)
+
+    def _sample(self, y: np.ndarray) -> np.ndarray:
+        random = np.random.default_rng(self.setting.seed)
+        index = random.permutation(len(y))[: self.plan.judge_rows]
+        if isinstance(self.setting.task, Classification):
+            return np.union1d(index, np.unique(y, return_index=True)[1])
+        return np.sort(index)
+
+    def of_run(self, run: Run) -> Verdict:
+        """Score the forward pass of a run's parameters."""
+        train, first, dtype = self.entry.train, run.fits[0], run.rows.dtype
+        name, stage = run.layers[0].step.name, run.layers[0].stage
+        weight = None if train.weight is None else train.weight[self.sample]
+        flow = Flow(
+            (*self.entry.steps, Step(name, stage._fitted(first, train.X, run.widths[0]))),
+            Data(
+                run.rows.collect(first.outputs, self.sample).astype(dtype),
+                train.y[self.sample],
+                weight,
+            ),
+            replace(self.held, X=self._held_rows.collect(first.outputs).astype(dtype)),
+        )
+        for k, layer in enumerate(run.layers[1:], 1):
+            for step in run.passes[k - 1]:
+                flow = flow.past(step)
+            stage = layer.stage._fitted(run.fits[k], flow.train.X, run.widths[k])
+            flow = flow.past(Step(layer.step.name, stage))
+        for step in run.layers[-1].passes:
+            flow = flow.through(step, self.setting)
+        return self._verdict(flow)
+
+    def of_flow(self, flow: Flow) -> Verdict:
+        """Score a chain that is fitted up to its last step."""
+        return self._verdict(
+            Flow(flow.steps, flow.train.take(self.sample), flow.held or flow.train)
+        )
+
+    def _verdict(self, flow: Flow) -> Verdict:
+        assert flow.held is not None
+        last = self._trials.fit(flow.train)
+        steps = (*flow.steps, last)
+        with naming(last.name):
+            losses, wrong = self.setting.task.row_losses(last.estimator, flow.held.X, flow.held.y)
+        if self.scorer is None:
+            score = -np.average(losses, weights=self.weight)
+        else:
+            score = self._score(steps, self.raw)
+        return Verdict(steps, float(score), losses, wrong)
+
+    def _score(self, steps: tuple[Step, ...], data: Data) -> float:
+        assert self.scorer is not None
+        weights = {} if data.weight is None else {"sample_weight": data.weight}
+        return self.scorer(Pipeline(list(steps)), data.X, data.y, **weights)
+
+    def is_clear_gain(self, verdict: Verdict, baseline: Verdict) -> bool:
+        """Whether `verdict` beats `baseline` by more than the noise of the validation rows."""
+        gain = verdict.score - baseline.score
+        if not gain > 1e-9 * abs(baseline.score) or self.entry.held is None:
+            return gain > 1e-9 * abs(baseline.score)
+        if self.scorer is not None:
+            return gain > STANDARD_ERRORS * self._scorer_noise(verdict, baseline)
+        share = self.weight / self.weight.sum()
+        # Better calibration alone must not buy more mistakes.
+        if share @ verdict.wrong > share @ baseline.wrong + 1e-12:
+            return False
+        variance = share @ (baseline.losses - verdict.losses - gain) ** 2
+        count = as_counts(self.weight).sum()
+        return count > 1 and gain > STANDARD_ERRORS * np.sqrt(variance / (count - 1))
+
+    def _scorer_noise(self, verdict: Verdict, baseline: Verdict) -> float:
+        """Return the gain's standard error, which is its spread over random halves of the rows."""
+        random, gains = np.random.default_rng(self.setting.seed), []
+        for _ in range(HALF_SAMPLES):
+            half = self.raw.take(random.permutation(len(self.raw))[: (len(self.raw) + 1) // 2])
+            # Some scores are undefined on a half that lacks a class.
+            with warnings.catch_warnings(action="ignore"), suppress(ValueError):
+                gains.append(self._score(verdict.steps, half) - self._score(baseline.steps, half))
+        gains = [gain for gain in gains if np.isfinite(gain)]
+        return float(np.std(gains, ddof=1)) if len(gains) > 1 else np.inf

@@ -1,0 +1,187 @@
+"""The planner: from a chain's abilities to a plan, which the loop runs and `explain` prints."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import partial
+from itertools import pairwise
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
+from sklearn.base import clone
+from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
+from sklearn.linear_model import LinearRegression, LogisticRegression, Ridge, RidgeClassifier
+from sklearn.preprocessing import Normalizer
+from sklearn.svm import LinearSVC, LinearSVR
+from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
+
+from jointfit.losses import Logistic, Loss, Softmax, Squared, SquaredHinge
+from jointfit.nested.chain import Chain, Step
+from jointfit.nested.guides import TreeFit, affine_guide, network_guide, regression_guide
+from jointfit.nested.one_hot import as_stage
+from jointfit.nested.task import Classification, Regression, Task
+from jointfit.nested.zsteps import ZSolver, closed_form, newton, project_on_leaves
+from jointfit.rows import Column, Rows
+from jointfit.stages import Linear
+from jointfit.stages.base import Fit, Stage, targets_of
+
+# (rows, inputs, goal, seed) -> a fit, ready for its first W step
+Prepare: TypeAlias = Callable[[Rows, Column, Column, int], Fit]
+Tree: TypeAlias = DecisionTreeClassifier | DecisionTreeRegressor
+
+STAND_IN = (
+    "Gauss-Newton steps through a stand-in, a small RBF network, because this step has no "
+    "derivative. So there is no guarantee of convergence, and the real step scores each iteration"
+)
+# Roughly the curvature of a classification loss, and a fraction of that of a squared error.
+CURVATURE = 0.2
+JUDGE_ROWS = 4000
+
+
+class Pace(NamedTuple):
+    """The first mu, the pairs of Z and W steps between scorings, and the W step's momentum."""
+
+    mu: float
+    sweeps: int
+    momentum: float
+
+
+# A flexible last step overfits coordinates that stray far, so it takes short steps, and many.
+SQUARED_PACE = Pace(0.3, 5, 0.8)
+AFFINE_PACE = Pace(2.0, 5, 0.8)
+NETWORK_PACE = Pace(8.0, 10, 0.9)
+TREE_PACE = Pace(16.0, 10, 0.8)
+
+
+@dataclass(frozen=True)
+class Link:
+    """How one step pulls on the coordinates before it.
+
+    Attributes
+    ----------
+    passes : tuple of Step
+        The scalers and normalisers between those coordinates and the step.
+    guide : callable or None
+        Prepares the model that the Z step steers by. None: the step's own stage.
+    """
+
+    name: str
+    passes: tuple[Step, ...]
+    guide: Prepare | None
+    loss: Loss
+    solver: ZSolver
+    reason: str
+
+
+@dataclass(frozen=True)
+class Plan:
+    """Layer k's coordinates are pulled on by ``links[k]``; the last link is the last step's.
+
+    Attributes
+    ----------
+    targets : callable
+        What the last link's loss compares its scores with.
+    curvature : float
+        The size of that loss beside a stage's own squared error, for ridges chosen from the data.
+    judge_rows : int or None
+        The most rows that the real last step is fitted to for scoring.
+    """
+
+    links: tuple[Link, ...]
+    targets: Column
+    pace: Pace
+    whiten: bool
+    curvature: float
+    judge_rows: int | None
+
+
+def make_plan(chain: Chain, task: Task, total_weight: float, *, automatic: bool) -> Plan:
+    """Choose each Z step. `total_weight` turns penalties on a summed loss into ridges."""
+    inner = [_stage_link(b.step.name, a.passes, b.stage) for a, b in pairwise(chain.layers)]
+    link, targets, pace = _last_link(chain.last, chain.layers[-1].passes, task, total_weight)
+    unit = task.variance if isinstance(task, Regression) else 1.0
+    pace = pace._replace(mu=unit * pace.mu, momentum=pace.momentum if automatic else 0.0)
+    if not all(layer.stage._differentiable for layer in chain.layers):
+        # A Learner's W step costs more than a scoring does, so each must go far.
+        pace = Pace(min(pace.mu, unit * AFFINE_PACE.mu), 1, 0.0)
+    is_cheap = isinstance(
+        chain.last.estimator, Linear | LinearRegression | LogisticRegression | Ridge | Tree
+    )
+    rows = None if is_cheap else JUDGE_ROWS
+    return Plan((*inner, link), targets, pace, automatic, unit * CURVATURE, rows)
+
+
+def _stage_link(name: str, passes: tuple[Step, ...], stage: Stage) -> Link:
+    if not stage._differentiable:
+        return Link(name, passes, regression_guide, Squared(), newton, STAND_IN)
+    if isinstance(stage, Linear) and _is_affine(passes):
+        reason = "exact, in closed form, for an affine map under squared loss"
+        return Link(name, passes, None, Squared(), closed_form, reason)
+    return Link(name, passes, None, Squared(), newton, "Gauss-Newton steps, by its derivative")
+
+
+def _last_link(
+    last: Step, passes: tuple[Step, ...], task: Task, total_weight: float
+) -> tuple[Link, Column, Pace]:
+    name, estimator = last
+    if (stage := _least_squares_stage(estimator, task, total_weight)) is not None:
+        link = _stage_link(name, passes, stage)
+        return replace(link, guide=link.guide or stage._prepare), task.goal, SQUARED_PACE
+    if isinstance(estimator, Tree) and _is_affine(passes):
+        reason = "exact, by moving each row into the leaf where loss plus distance is least"
+        # Scalers are left out, since they change no split.
+        link = Link(name, (), _tree_guide(estimator, task), Squared(), project_on_leaves, reason)
+        return link, task.goal, TREE_PACE if isinstance(task, Classification) else REG_TREE_PACE
+    if isinstance(task, Regression):
+        link = Link(name, passes, regression_guide, Squared(), newton, STAND_IN)
+        return link, task.goal, SQUARED_PACE
+    loss, targets, width = _classification_loss(estimator, task)
+    if not _is_linear(estimator):
+        link = Link(name, passes, partial(network_guide, loss, width), loss, newton, STAND_IN)
+        return link, targets, NETWORK_PACE
+    guide = partial(affine_guide, loss, width, 1 / (getattr(estimator, "C", 1.0) * total_weight))
+    reason = f"Newton steps, for a linear model under the {type(loss).__name__} loss"
+    return Link(name, passes, guide, loss, newton, reason), targets, AFFINE_PACE
+
+
+REG_TREE_PACE = Pace(2.0, 10, 0.8)
+
+
+def _classification_loss(estimator: Any, task: Classification) -> tuple[Loss, Column, int]:
+    """Return the smooth loss nearest a classifier's own, its targets, and its number of scores."""
+    hinge = isinstance(estimator, LinearSVC) and estimator.multi_class == "ovr"
+    if task.width == 2:
+        hinge = hinge or getattr(estimator, "kernel", None) == "linear"
+        return SquaredHinge() if hinge else Logistic(), lambda block: task.goal(block)[:, 1:], 1
+    return (SquaredHinge(), task.goal, task.width) if hinge else (Softmax(), targets_of, task.width)
+
+
+def _is_affine(passes: tuple[Step, ...]) -> bool:
+    return not any(isinstance(step.estimator, Normalizer) for step in passes)
+
+
+def _is_linear(estimator: Any) -> bool:
+    return (
+        type(estimator).__module__.startswith("sklearn.linear_model")
+        or isinstance(estimator, LinearSVC | LinearSVR | LinearDiscriminantAnalysis)
+        or getattr(estimator, "kernel", None) == "linear"
+    )
+
+
+def _least_squares_stage(estimator: Any, task: Task, total_weight: float) -> Stage | None:
+    """Return the stage that does what a least-squares last step does, or is nearest to it."""
+    if isinstance(estimator, LinearRegression):
+        return Linear(ridge=0.0)
+    if isinstance(estimator, Ridge | RidgeClassifier):
+        return Linear(ridge=float(np.mean(estimator.alpha)) / total_weight)
+    if isinstance(task, Regression) and _is_linear(estimator):
+        return Linear()
+    return as_stage(estimator)
+
+
+def _tree_guide(estimator: Any, task: Task) -> Prepare:
+    if isinstance(task, Classification):
+        # The rows' weights include the class weights already.
+        tree, scale = clone(estimator).set_params(class_weight=None), None
+    else:
+        tree, scale = clone(estimator).set_params(criterion="squared_error"), task.scale
+    return lambda rows, inputs, goal, seed: TreeFit(tree, inputs, scale)

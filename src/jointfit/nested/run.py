@@ -1,0 +1,144 @@
+"""The state of the method from one start, with its Z step and its W step.
+
+With coordinates z_k after layer k, and x before the first, both steps lower
+``mean(loss(last(z_K), y)) + mu / 2 * sum_k mean(||z_k - layer_k(z_(k-1))||^2)``
+plus the penalties on the parameters.
+"""
+
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from jointfit.losses import Squared
+from jointfit.nested.chain import Layer, Step
+from jointfit.nested.failures import naming
+from jointfit.nested.passes import fit_passes
+from jointfit.nested.plan import Plan
+from jointfit.nested.sequence import Setting
+from jointfit.nested.starts import supervised_start
+from jointfit.nested.whitening import whitener
+from jointfit.rows import Array, Block, Column, Rows
+from jointfit.stages.base import Fit, features_of
+from jointfit.stages.maps import Composed
+
+
+def coordinates(k: int) -> Column:
+    return lambda block: block.state[k]
+
+
+@dataclass
+class Run:
+    """Parameters and coordinates. Layer k's coordinates are ``block.state[k]`` in `rows`.
+
+    Attributes
+    ----------
+    fits : list of Fit
+        One for each layer.
+    guides : list of Fit
+        What steers layer k's coordinates: the next layer's fit, a stand-in for it, or a model of
+        the last step.
+    passes, through : list
+        The steps between layer k and its guide, fitted once, and the same as one smooth map.
+    """
+
+    start: str
+    layers: tuple[Layer, ...]
+    widths: list[int]
+    plan: Plan
+    rows: Rows
+    fits: list[Fit] = field(default_factory=list)
+    guides: list[Fit] = field(default_factory=list)
+    passes: list[list[Step]] = field(default_factory=list)
+    through: list[Composed] = field(default_factory=list)
+
+    def begin(self, first: Fit, origins: list[Any] | None, setting: Setting) -> None:
+        """Set the coordinates to `origins`, or to a supervised start, and fit every step to them."""
+        rows, task, seed = self.rows, setting.task, setting.seed
+        for k, (layer, link) in enumerate(zip(self.layers, self.plan.links, strict=True)):
+            with naming(layer.step.name):
+                inputs = self._inputs(k - 1) if k else features_of
+                fit = layer.stage._prepare(rows, inputs, task.goal, seed) if k else first
+                if origins is None:
+                    fit = supervised_start(fit, rows, inputs, task, self.widths[k], seed)
+                    rows.store(k, fit.outputs)
+                else:
+                    rows.assign(k, origins[k])
+                self._whiten(k)
+                if fit.model is None:
+                    fit = fit.step(rows, coordinates(k))
+            self.fits.append(fit.beside(self.plan.curvature))
+            passes, through = fit_passes(link.passes, rows, coordinates(k), seed)
+            self.passes.append(passes)
+            self.through.append(through)
+        for k, link in enumerate(self.plan.links):
+            if link.guide is None:
+                self.guides.append(self.fits[k + 1])
+                continue
+            with naming(link.name):
+                goal = task.goal if self._is_last(k) else coordinates(k + 1)
+                guide = link.guide(rows, self._inputs(k), goal, seed)
+                self.guides.append(guide.step(rows, self._targets(k)))
+
+    def z_step(self, mu: float) -> None:
+        """Move each row's coordinates, from the last layer back to the first."""
+        for k in reversed(range(len(self.fits))):
+            self.rows.store(("before", k), coordinates(k))
+            # Between two layers both terms carry mu, which cancels.
+            self.rows.store(k, partial(self._solve, k, mu if self._is_last(k) else 1.0))
+        for k in range(len(self.fits)):
+            self._whiten(k)
+
+    def _solve(self, k: int, mu: float, block: Block) -> Array:
+        link, model = self.plan.links[k], self.guides[k].model
+        if self.through[k].maps:
+            model = Composed((*self.through[k].maps, model))
+        targets, anchor = self._targets(k)(block), self.fits[k].outputs(block)
+        return link.solver(model, link.loss, targets, anchor, block.state[k], mu)
+
+    def w_step(self, mu: float) -> None:
+        """Fit each layer and each guide, all independently, to the coordinates around it."""
+        for k, layer in enumerate(self.layers):
+            with naming(layer.step.name):
+                fit = self.fits[k].moved(self.rows) if k else self.fits[k]
+                self.fits[k] = fit.step(self.rows, partial(self._ahead, k), mu)
+        for k, link in enumerate(self.plan.links):
+            if link.guide is None:
+                self.guides[k] = self.fits[k + 1]
+                continue
+            with naming(link.name):
+                self.guides[k] = self.guides[k].moved(self.rows).step(self.rows, self._targets(k))
+
+    def _ahead(self, k: int, block: Block) -> Array:
+        """The coordinates, carried further along their last move."""
+        now = block.state[k]
+        return now + self.plan.pace.momentum * (now - block.state["before", k])
+
+    def objective(self, mu: float) -> float:
+        """Return the penalised objective."""
+        last = self.guides[-1]
+
+        def total(block: Block) -> float:
+            values = self.plan.links[-1].loss.values(last.outputs(block), self.plan.targets(block))
+            for k, fit in enumerate(self.fits):
+                values = values + mu * Squared().values(fit.outputs(block), block.state[k])
+            return block.weight.astype(np.float64) @ values
+
+        return float(self.rows.map_sum(total) + sum(fit.cost() for fit in (*self.fits, last)))
+
+    def _is_last(self, k: int) -> bool:
+        return k + 1 == len(self.layers)
+
+    def _targets(self, k: int) -> Column:
+        return self.plan.targets if self._is_last(k) else coordinates(k + 1)
+
+    def _inputs(self, k: int) -> Column:
+        through = self.through[k]
+        return lambda block: through(block.state[k])
+
+    def _whiten(self, k: int) -> None:
+        """Stop the objective from falling by shrinking Z while the next step grows."""
+        if self.plan.whiten:
+            whiten = whitener(self.rows, coordinates(k))
+            self.rows.store(k, lambda block: whiten(block.state[k]))

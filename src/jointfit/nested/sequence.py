@@ -1,0 +1,124 @@
+"""Fitting steps one after another, as a `Pipeline` does."""
+
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import BaseEstimator, clone
+from sklearn.utils import assert_all_finite, check_array, get_tags
+
+from jointfit.nested.chain import Step
+from jointfit.nested.data import Data, Split
+from jointfit.nested.failures import naming
+from jointfit.nested.starts import supervised_start
+from jointfit.nested.task import Task
+from jointfit.rows import Rows
+from jointfit.stages.base import Fit, Stage, as_counts, features_of
+from jointfit.stages.foreign import weight_argument
+
+
+@dataclass(frozen=True)
+class Setting:
+    """What every part of one fit shares. With `single`, coordinates are float32."""
+
+    task: Task
+    seed: int
+    n_jobs: int | None
+    single: bool
+
+    def rows(self, stage: Stage, data: Data) -> Rows:
+        """Check that `stage` can read the data, and cut them into blocks."""
+        rules = stage._input_rules()
+        X = check_array(data.X, input_name="X", **rules | {"ensure_all_finite": False})
+        try:
+            assert_all_finite(X, allow_nan=rules["ensure_all_finite"] == "allow-nan")
+        except ValueError:
+            raise ValueError(
+                "its input contains NaN or infinity. Remove those rows, or put an imputer such as "
+                "SimpleImputer at the front of the chain."
+            ) from None
+        dtype = np.float32 if self.single else X.dtype
+        y, weight = self.task.encode(data.y, dtype), self.task.row_weights(data.y, data.weight)
+        return Rows(X, y, as_counts(weight), n_jobs=self.n_jobs, state_dtype=dtype)
+
+
+@dataclass(frozen=True)
+class Flow:
+    """Rows on their way through a chain.
+
+    Attributes
+    ----------
+    steps : tuple of Step
+        The steps fitted so far.
+    train, held : Data
+        Those steps' output for the rows that fit them, and for the validation rows.
+    warm : (Rows, Fit) or None
+        If the latest step is a stage, the caches that its fit built.
+    """
+
+    steps: tuple[Step, ...]
+    train: Data
+    held: Data | None = None
+    warm: tuple[Rows, Fit] | None = None
+
+    def split(self, split: Split | None) -> Self:
+        """Set the validation rows aside, unless that has been done."""
+        if split is None or self.held is not None:
+            return self
+        return type(self)(self.steps, self.train.take(split[0]), self.train.take(split[1]))
+
+    def through(self, step: Step, setting: Setting) -> Self:
+        """Fit a copy of `step`, and send the rows through it."""
+        estimator, warm = clone(step.estimator), None
+        with naming(step.name):
+            if isinstance(estimator, Stage):
+                width = estimator.n_components or setting.task.width
+                rows, fit = warm = self._start_stage(estimator, width, setting)
+                estimator = estimator._fitted(fit, self.train.X, width)
+                X = rows.collect(fit.outputs).astype(rows.dtype)
+            else:
+                X = _fit_transform(estimator, self.train)
+        return replace(self._then(Step(step.name, estimator), X), warm=warm)
+
+    def _start_stage(self, stage: Stage, width: int, setting: Setting) -> tuple[Rows, Fit]:
+        rows = setting.rows(stage, self.train)
+        if not any(isinstance(step.estimator, Stage) for step in self.steps):
+            stage._check_width(width, rows.n_rows, rows.n_features)
+        fit = stage._prepare(rows, features_of, setting.task.goal, stage._seed())
+        return rows, supervised_start(fit, rows, features_of, setting.task, width, setting.seed)
+
+    def past(self, step: Step) -> Self:
+        """Send the rows through a step that is fitted already."""
+        with naming(step.name):
+            return self._then(step, step.estimator.transform(self.train.X))
+
+    def _then(self, step: Step, X: Any) -> Self:
+        held = self.held
+        if held is not None:
+            with naming(step.name, "failed on the validation rows, which it was not fitted to"):
+                held = replace(held, X=step.estimator.transform(held.X))
+        return type(self)((*self.steps, step), replace(self.train, X=X), held)
+
+
+def _fit_transform(estimator: Any, data: Data) -> Any:
+    weights = weight_argument(estimator, data.weight)
+    # The PLS family's fit_transform also returns the targets' scores.
+    is_pls = type(estimator).__module__.startswith("sklearn.cross_decomposition")
+    if hasattr(estimator, "fit_transform") and not is_pls:
+        return estimator.fit_transform(data.X, data.y, **weights)
+    return estimator.fit(data.X, data.y, **weights).transform(data.X)
+
+
+def ignores_targets(estimator: Any) -> bool:
+    """Whether a step is known never to use y, so that it may also learn from validation rows.
+
+    That way an encoder knows every category, as it would in the user's own pipeline.
+    """
+    parts = [estimator, *estimator.get_params().values()]
+    return all(
+        isinstance(part, BaseEstimator)
+        and type(part).__module__.startswith("sklearn.")
+        and not get_tags(part).target_tags.required
+        for part in parts
+        if hasattr(part, "fit")
+    )

@@ -1,0 +1,70 @@
+"""The supervised start: a stage fitted to the directions of the targets that it predicts best.
+
+For classes this is linear discriminant analysis of the stage's features, and for regression it
+is reduced-rank regression.
+"""
+
+import numpy as np
+from scipy import sparse
+
+from jointfit.nested.task import Classification, Task
+from jointfit.nested.whitening import whitener
+from jointfit.rows import Array, Block, Column, Rows
+from jointfit.stages import Linear
+from jointfit.stages.base import Fit
+from jointfit.stages.design import Design
+from jointfit.stages.maps import cast
+
+POWER_STEPS = 3
+
+
+def supervised_start(
+    fit: Fit, rows: Rows, inputs: Column, task: Task, width: int, seed: int
+) -> Fit:
+    """Take the first W step of `fit`, towards `width` standardised summaries of the targets."""
+    own = fit.least_squares()
+    if own is None:
+        probe = Linear()._prepare(rows, lambda block: _filled(inputs(block)), task.goal, seed)
+    design, ridge = own or probe.least_squares()
+    moments = design.moments(rows, task.goal)
+    explained = moments.cross.T @ design.solve(rows, moments.cross, ridge)
+    unit = np.ones(task.width)
+    rank = task.width
+    if isinstance(task, Classification):
+        unit = 1 / np.sqrt(np.where(moments.mean > 0, moments.mean, np.inf))
+        rank = np.count_nonzero(moments.mean) - 1
+    axes = np.linalg.eigh(unit[:, None] * explained * unit)[1][:, ::-1][:, : min(rank, width)]
+    codes = unit[:, None] * axes * np.sign(axes[abs(axes).argmax(axis=0), range(axes.shape[1])])
+    # The targets may have too few directions, and a start of deficient rank never recovers.
+    spare = _principal_axes(rows, design, width - codes.shape[1], seed)
+    padding = design.affine(spare, np.zeros(spare.shape[1]))
+
+    def summaries(block: Block) -> Array:
+        goal = task.goal(block)
+        return np.hstack([goal @ cast(codes, goal), design.outputs(block, padding)])
+
+    if own is None:
+        whiten = whitener(rows, summaries)
+    else:
+        fit = fit.step(rows, summaries)
+        whiten = whitener(rows, fit.outputs)
+    return fit.step(rows, lambda block: whiten(summaries(block)))
+
+
+def _filled(X: Array) -> Array:
+    """Return X with each NaN at zero: a rough reading, for the start alone."""
+    if sparse.issparse(X):
+        return sparse.csr_array((np.nan_to_num(X.data), X.indices, X.indptr), X.shape)
+    return np.nan_to_num(X)
+
+
+def _principal_axes(rows: Rows, design: Design, count: int, seed: int) -> np.ndarray:
+    """Return roughly the leading principal axes, scaled so that projections have unit variance."""
+    n_features = len(design.mean)
+    axes = np.random.default_rng(seed).standard_normal((n_features, min(count, n_features)))
+    if count:
+        for _ in range(POWER_STEPS):
+            axes = np.linalg.qr(design.times(rows, axes))[0]
+        variance = np.sum(axes * design.times(rows, axes), axis=0)
+        axes /= np.sqrt(np.where(variance > 1e-12 * variance.max(), variance, np.inf))
+    return np.pad(axes, [(0, 0), (0, count - axes.shape[1])])

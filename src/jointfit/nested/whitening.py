@@ -1,0 +1,30 @@
+"""Symmetric whitening of coordinates."""
+
+import numpy as np
+from array_api_compat import array_namespace
+
+from jointfit.rows import Array, Block, Column, Rows
+from jointfit.stages.maps import Affine
+
+# Directions with less than this share of the largest variance are rounding error.
+LEAST_VARIANCE = 1e-10
+
+
+def whitener(rows: Rows, column: Column) -> Affine:
+    """Return the map to zero mean and unit covariance that moves the rows least.
+
+    It has no rotation, which would ruin a tree fitted to the coordinates.
+    """
+
+    def sums(block: Block) -> tuple[Array, Array]:
+        Z = column(block)
+        xp = array_namespace(Z)
+        Z = xp.astype(Z, xp.float64)
+        weighted = block.weight[:, None] * Z
+        return xp.sum(weighted, axis=0), weighted.T @ Z
+
+    mean, square = rows.map_sum(sums)
+    variances, axes = np.linalg.eigh(square - np.outer(mean, mean))
+    alive = variances > LEAST_VARIANCE * np.trace(square)
+    axes = axes[:, alive]
+    return Affine(axes / np.sqrt(variances[alive]) @ axes.T, np.zeros_like(mean), mean)

@@ -1,0 +1,14 @@
+"""Z steps. For each row, each minimises ``loss(model(z), target) + mu / 2 * ||z - anchor||^2``."""
+
+from collections.abc import Callable
+from typing import Any, TypeAlias
+
+from jointfit.losses import Loss
+from jointfit.nested.zsteps.leaves import project_on_leaves
+from jointfit.nested.zsteps.smooth import closed_form, newton
+from jointfit.rows import Array
+
+# (model, loss, targets, anchor, start, mu) -> coordinates
+ZSolver: TypeAlias = Callable[[Any, Loss, Array, Array, Array, float], Array]
+
+__all__ = ["ZSolver", "closed_form", "newton", "project_on_leaves"]

@@ -1,0 +1,7 @@
+"""Trainable steps of a chain. Each is also a scikit-learn regressor and transformer."""
+
+from jointfit.stages.learner import Learner
+from jointfit.stages.linear import Linear
+from jointfit.stages.rbf import RBF
+
+__all__ = ["RBF", "Learner", "Linear"]

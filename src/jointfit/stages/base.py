@@ -1,0 +1,188 @@
+"""What every stage offers: a scikit-learn estimator outside, a W step inside."""
+
+from abc import ABC, abstractmethod
+from numbers import Integral
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import (
+    BaseEstimator,
+    ClassNamePrefixFeaturesOutMixin,
+    RegressorMixin,
+    TransformerMixin,
+    clone,
+)
+from sklearn.utils import Tags, check_random_state, get_tags
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from jointfit.rows import Array, Block, Column, Rows, check_weights
+from jointfit.stages.design import Design
+
+
+class Fit(ABC):
+    """One stage's parameters on one set of inputs, with the caches that its next W step reuses.
+
+    A fit is never changed: a W step returns a new one, so keeping the best costs nothing.
+    """
+
+    @property
+    @abstractmethod
+    def model(self) -> Any:
+        """The forward map, or None before the first W step. A differentiable one is `Smooth`."""
+
+    @abstractmethod
+    def step(self, rows: Rows, targets: Column, mu: float = 1.0) -> Self:
+        """The W step: fit `targets`, whose squared error has the weight `mu`."""
+
+    @abstractmethod
+    def moved(self, rows: Rows) -> Self:
+        """Drop what was cached for inputs that have since changed."""
+
+    @abstractmethod
+    def outputs(self, block: Block) -> Array:
+        """Return the model's outputs for a block's inputs, from the caches."""
+
+    def cost(self) -> float:
+        """Return the penalty on the parameters."""
+        return 0.0
+
+    def beside(self, curvature: float) -> Self:
+        """Suit penalties chosen for the stage's own squared error to a loss of this curvature."""
+        return self
+
+    def least_squares(self) -> tuple[Design, np.ndarray] | None:
+        """Return the features and ridge, if the outputs are a ridge regression on them."""
+        return None
+
+
+class Stage(ClassNamePrefixFeaturesOutMixin, RegressorMixin, TransformerMixin, BaseEstimator, ABC):
+    """Base of the stages: fitting alone and predicting, in terms of a `Fit`."""
+
+    n_components: int | None
+    _input_names: np.ndarray
+    _differentiable = True
+
+    @abstractmethod
+    def _prepare(self, rows: Rows, inputs: Column, goal: Column, seed: int) -> Fit:
+        """Settle every "auto" parameter for predicting `goal`, ready for the first W step."""
+
+    def _describe(self, fit: Any) -> None:
+        """Set the public fitted attributes that are particular to this stage."""
+
+    def _check_parameters(self) -> None:
+        check_number(self, "n_components", Integral, 1, also=None)
+
+    def _check_width(self, width: int, n_rows: int, n_features: int) -> None:
+        """Raise if the stage cannot give `width` independent outputs on such data."""
+
+    def _seed(self, default: int = 0) -> int:
+        """Return a seed from the stage's own `random_state`, if it has one."""
+        return check_random_state(getattr(self, "random_state", default)).randint(2**31 - 1)
+
+    def _fitted(self, fit: Fit, X: Any, width: int) -> Self:
+        """Return a copy for inputs like X, which holds `fit`'s model and none of its caches."""
+        stage = clone(self).set_output(transform="default")
+        validate_data(stage, X, skip_check_array=True)
+        stage._adopt(fit, width, np.zeros(width), flat=False)
+        return stage
+
+    def _adopt(self, fit: Fit, width: int, offset: np.ndarray, *, flat: bool) -> None:
+        self._model = fit.model
+        self._offset = offset
+        self._flat = flat
+        self._n_features_out = self.n_components_ = width
+        self._describe(fit)
+
+    def _input_rules(self) -> dict[str, Any]:
+        return {
+            "accept_sparse": "csr",
+            "dtype": [np.float64, np.float32],
+            "ensure_all_finite": "allow-nan" if get_tags(self).input_tags.allow_nan else True,
+        }
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Fit the stage alone, with `y` as the targets of its outputs.
+
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (n_samples, n_features)
+        y : array-like of shape (n_samples,) or (n_samples, n_components)
+        sample_weight : array-like of shape (n_samples,), optional
+
+        Returns
+        -------
+        self
+        """
+        self._check_parameters()
+        X, y = validate_data(self, X, y, multi_output=True, y_numeric=True, **self._input_rules())
+        targets = np.asarray(y, dtype=np.float64).reshape(len(y), -1)
+        width = targets.shape[1]
+        if self.n_components not in (None, width):
+            raise ValueError(
+                f"{type(self).__name__} has n_components={self.n_components}, but y has {width} "
+                "column(s). Fitted alone, a stage takes y as the targets of its outputs: leave "
+                "n_components unset, or put the stage in a JointClassifier or JointRegressor."
+            )
+        weight = check_weights(sample_weight, len(y))
+        if weight is not None and not weight.all():
+            X, targets, weight = X[weight > 0], targets[weight > 0], weight[weight > 0]
+        # Centred targets keep their digits in float32.
+        offset = np.average(targets, axis=0, weights=weight)
+        rows = Rows(X, (targets - offset).astype(X.dtype), as_counts(weight))
+        fit = self._prepare(rows, features_of, targets_of, self._seed()).step(rows, targets_of)
+        self._adopt(fit, width, offset, flat=y.ndim == 1)
+        return self
+
+    def _forward(self, X: Any) -> np.ndarray:
+        check_is_fitted(self)
+        X = validate_data(self, X, reset=False, **self._input_rules())
+        return Rows(X).collect(lambda block: self._model(block.X)) + self._offset.astype(X.dtype)
+
+    def transform(self, X: Any) -> np.ndarray:
+        """Return the outputs, of shape (n_samples, n_components)."""
+        return self._forward(X)
+
+    def predict(self, X: Any) -> np.ndarray:
+        """Return the outputs, in the shape that `y` had."""
+        outputs = self._forward(X)
+        return outputs[:, 0] if self._flat else outputs
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        tags.target_tags.multi_output = True
+        tags.transformer_tags.preserves_dtype = ["float64", "float32"]
+        return tags
+
+
+def features_of(block: Block) -> Array:
+    return block.X
+
+
+def targets_of(block: Block) -> Array:
+    return block.y
+
+
+def as_counts(weight: np.ndarray | None) -> np.ndarray | None:
+    """Scale weights to count rows: whole numbers are repeats, any others get a mean of one."""
+    if weight is None or np.array_equal(weight, np.round(weight)):
+        return weight
+    return weight / weight.mean()
+
+
+def check_number(
+    owner: Any, name: str, kind: type, least: float, *, also: Any = ..., strict: bool = False
+) -> None:
+    """Raise unless the parameter `name` is a finite number from `least` on, or is `also`."""
+    value = getattr(owner, name)
+    if value is also or (isinstance(value, str) and value == also):
+        return
+    is_number = isinstance(value, kind) and not isinstance(value, bool)
+    if is_number and np.isfinite(value) and (value > least if strict else value >= least):
+        return
+    raise ValueError(
+        f"{name} of {type(owner).__name__} must be "
+        f"{'an integer' if kind is Integral else 'a number'} "
+        f"{'above' if strict else 'of at least'} {least}"
+        f"{'' if also is ... else f' or {also!r}'}; got {value!r}."
+    )

@@ -1,0 +1,145 @@
+"""Any scikit-learn regressor as a stage."""
+
+from dataclasses import dataclass, replace
+from numbers import Real
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import is_regressor
+from sklearn.multioutput import MultiOutputRegressor
+from sklearn.utils import Tags, get_tags
+
+from jointfit.rows import Array, Block, Column, Rows
+from jointfit.stages.base import Fit, Stage
+from jointfit.stages.foreign import check_takes_weights, quiet_clone, weight_argument
+from jointfit.stages.maps import cast
+
+# Each later W step of a boosted stage adds this share of the regressor's number of trees.
+ROUND_SHARE = 0.5
+
+
+class Learner(Stage):
+    """Any scikit-learn regressor: trees, boosting, SVR, neighbours.
+
+    A regressor that takes one target is fitted once for each output. In a chain, each W step
+    fits it anew, except that gradient boosting at the front of the chain adds trees to those it
+    has, so the trained stage is larger than one `regressor`.
+
+    Parameters
+    ----------
+    regressor : estimator
+    n_components : int, default=None
+        The number of outputs. None: the width of the target.
+
+    Attributes
+    ----------
+    estimators_ : list of estimators
+        The fitted regressors; the outputs are an affine map of their predictions.
+    n_components_ : int
+    """
+
+    _differentiable = False
+
+    def __init__(self, regressor: Any, n_components: int | None = None) -> None:
+        self.regressor = regressor
+        self.n_components = n_components
+
+    def _check_parameters(self) -> None:
+        super()._check_parameters()
+        is_estimator = hasattr(self.regressor, "__sklearn_tags__")
+        if isinstance(self.regressor, type) or not (is_estimator and is_regressor(self.regressor)):
+            raise TypeError(
+                "Learner needs an instance of a scikit-learn regressor, because its outputs are "
+                f"real numbers; got {self.regressor!r}. Use the regressor of the same family."
+            )
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        if sample_weight is not None:
+            check_takes_weights(self)
+        return super().fit(X, y, sample_weight)
+
+    def _prepare(self, rows: Rows, inputs: Column, goal: Column, seed: int) -> "LearnerFit":
+        return LearnerFit(self.regressor, inputs)
+
+    def _describe(self, fit: "LearnerFit") -> None:
+        self.estimators_ = list(fit.model.members)
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        inner = get_tags(self.regressor).input_tags
+        tags.input_tags.sparse, tags.input_tags.allow_nan = inner.sparse, inner.allow_nan
+        return tags
+
+
+def _predict(member: Any, X: Array) -> np.ndarray:
+    return np.reshape(member.predict(X), (X.shape[0], -1))
+
+
+@dataclass(frozen=True, eq=False)
+class Ensemble:
+    """``bias + sum(member.predict(x) @ mix)`` over the members and their mixing matrices."""
+
+    members: tuple[Any, ...]
+    mixes: tuple[np.ndarray, ...]
+    bias: np.ndarray
+
+    def __call__(self, X: Array) -> Array:
+        return cast(self.combine([_predict(member, X) for member in self.members]), X)
+
+    def combine(self, predictions: list[np.ndarray]) -> np.ndarray:
+        pairs = zip(predictions, self.mixes, strict=True)
+        return sum((prediction @ mix for prediction, mix in pairs), self.bias)
+
+
+@dataclass(frozen=True, eq=False)
+class LearnerFit(Fit):
+    """`columns` hold the predictions of the model's members, which blocks cache."""
+
+    regressor: Any
+    inputs: Column
+    model: Any = None
+    columns: tuple[Column, ...] = ()
+
+    def step(self, rows: Rows, targets: Column, mu: float = 1.0) -> Self:
+        T = rows.collect(targets).astype(np.float64)
+        weight = rows.collect(lambda block: block.weight) * rows.total_weight
+        member = quiet_clone(self.regressor)
+        kept, columns = Ensemble((), (), np.zeros(T.shape[1])), ()
+        size = _boosting_size(member)
+        if size and self.model is not None:
+            # Whitening turns and stretches the coordinates. An affine map follows that exactly,
+            # which leaves the new trees only what is new to learn.
+            F = np.column_stack([rows.collect(self.outputs), np.ones(len(T))])
+            root = np.sqrt(weight)[:, None]
+            turn = np.linalg.lstsq(root * F, root * T)[0]
+            mixes = tuple(mix @ turn[:-1] for mix in self.model.mixes)
+            kept = Ensemble(self.model.members, mixes, self.model.bias @ turn[:-1] + turn[-1])
+            T, columns = T - F @ turn, self.columns
+            member.set_params(**{size: max(1, round(ROUND_SHARE * member.get_params()[size]))})
+        weights = weight_argument(member, None if np.allclose(weight, 1) else weight)
+        if T.shape[1] > 1 and not get_tags(member).target_tags.multi_output:
+            member = MultiOutputRegressor(member)
+        member.fit(rows.collect(self.inputs), T if T.shape[1] > 1 else T[:, 0], **weights)
+        model = Ensemble((*kept.members, member), (*kept.mixes, np.eye(T.shape[1])), kept.bias)
+        inputs = self.inputs
+        return replace(
+            self, model=model, columns=(*columns, lambda block: _predict(member, inputs(block)))
+        )
+
+    def moved(self, rows: Rows) -> Self:
+        return replace(self, model=None, columns=())
+
+    def outputs(self, block: Block) -> Array:
+        predictions = [block.cached(column) for column in self.columns]
+        return cast(self.model.combine(predictions), block.weight)
+
+
+def _boosting_size(regressor: Any) -> str | None:
+    """Return the parameter that counts a gradient-boosting regressor's trees, else None."""
+    parameters = regressor.get_params(deep=False)
+    if not ("learning_rate" in parameters and "max_depth" in parameters):
+        return None
+    sizes = [
+        name for name in ("n_estimators", "max_iter") if isinstance(parameters.get(name), Real)
+    ]
+    return sizes[0] if sizes else None

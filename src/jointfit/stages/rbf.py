@@ -1,0 +1,144 @@
+"""The radial-basis-function stage."""
+
+from numbers import Integral, Real
+from typing import Any
+
+import numpy as np
+
+from jointfit.rows import Array, Block, Column, Rows
+from jointfit.stages.base import Stage, check_number, features_of, targets_of
+from jointfit.stages.centers import mean_squared_distance, place_centers
+from jointfit.stages.design import Design, make_design
+from jointfit.stages.gaussian import GaussianBasis
+from jointfit.stages.ridge import RidgeFit
+from jointfit.stages.smoothing import Smoothing, choose_ridge, descend
+
+MOST_CENTERS = 2000
+PILOT_ROWS = 3000
+PILOT_CENTERS = 500
+# Above this many basis values, they are held in float32 whatever the dtype of the data.
+MOST_DOUBLE = 500_000
+FIRST_RIDGE = 1e-3
+
+
+class RBF(Stage):
+    """Gaussian basis functions ``exp(-gamma * ||x - center||^2)``, then an affine map.
+
+    Distances treat all columns alike, so scale columns that are in different units first.
+
+    Parameters
+    ----------
+    n_components : int, default=None
+        The number of outputs. None: the width of the target.
+    n_centers : int or "auto", default="auto"
+        At most one for each distinct row. "auto": up to 2,000; fewer for few rows or columns.
+    gamma : float or "auto", default="auto"
+        "auto" chooses it by generalised cross-validation on a sample.
+    ridge : float or "auto", default="auto"
+        Multiplies ``||coef_||^2 / 2`` beside the mean loss. "auto" chooses it by generalised
+        cross-validation.
+    random_state : int, RandomState or None, default=None
+        Draws the centres. In a chain, None takes a seed from the chain's `random_state`.
+
+    Attributes
+    ----------
+    centers_ : array of shape (n_centers, n_features)
+        Sparse if the data were.
+    coef_ : ndarray of shape (n_components, n_centers)
+    intercept_ : ndarray of shape (n_components,)
+    gamma_, ridge_ : float
+    n_components_ : int
+    """
+
+    def __init__(
+        self,
+        n_components: int | None = None,
+        *,
+        n_centers: int | str = "auto",
+        gamma: float | str = "auto",
+        ridge: float | str = "auto",
+        random_state: Any = None,
+    ) -> None:
+        self.n_components = n_components
+        self.n_centers = n_centers
+        self.gamma = gamma
+        self.ridge = ridge
+        self.random_state = random_state
+
+    def _check_parameters(self) -> None:
+        super()._check_parameters()
+        check_number(self, "n_centers", Integral, 1, also="auto")
+        check_number(self, "gamma", Real, 0, also="auto", strict=True)
+        check_number(self, "ridge", Real, 0, also="auto")
+
+    def _count(self, n_rows: float, n_features: int) -> int:
+        if self.n_centers != "auto":
+            return int(self.n_centers)
+        return int(min(MOST_CENTERS, max(n_rows / 2, 200), 30 * 2 ** min(n_features, 10)))
+
+    def _check_width(self, width: int, n_rows: int, n_features: int) -> None:
+        most = min(n_rows, self._count(n_rows, n_features))
+        if self.n_components is not None and width > most:
+            raise ValueError(
+                f"n_components={width} is more than {most} centres on {n_rows} sample(s) can "
+                f"fill. Set it to at most {most}, or use more centres and rows."
+            )
+
+    def _prepare(self, rows: Rows, inputs: Column, goal: Column, seed: int) -> RidgeFit:
+        n_features = rows.collect(inputs, np.arange(1)).shape[1]
+        centers = place_centers(rows, inputs, self._count(rows.total_weight, n_features), seed)
+        large = rows.n_rows * centers.shape[0] > MOST_DOUBLE
+        dtype = np.float32 if large else np.float64
+        if self.gamma == "auto":
+            gamma, relative = _pilot(rows, inputs, goal, centers, dtype, seed)
+        else:
+            gamma, relative = float(self.gamma), FIRST_RIDGE
+        basis = GaussianBasis.around(centers, gamma)
+        design = _design(rows, inputs, basis, dtype)
+        if self.ridge == "auto":
+            ridge = _smoothing(rows, design, goal, relative).penalty
+        else:
+            ridge = np.full(centers.shape[0], float(self.ridge))
+        return RidgeFit(design, ridge, self.ridge == "auto", basis)
+
+    def _describe(self, fit: Any) -> None:
+        self.centers_ = fit.basis.centers
+        self.gamma_ = fit.basis.gamma
+        self.coef_ = fit.readout.weight.T
+        self.intercept_ = fit.readout.intercept + self._offset
+        self.ridge_ = float(fit.ridge[0])
+
+
+def _design(rows: Rows, inputs: Column, basis: GaussianBasis, dtype: type) -> Design:
+    def values(block: Block) -> Array:
+        return basis(inputs(block), dtype)
+
+    return make_design(rows, values, dtype)
+
+
+def _smoothing(rows: Rows, design: Design, goal: Column, relative: float) -> Smoothing:
+    first = np.full(len(design.variance), relative * (design.variance.mean() or 1.0))
+    lowest = round(2 * np.log10(1e-5 / relative))
+    return choose_ridge(rows, design, design.moments(rows, goal), first, lowest=lowest)
+
+
+def _pilot(
+    rows: Rows, inputs: Column, goal: Column, centers: Array, dtype: type, seed: int
+) -> tuple[float, float]:
+    """Choose gamma with a smaller network on a sample. Return it with its relative ridge."""
+    index = rows.sample(PILOT_ROWS, seed)
+    weight = rows.collect(lambda block: block.weight, index).astype(np.float64)
+    weight *= rows.total_weight
+    X = rows.collect(inputs, index)
+    sample = Rows(X, rows.collect(goal, index), weight)
+    unit = 1 / (mean_squared_distance(X, weight) or 1.0)
+    found = {}
+
+    def error(octave: int) -> float:
+        basis = GaussianBasis.around(centers[:PILOT_CENTERS], 2 * unit * 2.0**octave)
+        design = _design(sample, features_of, basis, dtype)
+        smoothing = _smoothing(sample, design, targets_of, FIRST_RIDGE)
+        found[octave] = basis.gamma, smoothing.penalty[0] / (design.variance.mean() or 1.0)
+        return smoothing.error
+
+    return found[descend(error, -4, 8, gain=5e-3)]

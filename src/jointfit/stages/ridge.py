@@ -1,0 +1,59 @@
+"""The W step that `Linear` and `RBF` share: ridge regression on the stage's features."""
+
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+
+from jointfit.rows import Array, Block, Column, Rows
+from jointfit.stages.base import Fit
+from jointfit.stages.design import Design, make_design
+from jointfit.stages.gaussian import GaussianBasis, GaussianNetwork
+from jointfit.stages.maps import Affine
+
+
+@dataclass(frozen=True, eq=False)
+class RidgeFit(Fit):
+    """An affine readout of the inputs, or of `basis` functions of them.
+
+    Attributes
+    ----------
+    ridge : ndarray of shape (features,)
+        It stands beside the final loss, so a W step divides it by mu.
+    automatic : bool
+        Whether the ridge was chosen from the data.
+    """
+
+    design: Design
+    ridge: np.ndarray
+    automatic: bool
+    basis: GaussianBasis | None = None
+    readout: Any = None
+
+    @property
+    def model(self) -> Affine | GaussianNetwork | None:
+        if self.readout is None or self.basis is None:
+            return self.readout
+        return GaussianNetwork(self.basis, self.readout)
+
+    def cost(self) -> float:
+        return float(self.ridge @ np.sum(self.readout.weight**2, axis=1)) / 2
+
+    def beside(self, curvature: float) -> Self:
+        return replace(self, ridge=curvature * self.ridge) if self.automatic else self
+
+    def step(self, rows: Rows, targets: Column, mu: float = 1.0) -> Self:
+        moments = self.design.moments(rows, targets)
+        start = None if self.readout is None else self.readout.weight
+        W = self.design.solve(rows, moments.cross, self.ridge / mu, start)
+        return replace(self, readout=self.design.affine(W, moments.mean))
+
+    def moved(self, rows: Rows) -> Self:
+        shifted = self.design.shifted
+        return replace(self, design=make_design(rows, shifted.features, shifted.precision))
+
+    def outputs(self, block: Block) -> Array:
+        return self.design.outputs(block, self.readout)
+
+    def least_squares(self) -> tuple[Design, np.ndarray]:
+        return self.design, self.ridge
