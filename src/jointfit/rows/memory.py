@@ -144,6 +144,15 @@ class Rows:
         twin.total_weight *= float(share.sum())
         return twin
 
+    def mapped(self, column: Column) -> Self:
+        """Return a fork whose features are the dense values of `column`."""
+        twin = self._with_shares(self._share, self.dtype, self.state_dtype)
+        values = list(self._threads.map(column, self._blocks))
+        for block, value in zip(twin._blocks, values, strict=True):
+            block.stored = value
+        twin.n_features, twin.is_sparse = values[0].shape[1], False
+        return twin
+
     def _with_shares(self, share: np.ndarray, dtype: Any, state_dtype: Any) -> Self:
         twin = self.fork()
         twin.dtype, twin.state_dtype, twin._share = np.dtype(dtype), np.dtype(state_dtype), share
