@@ -1,4 +1,4 @@
-"""Reading a user's steps: which are frozen, which are trained, and which training passes through."""
+"""Reading a user's steps: which are frozen, which are trained, and which are passed through."""
 
 import warnings
 from collections.abc import Iterator

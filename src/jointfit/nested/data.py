@@ -28,8 +28,11 @@ class Data:
         return len(self.y)
 
     def take(self, index: np.ndarray) -> Self:
-        weight = None if self.weight is None else self.weight[index]
-        return type(self)(_safe_indexing(self.X, index), self.y[index], weight)
+        return self.labelling(_safe_indexing(self.X, index), index)
+
+    def labelling(self, X: Any, index: np.ndarray) -> Self:
+        """Pair X with the targets and weights of the rows `index`."""
+        return type(self)(X, self.y[index], None if self.weight is None else self.weight[index])
 
     def weighty(self) -> Self:
         """Drop the rows of zero weight."""

@@ -59,11 +59,12 @@ def _outcome(training: Training) -> str:
     before, after = history[0]["validation"], history[best]["validation"]
     if not best:
         return (
-            f"Kept the sequential fit, whose {measure} on the {rows} rows is {sign * before:.4g}: "
-            "no iterate beat it by more than the noise."
+            f"Kept the {training.first_start} fit, whose {measure} on the {rows} rows is "
+            f"{sign * before:.4g}: no iterate beat it by more than the noise."
         )
     gain = f", a gain of {(after - before) / abs(before):.0%}" if before else ""
     return (
         f"Kept iteration {best}, from the {history[best]['start']} start. Its {measure} on the "
-        f"{rows} rows is {sign * after:.4g}, against {sign * before:.4g} for the sequential fit{gain}."
+        f"{rows} rows is {sign * after:.4g}, against {sign * before:.4g} for the "
+        f"{training.first_start} fit{gain}."
     )

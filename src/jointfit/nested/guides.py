@@ -43,7 +43,7 @@ def network_guide(
 
 def regression_guide(rows: Rows, inputs: Column, goal: Column, seed: int) -> Fit:
     """A small RBF network under squared loss."""
-    count = int(np.clip(rows.total_weight / 10, 10, 150))
+    count = int(np.clip(rows.n_rows / 10, 10, 150))
     return RBF(n_centers=count)._prepare(rows, inputs, goal, seed)
 
 

@@ -16,7 +16,6 @@ from jointfit.nested.plan import Plan
 from jointfit.nested.run import Run
 from jointfit.nested.sequence import Flow, Setting
 from jointfit.nested.task import Classification
-from jointfit.stages.base import as_counts
 
 # A joint fit must beat the sequential one by this many standard errors.
 STANDARD_ERRORS = 2.0
@@ -74,16 +73,11 @@ class Judge:
 
     def of_run(self, run: Run) -> Verdict:
         """Score the forward pass of a run's parameters."""
-        train, first, dtype = self.entry.train, run.fits[0], run.rows.dtype
+        train, sample, first, dtype = self.entry.train, self.sample, run.fits[0], run.rows.dtype
         name, stage = run.layers[0].step.name, run.layers[0].stage
-        weight = None if train.weight is None else train.weight[self.sample]
         flow = Flow(
             (*self.entry.steps, Step(name, stage._fitted(first, train.X, run.widths[0]))),
-            Data(
-                run.rows.collect(first.outputs, self.sample).astype(dtype),
-                train.y[self.sample],
-                weight,
-            ),
+            train.labelling(run.rows.collect(first.outputs, sample).astype(dtype), sample),
             replace(self.held, X=self._held_rows.collect(first.outputs).astype(dtype)),
         )
         for k, layer in enumerate(run.layers[1:], 1):
@@ -129,9 +123,9 @@ class Judge:
         # Better calibration alone must not buy more mistakes.
         if share @ verdict.wrong > share @ baseline.wrong + 1e-12:
             return False
-        variance = share @ (baseline.losses - verdict.losses - gain) ** 2
-        count = as_counts(self.weight).sum()
-        return count > 1 and gain > STANDARD_ERRORS * np.sqrt(variance / (count - 1))
+        # The spread that the gain would have if each row's difference had a random sign.
+        noise = np.linalg.norm(share * (baseline.losses - verdict.losses))
+        return bool(gain > STANDARD_ERRORS * noise)
 
     def _scorer_noise(self, verdict: Verdict, baseline: Verdict) -> float:
         """Return the gain's standard error, which is its spread over random halves of the rows."""

@@ -54,7 +54,7 @@ class Run:
     through: list[Composed] = field(default_factory=list)
 
     def begin(self, first: Fit, origins: list[Any] | None, setting: Setting) -> None:
-        """Set the coordinates to `origins`, or to a supervised start, and fit every step to them."""
+        """Set the coordinates to `origins`, or to a supervised start, and fit each step to them."""
         rows, task, seed = self.rows, setting.task, setting.seed
         for k, (layer, link) in enumerate(zip(self.layers, self.plan.links, strict=True)):
             with naming(layer.step.name):

@@ -13,7 +13,7 @@ from jointfit.nested.failures import naming
 from jointfit.nested.starts import supervised_start
 from jointfit.nested.task import Task
 from jointfit.rows import Rows
-from jointfit.stages.base import Fit, Stage, as_counts, features_of
+from jointfit.stages.base import Fit, Stage, features_of
 from jointfit.stages.foreign import weight_argument
 
 
@@ -39,7 +39,7 @@ class Setting:
             ) from None
         dtype = np.float32 if self.single else X.dtype
         y, weight = self.task.encode(data.y, dtype), self.task.row_weights(data.y, data.weight)
-        return Rows(X, y, as_counts(weight), n_jobs=self.n_jobs, state_dtype=dtype)
+        return Rows(X, y, weight, n_jobs=self.n_jobs, state_dtype=dtype)
 
 
 @dataclass(frozen=True)

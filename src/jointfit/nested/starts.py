@@ -23,16 +23,14 @@ def supervised_start(
 ) -> Fit:
     """Take the first W step of `fit`, towards `width` standardised summaries of the targets."""
     own = fit.least_squares()
-    if own is None:
-        probe = Linear()._prepare(rows, lambda block: _filled(inputs(block)), task.goal, seed)
-    design, ridge = own or probe.least_squares()
+    design, ridge = own or _linear_probe(rows, inputs, task, seed)
     moments = design.moments(rows, task.goal)
     explained = moments.cross.T @ design.solve(rows, moments.cross, ridge)
     unit = np.ones(task.width)
     rank = task.width
     if isinstance(task, Classification):
         unit = 1 / np.sqrt(np.where(moments.mean > 0, moments.mean, np.inf))
-        rank = np.count_nonzero(moments.mean) - 1
+        rank = int(np.count_nonzero(moments.mean)) - 1
     axes = np.linalg.eigh(unit[:, None] * explained * unit)[1][:, ::-1][:, : min(rank, width)]
     codes = unit[:, None] * axes * np.sign(axes[abs(axes).argmax(axis=0), range(axes.shape[1])])
     # The targets may have too few directions, and a start of deficient rank never recovers.
@@ -51,11 +49,16 @@ def supervised_start(
     return fit.step(rows, lambda block: whiten(summaries(block)))
 
 
-def _filled(X: Array) -> Array:
-    """Return X with each NaN at zero: a rough reading, for the start alone."""
-    if sparse.issparse(X):
-        return sparse.csr_array((np.nan_to_num(X.data), X.indices, X.indptr), X.shape)
-    return np.nan_to_num(X)
+def _linear_probe(rows: Rows, inputs: Column, task: Task, seed: int) -> tuple[Design, np.ndarray]:
+    """Read the inputs linearly, with NaN as zero, for a stage that has no features of its own."""
+
+    def filled(block: Block) -> Array:
+        X = inputs(block)
+        if sparse.issparse(X):
+            return sparse.csr_array((np.nan_to_num(X.data), X.indices, X.indptr), X.shape)
+        return np.nan_to_num(X)
+
+    return Linear()._prepare(rows, filled, task.goal, seed).least_squares()
 
 
 def _principal_axes(rows: Rows, design: Design, count: int, seed: int) -> np.ndarray:

@@ -190,14 +190,13 @@ class Training:
         """Take a forward pass with the validation rows put back, and refit the last step to it."""
         passes = self.chain.layers[-1].passes
         trained = best.steps[: len(self.chain.body) - len(passes)]
-        parts = [(slice(None), entry.train)]
-        if self.split is not None:
-            parts = list(zip(self.split, [entry.train, entry.held], strict=True))
-        forward = Pipeline(list(trained[len(entry.steps) :]))
-        index = np.concatenate([np.arange(len(self.data))[rows] for rows, _ in parts])
-        Z = np.concatenate([forward.transform(part.X) for _, part in parts])
-        weight = None if self.data.weight is None else self.data.weight[index]
-        flow = Flow(trained, Data(Z, self.data.y[index], weight).take(np.argsort(index)))
+        forward = Pipeline(list(trained[len(entry.steps) :])).transform
+        data = replace(self.data, X=forward(entry.train.X))
+        if self.split is not None and entry.held is not None:
+            index = np.concatenate(self.split)
+            Z = np.concatenate([data.X, forward(entry.held.X)])[np.argsort(index)]
+            data = self.data.labelling(Z, np.sort(index))
+        flow = Flow(trained, data)
         for step in passes:
             flow = flow.through(step, self.setting)
         self.steps = (*flow.steps, refit_last(self.chain.last, best.steps[-1], flow.train))

@@ -128,7 +128,7 @@ class Stage(ClassNamePrefixFeaturesOutMixin, RegressorMixin, TransformerMixin, B
             X, targets, weight = X[weight > 0], targets[weight > 0], weight[weight > 0]
         # Centred targets keep their digits in float32.
         offset = np.average(targets, axis=0, weights=weight)
-        rows = Rows(X, (targets - offset).astype(X.dtype), as_counts(weight))
+        rows = Rows(X, (targets - offset).astype(X.dtype), weight)
         fit = self._prepare(rows, features_of, targets_of, self._seed()).step(rows, targets_of)
         self._adopt(fit, width, offset, flat=y.ndim == 1)
         return self
@@ -161,13 +161,6 @@ def features_of(block: Block) -> Array:
 
 def targets_of(block: Block) -> Array:
     return block.y
-
-
-def as_counts(weight: np.ndarray | None) -> np.ndarray | None:
-    """Scale weights to count rows: whole numbers are repeats, any others get a mean of one."""
-    if weight is None or np.array_equal(weight, np.round(weight)):
-        return weight
-    return weight / weight.mean()
 
 
 def check_number(

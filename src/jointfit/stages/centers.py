@@ -5,6 +5,7 @@ from scipy import sparse
 from sklearn.metrics import pairwise_distances_argmin
 
 from jointfit.rows import Array, Column, Rows
+from jointfit.stages.smoothing import fingerprints
 
 ROWS_PER_CENTER = 10
 LLOYD_STEPS = 2
@@ -18,10 +19,7 @@ def place_centers(rows: Rows, inputs: Column, count: int, seed: int) -> Array:
     X = rows.collect(inputs, index)
     weight = rows.collect(lambda block: block.weight, index).astype(np.float64)
     random = np.random.default_rng(seed)
-    # Distinct rows almost surely differ along a random direction.
-    direction = random.standard_normal(X.shape[1])
-    keys = X @ direction if sparse.issparse(X) else np.einsum("ij,j->i", X, direction)
-    distinct = np.unique(keys, return_index=True)[1]
+    distinct = np.unique(fingerprints(X), return_index=True)[1]
     centers = X[random.permutation(distinct)[:count]]
     if len(distinct) <= count or count * X.shape[1] > MOST_DENSE:
         return centers

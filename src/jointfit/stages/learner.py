@@ -104,7 +104,8 @@ class LearnerFit(Fit):
         T = rows.collect(targets).astype(np.float64)
         weight = rows.collect(lambda block: block.weight) * rows.total_weight
         member = quiet_clone(self.regressor)
-        kept, columns = Ensemble((), (), np.zeros(T.shape[1])), ()
+        kept = Ensemble((), (), np.zeros(T.shape[1]))
+        columns: tuple[Column, ...] = ()
         size = _boosting_size(member)
         if size and self.model is not None:
             # Whitening turns and stretches the coordinates. An affine map follows that exactly,

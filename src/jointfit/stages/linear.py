@@ -13,12 +13,12 @@ from sklearn.utils.validation import check_is_fitted
 
 from jointfit.rows import Column, Rows
 from jointfit.stages.base import Stage, check_number
-from jointfit.stages.design import Factored, make_design
+from jointfit.stages.design import Design, Factored, make_design
 from jointfit.stages.ridge import RidgeFit
-from jointfit.stages.smoothing import choose_ridge
+from jointfit.stages.smoothing import choose_ridge, count_distinct
 
 # Columns whose variances differ by more than this may be in different units.
-UNLIKE_VARIANCES = 100.0
+UNLIKE_VARIANCES = 1e4
 
 
 class Linear(Stage):
@@ -67,25 +67,25 @@ class Linear(Stage):
 
     def _prepare(self, rows: Rows, inputs: Column, goal: Column, seed: int) -> RidgeFit:
         design = make_design(rows, inputs)
-        alike = np.ones_like(design.variance)
         if self.ridge == "auto":
-            varying = design.variance[design.variance > 0]
-            units = [alike * (varying.mean() if len(varying) else 1.0)]
-            if (
-                not self.l1
-                and len(varying)
-                and varying.max() > UNLIKE_VARIANCES * np.median(varying)
-            ):
-                units.append(np.where(design.variance > 0, design.variance, 1.0))
-            moments = design.moments(rows, goal)
-            first = min(len(alike) / rows.total_weight, 1.0)
-            choices = [choose_ridge(rows, design, moments, first * unit) for unit in units]
-            ridge = min(choices, key=lambda choice: choice.error).penalty
+            ridge = self._choose_ridge(rows, design, inputs, goal)
         else:
-            ridge = alike * float(self.ridge)
+            ridge = np.full(len(design.mean), float(self.ridge))
         if self.l1:
             return SparseFit(design, ridge, self.ridge == "auto", l1=self.l1)
         return RidgeFit(design, ridge, self.ridge == "auto")
+
+    def _choose_ridge(self, rows: Rows, design: Design, inputs: Column, goal: Column) -> np.ndarray:
+        moments, count = design.moments(rows, goal), count_distinct(rows, inputs, goal)
+        variance = np.where(design.variance > 0, design.variance, design.variance.max() or 1.0)
+        first = min(len(variance) / count, 1.0)
+        typical = np.full_like(variance, design.variance.mean() or 1.0)
+        alike = choose_ridge(rows, design, moments, first * typical, count)
+        if self.l1 or variance.max() < UNLIKE_VARIANCES * variance.min():
+            return alike.penalty
+        scaled = choose_ridge(rows, design, moments, first * variance, count)
+        # Scaling also amplifies columns that are nearly empty, so it has to win clearly.
+        return (scaled if scaled.error < 0.99 * alike.error else alike).penalty
 
     def _describe(self, fit: RidgeFit) -> None:
         self.coef_ = fit.readout.weight.T

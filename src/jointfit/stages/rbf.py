@@ -11,7 +11,7 @@ from jointfit.stages.centers import mean_squared_distance, place_centers
 from jointfit.stages.design import Design, make_design
 from jointfit.stages.gaussian import GaussianBasis
 from jointfit.stages.ridge import RidgeFit
-from jointfit.stages.smoothing import Smoothing, choose_ridge, descend
+from jointfit.stages.smoothing import Smoothing, choose_ridge, count_distinct, descend
 
 MOST_CENTERS = 2000
 PILOT_ROWS = 3000
@@ -71,7 +71,7 @@ class RBF(Stage):
         check_number(self, "gamma", Real, 0, also="auto", strict=True)
         check_number(self, "ridge", Real, 0, also="auto")
 
-    def _count(self, n_rows: float, n_features: int) -> int:
+    def _count(self, n_rows: int, n_features: int) -> int:
         if self.n_centers != "auto":
             return int(self.n_centers)
         return int(min(MOST_CENTERS, max(n_rows / 2, 200), 30 * 2 ** min(n_features, 10)))
@@ -86,7 +86,8 @@ class RBF(Stage):
 
     def _prepare(self, rows: Rows, inputs: Column, goal: Column, seed: int) -> RidgeFit:
         n_features = rows.collect(inputs, np.arange(1)).shape[1]
-        centers = place_centers(rows, inputs, self._count(rows.total_weight, n_features), seed)
+        count = count_distinct(rows, inputs, goal)
+        centers = place_centers(rows, inputs, self._count(count, n_features), seed)
         large = rows.n_rows * centers.shape[0] > MOST_DOUBLE
         dtype = np.float32 if large else np.float64
         if self.gamma == "auto":
@@ -96,7 +97,7 @@ class RBF(Stage):
         basis = GaussianBasis.around(centers, gamma)
         design = _design(rows, inputs, basis, dtype)
         if self.ridge == "auto":
-            ridge = _smoothing(rows, design, goal, relative).penalty
+            ridge = _smoothing(rows, design, goal, relative, count).penalty
         else:
             ridge = np.full(centers.shape[0], float(self.ridge))
         return RidgeFit(design, ridge, self.ridge == "auto", basis)
@@ -116,10 +117,10 @@ def _design(rows: Rows, inputs: Column, basis: GaussianBasis, dtype: type) -> De
     return make_design(rows, values, dtype)
 
 
-def _smoothing(rows: Rows, design: Design, goal: Column, relative: float) -> Smoothing:
+def _smoothing(rows: Rows, design: Design, goal: Column, relative: float, count: int) -> Smoothing:
     first = np.full(len(design.variance), relative * (design.variance.mean() or 1.0))
     lowest = round(2 * np.log10(1e-5 / relative))
-    return choose_ridge(rows, design, design.moments(rows, goal), first, lowest=lowest)
+    return choose_ridge(rows, design, design.moments(rows, goal), first, count, lowest=lowest)
 
 
 def _pilot(
@@ -128,16 +129,15 @@ def _pilot(
     """Choose gamma with a smaller network on a sample. Return it with its relative ridge."""
     index = rows.sample(PILOT_ROWS, seed)
     weight = rows.collect(lambda block: block.weight, index).astype(np.float64)
-    weight *= rows.total_weight
     X = rows.collect(inputs, index)
     sample = Rows(X, rows.collect(goal, index), weight)
     unit = 1 / (mean_squared_distance(X, weight) or 1.0)
-    found = {}
+    count, found = count_distinct(sample, features_of, targets_of), {}
 
     def error(octave: int) -> float:
         basis = GaussianBasis.around(centers[:PILOT_CENTERS], 2 * unit * 2.0**octave)
         design = _design(sample, features_of, basis, dtype)
-        smoothing = _smoothing(sample, design, targets_of, FIRST_RIDGE)
+        smoothing = _smoothing(sample, design, targets_of, FIRST_RIDGE, count)
         found[octave] = basis.gamma, smoothing.penalty[0] / (design.variance.mean() or 1.0)
         return smoothing.error
 

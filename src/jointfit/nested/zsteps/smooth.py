@@ -13,6 +13,7 @@ HALVINGS = 6
 # Wider coordinates take conjugate gradients, which form no matrix for each row.
 MOST_DENSE = 10
 CG_STEPS = 4
+CG_TOLERANCE = 1e-2
 
 
 def closed_form(
@@ -79,4 +80,4 @@ def _directions(
             bent -= coupling * xp.vecdot(coupling, change)[:, None]
         return local.pull(bent) + mu * V
 
-    return conjugate_gradients(times, -gradient, steps=CG_STEPS, tolerance=1e-2)
+    return conjugate_gradients(times, -gradient, steps=CG_STEPS, tolerance=CG_TOLERANCE)

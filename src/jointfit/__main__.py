@@ -1,0 +1,5 @@
+"""``python -m jointfit``."""
+
+from jointfit.cli import main
+
+main()
