@@ -35,6 +35,9 @@ STAND_IN = (
 # Roughly the curvature of a classification loss, and a fraction of that of a squared error.
 CURVATURE = 0.2
 JUDGE_ROWS = 4000
+# A tree that gives each row its own leaf asks no row to move.
+LEAST_LEAF_SHARE = 0.003
+LEARNER_MU = 0.5
 
 
 class Pace(NamedTuple):
@@ -46,7 +49,7 @@ class Pace(NamedTuple):
 
 
 # A flexible last step overfits coordinates that stray far, so it takes short steps, and many.
-SQUARED_PACE = Pace(0.3, 5, 0.8)
+SQUARED_PACE = Pace(0.3, 8, 0.85)
 AFFINE_PACE = Pace(2.0, 5, 0.8)
 NETWORK_PACE = Pace(8.0, 10, 0.9)
 TREE_PACE = Pace(16.0, 10, 0.8)
@@ -100,9 +103,11 @@ def make_plan(chain: Chain, task: Task, total_weight: float, *, automatic: bool)
     link, targets, pace = _last_link(chain.last, chain.layers[-1].passes, task, total_weight)
     unit = task.variance if isinstance(task, Regression) else 1.0
     pace = pace._replace(mu=unit * pace.mu, momentum=pace.momentum if automatic else 0.0)
-    if not all(layer.stage._differentiable for layer in chain.layers):
-        # A Learner's W step costs more than a scoring does, so each must go far.
-        pace = Pace(min(pace.mu, unit * AFFINE_PACE.mu), 1, 0.0)
+    # A Learner's W step costs more than a scoring does, so there are few and each must go far.
+    if not any(layer.stage._differentiable for layer in chain.layers):
+        pace = Pace(min(pace.mu, unit * LEARNER_MU), 1, 0.0)
+    elif not all(layer.stage._differentiable for layer in chain.layers):
+        pace = pace._replace(sweeps=3)
     is_cheap = isinstance(
         chain.last.estimator, Linear | LinearRegression | LogisticRegression | Ridge | Tree
     )
@@ -130,7 +135,7 @@ def _last_link(
         reason = "exact, by moving each row into the leaf where loss plus distance is least"
         # Scalers are left out, since they change no split.
         link = Link(name, (), _tree_guide(estimator, task), Squared(), project_on_leaves, reason)
-        return link, task.goal, TREE_PACE if isinstance(task, Classification) else REG_TREE_PACE
+        return link, task.goal, TREE_PACE
     if isinstance(task, Regression):
         link = Link(name, passes, regression_guide, Squared(), newton, STAND_IN)
         return link, task.goal, SQUARED_PACE
@@ -141,9 +146,6 @@ def _last_link(
     guide = partial(affine_guide, loss, width, 1 / (getattr(estimator, "C", 1.0) * total_weight))
     reason = f"Newton steps, for a linear model under the {type(loss).__name__} loss"
     return Link(name, passes, guide, loss, newton, reason), targets, AFFINE_PACE
-
-
-REG_TREE_PACE = Pace(2.0, 10, 0.8)
 
 
 def _classification_loss(estimator: Any, task: Classification) -> tuple[Loss, Column, int]:
@@ -179,9 +181,10 @@ def _least_squares_stage(estimator: Any, task: Task, total_weight: float) -> Sta
 
 
 def _tree_guide(estimator: Any, task: Task) -> Prepare:
+    share = max(estimator.min_weight_fraction_leaf, LEAST_LEAF_SHARE)
+    tree, scale = clone(estimator).set_params(min_weight_fraction_leaf=share), None
     if isinstance(task, Classification):
-        # The rows' weights include the class weights already.
-        tree, scale = clone(estimator).set_params(class_weight=None), None
+        tree.set_params(class_weight=None)  # the rows' weights include them already
     else:
-        tree, scale = clone(estimator).set_params(criterion="squared_error"), task.scale
+        tree, scale = tree.set_params(criterion="squared_error"), task.scale
     return lambda rows, inputs, goal, seed: TreeFit(tree, inputs, scale)

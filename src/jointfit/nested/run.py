@@ -95,6 +95,9 @@ class Run:
         if self.through[k].maps:
             model = Composed((*self.through[k].maps, model))
         targets, anchor = self._targets(k)(block), self.fits[k].outputs(block)
+        if link.guide is not None and not self._is_last(k):
+            # A stand-in lends only its slope: the residual is the real layer's.
+            targets = targets + self.guides[k].outputs(block) - self.fits[k + 1].outputs(block)
         return link.solver(model, link.loss, targets, anchor, block.state[k], mu)
 
     def w_step(self, mu: float) -> None:

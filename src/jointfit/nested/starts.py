@@ -41,11 +41,8 @@ def supervised_start(
         goal = task.goal(block)
         return np.hstack([goal @ cast(codes, goal), design.outputs(block, padding)])
 
-    if own is None:
-        whiten = whitener(rows, summaries)
-    else:
-        fit = fit.step(rows, summaries)
-        whiten = whitener(rows, fit.outputs)
+    # Least squares is linear in its targets, so they can be scaled to give white outputs.
+    whiten = whitener(rows, summaries if own is None else fit.step(rows, summaries).outputs)
     return fit.step(rows, lambda block: whiten(summaries(block)))
 
 

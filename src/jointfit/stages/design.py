@@ -19,6 +19,8 @@ from jointfit.stages.maps import Affine, cast
 MOST_FACTORED = 2500
 CG_TOLERANCE = 1e-4
 CG_STEPS = 200
+# A W step that starts from the last one need not be exact: the next one goes on from it.
+WARM_CG_STEPS = 8
 
 
 class Moments(NamedTuple):
@@ -168,7 +170,7 @@ class MatrixFree(Design):
             cross.T,
             None if start is None else start.T,
             scaling=scaling,
-            steps=CG_STEPS,
+            steps=CG_STEPS if start is None else WARM_CG_STEPS,
             tolerance=CG_TOLERANCE,
         ).T
 

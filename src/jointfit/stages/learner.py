@@ -15,7 +15,7 @@ from jointfit.stages.foreign import check_takes_weights, quiet_clone, weight_arg
 from jointfit.stages.maps import cast
 
 # Each later W step of a boosted stage adds this share of the regressor's number of trees.
-ROUND_SHARE = 0.5
+ROUND_SHARE = 0.3
 
 
 class Learner(Stage):

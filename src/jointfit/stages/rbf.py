@@ -14,6 +14,8 @@ from jointfit.stages.ridge import RidgeFit
 from jointfit.stages.smoothing import Smoothing, choose_ridge, count_distinct, descend
 
 MOST_CENTERS = 2000
+# Inputs that move need a new Gram matrix in every W step.
+MOST_MOVING_CENTERS = 400
 PILOT_ROWS = 3000
 PILOT_CENTERS = 500
 # Above this many basis values, they are held in float32 whatever the dtype of the data.
@@ -31,7 +33,8 @@ class RBF(Stage):
     n_components : int, default=None
         The number of outputs. None: the width of the target.
     n_centers : int or "auto", default="auto"
-        At most one for each distinct row. "auto": up to 2,000; fewer for few rows or columns.
+        At most one for each distinct row. "auto": up to 2,000; fewer for few rows or columns,
+        and 400 at most when another trained stage comes first.
     gamma : float or "auto", default="auto"
         "auto" chooses it by generalised cross-validation on a sample.
     ridge : float or "auto", default="auto"
@@ -71,10 +74,10 @@ class RBF(Stage):
         check_number(self, "gamma", Real, 0, also="auto", strict=True)
         check_number(self, "ridge", Real, 0, also="auto")
 
-    def _count(self, n_rows: int, n_features: int) -> int:
+    def _count(self, n_rows: int, n_features: int, most: int = MOST_CENTERS) -> int:
         if self.n_centers != "auto":
             return int(self.n_centers)
-        return int(min(MOST_CENTERS, max(n_rows / 2, 200), 30 * 2 ** min(n_features, 10)))
+        return int(min(most, max(n_rows / 2, 200), 30 * 2 ** min(n_features, 10)))
 
     def _check_width(self, width: int, n_rows: int, n_features: int) -> None:
         most = min(n_rows, self._count(n_rows, n_features))
@@ -87,7 +90,8 @@ class RBF(Stage):
     def _prepare(self, rows: Rows, inputs: Column, goal: Column, seed: int) -> RidgeFit:
         n_features = rows.collect(inputs, np.arange(1)).shape[1]
         count = count_distinct(rows, inputs, goal)
-        centers = place_centers(rows, inputs, self._count(count, n_features), seed)
+        most = MOST_CENTERS if inputs is features_of else MOST_MOVING_CENTERS
+        centers = place_centers(rows, inputs, self._count(count, n_features, most), seed)
         large = rows.n_rows * centers.shape[0] > MOST_DOUBLE
         dtype = np.float32 if large else np.float64
         if self.gamma == "auto":
