@@ -14,8 +14,9 @@ from jointfit.lifted.low_rank import LowRank, diagonalize
 from jointfit.lifted.preconditioner import FactorPreconditioner
 from jointfit.lifted.problem import Curvature, Problem, Slope
 
-# The relative gap after polishing is about this many times the squared `error` of a `Descent`.
-GAP_PER_ERROR = 30
+# After polishing, ``||G|| / alpha - 1`` is about this many times a `Descent`'s squared error.
+# The relative gap is that excess times the penalty's share of the objective.
+EXCESS_PER_ERROR = 30
 
 
 class Descent(NamedTuple):
@@ -41,9 +42,14 @@ def factor_steps(
     start: LowRank,
     survey: tuple[Slope, Curvature],
     count: int,
+    floor: float,
     record: Record,
 ) -> Descent:
-    """Take at most `count` steps from `start`, where the problem has the given `survey`."""
+    """Take at most `count` steps from `start`, where the problem has the given `survey`.
+
+    A positive `floor` marks a problem that only stands in for the real one: the steps end when
+    the squared error reaches it, and they forecast no gap.
+    """
     (features, outputs), rank = problem.shape, start.rank
     size = (features + outputs) * rank
 
@@ -78,7 +84,12 @@ def factor_steps(
         scale=0.5,
     )
     for here in islice(steps, count):
-        if not record(here.value, GAP_PER_ERROR * error(here) ** 2):
+        square = error(here) ** 2
+        share = max(alpha * start.values.sum() / here.value, 0.05)
+        if (
+            not record(here.value, np.inf if floor else EXCESS_PER_ERROR * share * square)
+            or square < floor
+        ):
             break
     del steps
     U, V, intercept = split(here.x)

@@ -6,12 +6,12 @@ import numpy as np
 
 from jointfit.lifted import proximal
 from jointfit.lifted.certificate import Evidence
+from jointfit.lifted.coarse import Coarse, coarsen
 from jointfit.lifted.core import polish
 from jointfit.lifted.factor_steps import factor_steps
-from jointfit.lifted.gradient import Gradient, gradient, is_cheap
 from jointfit.lifted.loop import Record, Search
 from jointfit.lifted.low_rank import LowRank, diagonalize
-from jointfit.lifted.oracle import Candidates, best_atoms, spectral_norm
+from jointfit.lifted.oracle import Candidates, Oracle
 from jointfit.lifted.problem import Problem
 
 # Steps between two calls of the oracle, and fewer while it has more atoms than it could give.
@@ -20,9 +20,8 @@ STEPS, STEPS_WHILE_GROWING = 8, 4
 WIDE_BLOCK, NARROW_BLOCK = 64, 16
 # Atoms that score below this share of the best wait: the better ones will change their gradient.
 LEAST_SHARE = 0.1
-MARGIN = 1.0
-SKIP = 0.05
-IT0 = 3
+# Above this error the scores are too noisy to tell which atoms near alpha are needed.
+NOISY = 0.03
 
 
 class FactoredSearch(Search):
@@ -35,14 +34,11 @@ class FactoredSearch(Search):
         self.problem = problem
         self.full_rank = min(features, outputs - problem.loss.shift_invariant)
         self.max_rank = self.full_rank if max_rank is None else min(max_rank, self.full_rank)
-        self.random = np.random.default_rng(problem.seed)
-        # Right vectors that scored well before, best first: the oracle starts from them.
-        self.probes = np.zeros((outputs, 0))
         self.alpha = 0.0
-        null = np.zeros((features, 0)), np.zeros(0), self.probes, problem.null_intercept
-        self.move(LowRank(*null))
-        self._look(self._block(), IT0, 24)
-        largest = self._polar(1e-6)
+        null = np.zeros((features, 0)), np.zeros(0), np.zeros((outputs, 0))
+        self.move(LowRank(*null, problem.null_intercept))
+        self.oracle(thorough=True)
+        largest = self.finder.largest() * (1 + 16 * problem.eps)
         self.largest_alpha = self.alpha = largest * (largest > problem.null_gradient_noise())
 
     @property
@@ -58,128 +54,135 @@ class FactoredSearch(Search):
         else:
             self.point = point._replace(intercept=problem.null_intercept)
         self.objective, self.mass = slope.value + self.alpha * self.norm, curvature.mass
-        self.G: Gradient | None = None
-        self.candidates = Candidates(*point.keep(slice(0))[:3])
-        # Existing atoms that the next subspace step should try to do without.
-        self.dying = np.zeros(self.point.rank, bool)
-        self.growing, self.error = True, 0.0
-        # The solution for the alpha before the last one, and a guess of the next from the two.
+        self.finder = Oracle(problem.shape, problem.seed)
+        self.coarse: Coarse | None = None
+        # A likely better point: without the atoms that are dying, or further along the path.
+        self.guess = self.point
+        # The solution at the alpha before the current one.
         self.previous: tuple[float, LowRank] | None = None
-        self.guess: LowRank | None = None
+        self.growing, self.skip_oracle, self.is_fresh = True, False, False
+
+    def widen(self) -> None:
+        self._refine()
+        is_fresh = self.is_fresh
+        super().widen()
+        self.is_fresh = is_fresh
 
     def begin(self, alpha: float) -> None:
         last, point = self.alpha, self.point
         super().begin(alpha)
-        self.opening = isinstance(self.G, np.ndarray) and self.max_rank == self.full_rank
-        if point.rank and self.G is not None and 0 < alpha < last:
+        self.is_fresh = self.finder.G is not None
+        if point.rank and self.is_fresh and 0 < alpha < last:
             if self.previous is not None and self.previous[0] > last:
                 reach = np.log(last / alpha) / np.log(self.previous[0] / last)
                 self.guess = _extrapolate(self.previous[1], point, min(reach, 2.0))
             # The scores outside the subspace will fall too as the atoms inside it grow.
-            scores = self.candidates.scores * np.sqrt(alpha / last)
-            self.candidates = self.candidates._replace(scores=scores)
-        self.previous = last, point
+            self.finder.candidates.scores[:] *= (alpha / last) ** 0.25
+        self.previous = (last, point) if self.is_fresh else None
 
     def subspace_step(self, record: Record) -> None:
-        problem, alpha, scores = self.problem, self.alpha, self.candidates.scores
-        wanted = int(np.sum(scores > alpha * (1 + 64 * problem.eps)))
-        G, self.G = self.G, None
-        opening, self.opening = self.opening, False
-        if opening and alpha and proximal.is_worthwhile(problem, self.point.rank + wanted):
-            self.point, self.objective = proximal.proximal_steps(
-                problem, alpha, self.point, self.objective, np.asarray(G), record
-            )
-            self.dying, self.guess = np.zeros(self.point.rank, bool), None
-            self.growing, self.error = False, 0.0
+        alpha, scores = self.alpha, self.finder.candidates.scores
+        wanted = int(np.sum(scores > alpha * (1 + 64 * self.problem.eps)))
+        if self.point.rank + wanted == 0:
             return
+        if self.is_fresh:
+            self.is_fresh = False
+            if self._open_with_proximal_steps(wanted, record):
+                return
+            if self.point.rank == 0:
+                self._coarsen()
         count = min(wanted, int(np.sum(scores > LEAST_SHARE * scores.max(initial=0))))
         self.growing = wanted > count or wanted > 0.8 * len(scores) > 0
-        count = min(count, self.max_rank - self.point.rank)
-        if self.point.rank + count == 0:
-            return
-        self.probes = np.hstack([self.point.right[:, self.dying], self.probes[:, count:]])
-        for start in self._starts(self.candidates.first(count)):
+        problem, coarse = self.problem, self.coarse
+        for start in self._starts(self.finder.take(min(count, self.max_rank - self.point.rank))):
             slope, curvature = problem.survey(start.scores(problem.center))
             rise = slope.value + alpha * start.values.sum() - self.objective
             if rise <= 4 * problem.noise(self.objective):
                 break
-        self.candidates, self.guess, self.mass = self.candidates.first(0), None, curvature.mass
+        self.mass = curvature.mass
         steps = STEPS_WHILE_GROWING if self.growing and start.rank < self.max_rank else STEPS
-        self.point, self.objective, scores, self.error = factor_steps(
-            problem, alpha, start, (slope, curvature), steps, record
+        floor = 0.0 if coarse is None else coarse.unexplained / 10
+        self.point, self.objective, scores, error = factor_steps(
+            problem, alpha, start, (slope, curvature), steps, floor, record
         )
-        # A Newton step on its weight alone would pass zero, even allowing for the score's noise.
-        scores = scores + MARGIN * alpha * min(self.error, 0.1)
-        self.dying = self.point.values + self._newton(*self.point[:3:2], scores) <= 0
-        self.dying &= not self.dying.all()
+        self.skip_oracle = error > NOISY and not (self.growing or self.skip_oracle)
+        self._guess_survivors(scores + alpha * min(error, 0.1))
+        if error**2 < 10 * floor:
+            self._refine()
 
     def polish(self, tol: float) -> None:
+        self._refine()
         self.point, self.objective, self.intercept_gradient, self.mass = polish(
             self.problem, self.alpha, self.point, self.objective, tol
         )
-        self.dying = np.zeros(self.point.rank, bool)
+        self.guess = self.point
 
     def oracle(self, thorough: bool) -> float:
-        if thorough:
-            self._look(self._block(), 2, 24)
-        elif self.point.rank < self.max_rank and (
-            self.growing or self.error < SKIP or self.skipped
-        ):
-            self._look(self._block(), 1, 4)
-        self.skipped = self.G is None
-        return float(self.candidates.scores.max(initial=0))
-
-    skipped = False
+        rank = self.point.rank
+        if not thorough and (self.skip_oracle or rank == self.max_rank):
+            return 0.0
+        count = max(rank, WIDE_BLOCK) if self.growing else NARROW_BLOCK
+        count = min(count, self.max_rank - rank + NARROW_BLOCK // 2, self.full_rank - rank)
+        return self.finder.look(self.problem, self.point, count, thorough)
 
     def evidence(self, accuracy: float) -> Evidence:
         problem, point = self.problem, self.point
-        polar = self._polar(accuracy)
-        polar += problem.eps * (8 * polar + self.largest_alpha)
-        frobenius = polar * min(problem.shape) ** 0.5
+        polar, frobenius = self.finder.norms(point, accuracy)
         return Evidence(
             point.scores(problem.center),
-            polar,
-            float(np.linalg.norm(self.G)) if isinstance(self.G, np.ndarray) else frobenius,
+            polar + problem.eps * (8 * polar + self.largest_alpha),
+            frobenius,
             float(np.linalg.norm(point.values)),
             point.intercept,
             self.intercept_gradient,
             self.mass,
         )
 
-    def _block(self) -> int:
-        rank = self.point.rank
-        wanted = max(rank, WIDE_BLOCK) if self.growing else NARROW_BLOCK
-        return min(wanted, self.max_rank - rank + NARROW_BLOCK // 2, self.full_rank - rank)
+    def _open_with_proximal_steps(self, wanted: int, record: Record) -> bool:
+        problem, G = self.problem, self.finder.G
+        allowed = isinstance(G, np.ndarray) and self.max_rank == self.full_rank and self.alpha > 0
+        if not (allowed and proximal.is_worthwhile(problem, self.point.rank + wanted)):
+            return False
+        self.finder.take(wanted)
+        self.point, self.objective = proximal.proximal_steps(
+            problem, self.alpha, self.point, self.objective, np.asarray(G), record
+        )
+        self.guess, self.growing = self.point, False
+        return True
 
-    def _look(self, count: int, passes: int, products: int) -> None:
-        """Find `count` candidates; G is formed if that costs less than `products` products."""
-        dense = is_cheap(self.problem, self.point.rank + count, products)
-        self.G = gradient(self.problem, self.point, dense)
-        probes = self._start(self.probes[:, : count - count // 8], count)
-        self.candidates = best_atoms(self.G, self.point, probes, max(passes, 4 * dense))
-        self.probes = self.candidates.right
+    def _coarsen(self) -> None:
+        self.coarse = coarsen(self.problem)
+        if self.coarse is not None:
+            self._switch(self.coarse.problem, self.problem.sketch.basis.T)
 
-    def _polar(self, accuracy: float) -> float:
-        rank = self.point.rank
-        known = np.hstack([self.point.right, self.probes[:, :NARROW_BLOCK]])
-        start = self._start(known, known.shape[1] + 2)
-        return spectral_norm(self.G, start, rank + 1, accuracy)[0]
+    def _refine(self) -> None:
+        if self.coarse is not None:
+            self._switch(self.coarse.fine, self.coarse.fine.sketch.basis)
+            self.coarse = None
 
-    def _start(self, known: np.ndarray, count: int) -> np.ndarray:
-        extra = self.random.normal(size=(len(known), count - known.shape[1])) / len(known) ** 0.5
-        return np.hstack([known, extra])
+    def _switch(self, problem: Problem, to_features: np.ndarray) -> None:
+        self.problem, candidates = problem, self.finder.candidates
+        self.point = self.point._replace(left=to_features @ self.point.left)
+        self.guess = self.guess._replace(left=to_features @ self.guess.left)
+        self.finder.candidates = candidates._replace(left=to_features @ candidates.left)
 
-    def _newton(self, left: np.ndarray, right: np.ndarray, scores: np.ndarray) -> np.ndarray:
+    def _guess_survivors(self, scores: np.ndarray) -> None:
+        """Leave out the atoms whose weight a Newton step would take below zero."""
+        point = self.point
+        alive = point.values + self._newton(point.left, scores, point.right) > 0
+        self.guess = point.keep(alive) if alive.any() else point
+        self.finder.remember(point.right[:, ~alive])
+
+    def _newton(self, left: np.ndarray, scores: np.ndarray, right: np.ndarray) -> np.ndarray:
         """Return the change of each atom's weight that would bring its score to alpha."""
         curvature = self.problem.sketch.variances(left) * (self.mass @ right**2)
         return (scores - self.alpha) / (curvature + self.problem.ridge)
 
     def _starts(self, fresh: Candidates) -> Iterator[LowRank]:
         """Yield points that include the `fresh` atoms, from the boldest to the most cautious."""
-        weights = self._newton(fresh.left, fresh.right, fresh.scores)
-        bold = self.guess or self.point.keep(~self.dying)
+        weights = self._newton(*fresh)
         for attempt in range(12):
-            base = self.point if attempt else bold
+            base = self.point if attempt else self.guess
             yield LowRank(
                 np.hstack([base.left, fresh.left]),
                 np.append(base.values, weights / 4**attempt),

@@ -42,7 +42,7 @@ def gradient(problem: Problem, point: LowRank, dense: bool) -> Gradient:
 
 
 def _from_class_sums(problem: Problem, dense: bool) -> Gradient:
-    """At W = 0 all rows predict alike, so the sparse labels hold all of R but a term of rank one."""
+    """At W = 0 all rows predict alike, so R is the sparse labels plus a term of rank one."""
     outputs = problem.shape[1]
     residuals = partial(_negative_labels, outputs=outputs)
     predicted = np.exp(problem.null_intercept)

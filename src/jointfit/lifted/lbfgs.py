@@ -42,35 +42,41 @@ def lbfgs(
         direction = scale * precondition(direction)
         for (step, change, product), weight in zip(pairs, reversed(weights), strict=True):
             direction += (weight - float(change @ direction) / product) * step
-        there = _line_search(function, here, direction, noise)
+        slope = float(here.gradient @ direction)
+        length, there = _line_search(function, here, direction, slope, noise)
         if there is None:
             return
         yield there
-        step, change = there.x - here.x, there.gradient - here.gradient
-        product, size = float(step @ change), float(change @ precondition(change))
-        if product > 0 and size > 0:
-            pairs.append((step, change, product))
-            scale = product / size
+        change = there.gradient - here.gradient
+        direction *= length
+        product = float(direction @ change)
+        if product > 0:
+            pairs.append((direction, change, product))
+            # The ratio of the curvature that the step assumed to the curvature that it met.
+            scale *= min(max(-slope * length**2 / product, 0.1), 3.0)
         here = there
 
 
 def _line_search(
-    function: Callable[[np.ndarray], Sample], here: Sample, direction: np.ndarray, noise: float
-) -> Sample | None:
-    slope = float(here.gradient @ direction)
+    function: Callable[[np.ndarray], Sample],
+    here: Sample,
+    direction: np.ndarray,
+    slope: float,
+    noise: float,
+) -> tuple[float, Sample | None]:
     if not slope < 0:
-        return None
+        return 0.0, None
     length = 1.0
     for _ in range(BACKTRACKS):
         there = function(here.x + length * direction)
         rise = there.value - here.value
         if rise <= 1e-4 * length * slope - noise:
-            return there
+            return length, there
         if rise <= noise:
             end_slope = float(there.gradient @ direction)
             if end_slope <= -0.9 * slope:
-                return there
+                return length, there
             rise = length * (slope + end_slope) / 2
         # The minimum of the parabola through what is known, within safe bounds.
         length *= min(0.5, max(0.1, length * slope / (2 * (length * slope - rise))))
-    return None
+    return 0.0, None

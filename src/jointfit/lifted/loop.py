@@ -60,6 +60,12 @@ class Search(ABC):
         usable = problem.fit_intercept & (abs(intercept - problem.null_intercept) < 50)
         self.move(solution._replace(intercept=np.where(usable, intercept, problem.null_intercept)))
 
+    def widen(self) -> None:
+        """Go on in float64."""
+        self.problem = self.problem.widened()
+        self.move(self.point)
+        self.oracle(thorough=True)
+
     def begin(self, alpha: float) -> None:
         """Prepare to minimise at `alpha`, from the current point."""
         self.objective += (alpha - self.alpha) * self.norm
@@ -113,9 +119,7 @@ def solve(search: Search, alpha: float, limits: Limits) -> Outcome:
     search.begin(alpha)
     while True:
         if _needs_float64(search, tol):
-            search.problem = search.problem.widened()
-            search.move(search.point)
-            search.oracle(thorough=False)
+            search.widen()
         progress.step(search)
         reason = progress.limit_reached()
         closing = reason is not None or progress.settled

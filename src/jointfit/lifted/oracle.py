@@ -6,8 +6,9 @@ import numpy as np
 from scipy.linalg import eigh
 
 from jointfit.lifted.covariance import whitener
-from jointfit.lifted.gradient import Gradient
+from jointfit.lifted.gradient import Gradient, gradient, is_cheap
 from jointfit.lifted.low_rank import LowRank
+from jointfit.lifted.problem import Problem
 
 # A dense gradient with a side this short has a Gram matrix that is quicker than Lanczos.
 SHORT_SIDE = 512
@@ -23,6 +24,68 @@ class Candidates(NamedTuple):
 
     def first(self, count: int) -> "Candidates":
         return Candidates(self.left[:, :count], self.scores[:count], self.right[:, :count])
+
+
+class Oracle:
+    """Finds atoms, starting each search from the vectors that scored well in the last.
+
+    Attributes
+    ----------
+    G : Gradient or None
+        The gradient of the last `look`, until its candidates are taken.
+    """
+
+    def __init__(self, shape: tuple[int, int], seed: int) -> None:
+        self.G: Gradient | None = None
+        self.candidates = Candidates(np.zeros((shape[0], 0)), np.zeros(0), np.zeros((shape[1], 0)))
+        self._probes = self.candidates.right
+        self._random = np.random.default_rng(seed)
+
+    def look(self, problem: Problem, point: LowRank, count: int, thorough: bool) -> float:
+        """Find `count` candidates at `point`, and return the best score."""
+        # A thorough look is followed by the many products of a certificate.
+        dense = is_cheap(problem, point.rank + count, products=24 if thorough else 4)
+        self.G = gradient(problem, point, dense)
+        # Some probes are always new, in case the old ones miss a direction altogether.
+        known = self._probes[:, : count - -(-count // 8)]
+        iterations = 4 if dense or point.rank == 0 else 1 + thorough
+        probes = self._with_random(known, count - known.shape[1])
+        self.candidates = best_atoms(self.G, point, probes, iterations)
+        self._probes = self.candidates.right
+        return float(self.candidates.scores.max(initial=0))
+
+    def take(self, count: int) -> Candidates:
+        """Return the best `count` candidates and let the rest go: the point is about to move."""
+        taken, self.candidates = self.candidates.first(count), self.candidates.first(0)
+        self.G, self._probes = None, self._probes[:, count:]
+        return taken
+
+    def remember(self, right: np.ndarray) -> None:
+        """Probe along these vectors first."""
+        self._probes = np.hstack([right, self._probes])
+
+    def largest(self) -> float:
+        """Return the largest singular value of G, to rounding, after a look at W = 0."""
+        assert self.G is not None
+        accuracy = np.finfo(self.G.dtype).eps ** 0.5
+        return lanczos(self.G, self._with_random(self._probes[:, :4], 2), 1, accuracy)[0]
+
+    def norms(self, point: LowRank, accuracy: float) -> tuple[float, float]:
+        """Return upper bounds on the spectral and the Frobenius norm of G."""
+        G = self.G
+        assert G is not None
+        start = self._with_random(np.hstack([point.right, self._probes[:, :16]]), 2)
+        if isinstance(G, np.ndarray) and min(G.shape) <= max(SHORT_SIDE, 2 * start.shape[1]):
+            spectral = exact_norm(G)
+        else:
+            _, spectral, vectors = lanczos(G, start, point.rank + 1, accuracy)
+            self._probes = _singular_pairs(_outside(vectors, point.right))[0]
+        if isinstance(G, np.ndarray):
+            return spectral, float(np.linalg.norm(G))
+        return spectral, spectral * min(G.shape) ** 0.5
+
+    def _with_random(self, known: np.ndarray, extra: int) -> np.ndarray:
+        return np.hstack([known, self._random.normal(size=(len(known), extra)) / len(known) ** 0.5])
 
 
 def best_atoms(G: Gradient, point: LowRank, probes: np.ndarray, iterations: int) -> Candidates:
@@ -42,28 +105,31 @@ def best_atoms(G: Gradient, point: LowRank, probes: np.ndarray, iterations: int)
     return Candidates(-left @ rotation, scores, right)
 
 
-def spectral_norm(
+def exact_norm(G: np.ndarray) -> float:
+    """Return the largest singular value of a matrix with a short side."""
+    size = np.abs(G).max() or 1.0
+    tall = (G if G.shape[0] >= G.shape[1] else G.T) / size
+    last = tall.shape[1] - 1
+    square = eigh(tall.T @ tall, eigvals_only=True, subset_by_index=(last, last))[0]
+    return float(size) * float(square) ** 0.5
+
+
+def lanczos(
     G: Gradient, start: np.ndarray, leading: int, accuracy: float
-) -> tuple[float, np.ndarray]:
-    """Return an upper bound on G's largest singular value, and right vectors to probe with.
+) -> tuple[float, float, np.ndarray]:
+    """Return G's largest singular value from below and from above, and its top right vectors.
 
     Near the optimum as many singular values as the rank lie close together, so single-vector
     methods converge slowly and can miss a larger one. This is block Lanczos with thick restarts,
     from the columns of `start`. It bounds each of the `leading` Ritz values by its residual, and
     stops when no bound exceeds the largest value by more than the relative `accuracy`.
     """
-    if isinstance(G, np.ndarray) and min(G.shape) <= max(SHORT_SIDE, 2 * start.shape[1]):
-        size = np.abs(G).max() or 1.0
-        tall = (G if G.shape[0] >= G.shape[1] else G.T) / size
-        last = tall.shape[1] - 1
-        square = eigh(tall.T @ tall, eigvals_only=True, subset_by_index=(last, last))[0]
-        return float(size) * float(square) ** 0.5, start[:, :0]
-    width = start.shape[1]
-    basis = image = np.zeros((G.shape[1], 0))
     fresh = _orthonormal(start)
+    width = fresh.shape[1]
+    basis = image = np.zeros((G.shape[1], 0))
     for step in range(MOST_LANCZOS_STEPS):
         basis = np.hstack([basis, fresh])
-        image = np.hstack([image, G.T @ (G @ fresh.astype(G.dtype))])
+        image = np.hstack([image, G.T @ (G @ fresh.astype(G.dtype)).astype(G.dtype)])
         squares, rotation = np.linalg.eigh(basis.T @ image)
         squares, rotation = squares[::-1][: 2 * width], rotation[:, ::-1][:, : 2 * width]
         basis, image = basis @ rotation, image @ rotation
@@ -71,10 +137,12 @@ def spectral_norm(
         bound = np.max((squares[:width] + np.linalg.norm(residual, axis=0))[:leading])
         if step >= 2 and bound <= squares[0] * (1 + accuracy) ** 2:
             break
-        fresh = _orthonormal(_outside(_orthonormal(_outside(residual, basis)), basis))
+        fresh = _outside(_orthonormal(_outside(residual, basis)), basis)
+        # What a second projection shortens was rounding error inside the basis.
+        fresh = _orthonormal(fresh[:, np.linalg.norm(fresh, axis=0) > 0.5])
         if fresh.shape[1] == 0:
             break
-    return float(max(bound, 0)) ** 0.5, basis[:, :width]
+    return abs(float(squares[0])) ** 0.5, abs(float(bound)) ** 0.5, basis[:, :width]
 
 
 def _outside(vectors: np.ndarray, basis: np.ndarray) -> np.ndarray:

@@ -71,7 +71,7 @@ def proximal_steps(
         error = float(np.vdot(change, change)) / (max(left.shape[1], 1) * alpha**2)
         step = min(1.3 * step, secant)
         # Extrapolating the gradient too makes each step cost one evaluation.
-        momentum = min(0.9, count / (count + 2))
+        momentum = min(0.9, (count + 1) / (count + 3))
         ahead_W, ahead_G = new_W + momentum * (new_W - W), new_G + momentum * (new_G - G)
         W, G, objective = new_W, new_G, value + alpha * norm
         U, V, intercept = left, right, W[-1] * unit

@@ -19,7 +19,7 @@ ENOUGH_ROWS = 1000
 STEP = 0.6
 WALK_TOL = 0.01
 # Changes in the held-out error, as shares of the error at W = 0.
-LEAST_GAIN, CLEAR_LOSS = 2e-4, 2e-3
+LEAST_GAIN, CLEAR_LOSS = 1e-3, 2e-3
 
 
 def held_out_masks(usable: np.ndarray, strata: np.ndarray | None, seed: int) -> list[np.ndarray]:
