@@ -23,7 +23,7 @@ from jointfit import TraceNormClassifier
 
 ERROR = 1e-4
 # SPAMS is not tried again once a run has taken this many times jointfit's time.
-SPAMS_CAP = 25
+SPAMS_CAP = {"omniglot": 20, "synthetic": 12}
 PROBLEMS = [f"omniglot@{ratio}" for ratio in (0.1, 0.03)] + [
     f"{classes}-classes-{correlation}@{ratio}"
     for correlation in (0.9, 0.1)
@@ -140,7 +140,7 @@ def main():
         traces[name] = {"jointfit": ours, "FISTA": theirs}
         times = [reached(theirs), np.nan]
         if not intercept:
-            cap = SPAMS_CAP * reached(ours)
+            cap = SPAMS_CAP["omniglot" if "omniglot" in name else "synthetic"] * reached(ours)
             trace = cache(race_spams, ignore=["cap"])(folder, name, alpha, optimum, cap)
             traces[name]["SPAMS"] = trace
             times[1] = max(seconds for seconds, error in trace if error > ERROR)

@@ -51,7 +51,7 @@ def test_lanczos_finds_a_value_just_above_the_cluster_that_it_starts_from(seed):
 def test_a_fit_that_never_forms_the_gradient_reaches_the_same_optimum(
     make_case, kind, ridge, monkeypatch
 ):
-    case = make_case(kind, rows=100, features=70, outputs=60)
+    case = make_case(kind, rows=130, features=70, outputs=60)
     model = case.model(alpha_ratio=0.2, tol=1e-6, ridge=ridge)
     formed = model.fit(case.X, case.y).objective_
     monkeypatch.setattr(oracle, "is_cheap", lambda *arguments, **options: False)

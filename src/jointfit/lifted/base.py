@@ -124,7 +124,7 @@ class LiftedModel(BaseEstimator):
 
     def _keep(self, arguments: dict[str, Any]) -> None:
         """Store a constructor's arguments, as they are, under their own names."""
-        vars(self).update({name: value for name, value in arguments.items() if name != "self"})
+        self.__dict__.update({name: value for name, value in arguments.items() if name != "self"})
 
     def _gauge(self) -> Gauge:
         return TraceNorm()
@@ -143,7 +143,7 @@ class LiftedModel(BaseEstimator):
             ("max_iter", Integral, 1, False),
             ("max_time", Real, 0, True),
         ):
-            value = getattr(self, name, None)
+            value: Any = getattr(self, name, None)
             if value is not None or not optional:
                 check_scalar(value, name, kind, min_val=least)
                 if not math.isfinite(value):
@@ -215,7 +215,7 @@ class LiftedModel(BaseEstimator):
         solution = search.solution()
         low_rank = "components_", "singular_values_", "rank_", self._embedding_name
         for name in (*low_rank, "_atoms", "_coef"):
-            vars(self).pop(name, None)
+            self.__dict__.pop(name, None)
         dtype = search.problem.rows.dtype
         if isinstance(solution, LowRank):
             self.components_ = np.ascontiguousarray(solution.left, dtype).T

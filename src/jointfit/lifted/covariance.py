@@ -1,6 +1,7 @@
 """What the solver knows of the features' covariance C: its diagonal and a sketch of its top."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from scipy.linalg import solve_triangular
@@ -45,7 +46,7 @@ class Sketch:
 
 def sketch(rows: Rows, center: np.ndarray, variance: np.ndarray, seed: int) -> Sketch:
     """Return a Nyström sketch of the covariance about `center`, whose diagonal is `variance`."""
-    dtype = rows.dtype
+    dtype: Any = rows.dtype
     # Rounding leaves this much variance in directions that have none.
     floor = np.finfo(dtype).eps * (variance.max() or 1.0)
     if rows.n_features <= SKETCH_RANK:

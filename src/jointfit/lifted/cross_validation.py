@@ -51,7 +51,7 @@ class CrossValidated(SubspaceTransformer):
             splitter = check_cv(self.cv, truth, classifier=is_classifier(self))
             # The folds' models are scored on arrays, whatever X was.
             template = copy(self)
-            vars(template).pop("feature_names_in_", None)
+            template.__dict__.pop("feature_names_in_", None)
             scores = []
             for train, test in splitter.split(task.X, truth, groups):
                 if weight is not None and not (weight[train].any() and weight[test].any()):

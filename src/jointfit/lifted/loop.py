@@ -114,7 +114,8 @@ def solve(search: Search, alpha: float, limits: Limits) -> Outcome:
     """Minimise ``f + alpha * gauge`` from the search's current point."""
     tol, progress = limits.tol, _Progress(limits, target=limits.tol)
     if alpha >= search.largest_alpha:
-        search.move(search.point.keep(slice(0))._replace(intercept=search.problem.null_intercept))
+        if search.norm:
+            search.move(search.point.keep(slice(0))._replace(intercept=search.problem.null_intercept))
         return progress.finish(search, 4 * search.problem.noise(search.objective), "converged")
     search.begin(alpha)
     while True:

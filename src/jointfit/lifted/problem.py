@@ -21,7 +21,7 @@ from jointfit.lifted.scores import (
     residual_tiles,
     select,
 )
-from jointfit.losses import DualLoss
+from jointfit.losses import DualLoss, Softmax
 from jointfit.rows import Array, Block, Rows
 
 # float32 serves while a squared mean is below this many variances.
@@ -88,7 +88,7 @@ class Problem:
 
     @property
     def eps(self) -> float:
-        return float(np.finfo(self.rows.dtype).eps)
+        return float(np.finfo(self.center.dtype).eps)
 
     def noise(self, value: float) -> float:
         """Return a bound on the rounding error in f where it is `value`."""
@@ -125,12 +125,7 @@ class Problem:
 
     def survey(self, model: FactoredScores, *, left: bool = True) -> tuple[Slope, Curvature]:
         """Evaluate f and its curvature."""
-        left = left and model.projection.width > 0
-        *first, sums, second, along = self.rows.map_sum(_factor_sums, self.loss, model, left, True)
-        mass = floored(sums[:, -1])
-        means = sums[:, :-1] / mass[:, None]
-        within = (second[:-1, :-1] - means.T @ sums[:, :-1]) / mass.sum()
-        return self._slope(model, *first), Curvature(mass, means, within, along)
+        return self._survey(self.rows, model, left)
 
     def dense_slope(self, model: Scores) -> tuple[float, np.ndarray, np.ndarray]:
         """Return f, the rows of G in the model's columns, and the gradient in the intercept."""
@@ -150,12 +145,21 @@ class Problem:
         self.rows, (self.mean, variance) = rows, moments(rows)
         self.center = (self.mean * self.fit_intercept).astype(rows.dtype)
         self.variance = variance if self.fit_intercept else variance + self.mean**2
-        self.null_intercept = np.zeros(outputs)
-        if self.fit_intercept:
-            totals, weight = rows.map_sum(_target_sums, self.loss, outputs)
-            self.null_intercept = self.loss.link(totals / np.where(weight > 0, weight, 1))
+        totals, weight = rows.map_sum(_target_sums, self.loss, outputs)
+        targets = totals / np.where(weight > 0, weight, 1)
+        self.null_intercept = self.loss.link(targets) if self.fit_intercept else np.zeros(outputs)
+        if isinstance(self.loss, Softmax):
+            # All rows of a class have the same loss at W = 0, so one can stand for them.
+            rows = Rows(np.zeros((outputs, 0), rows.dtype), np.arange(outputs), targets)
         null = self.factored(np.zeros((features, 0)), np.zeros((outputs, 0)), self.null_intercept)
-        self.null_slope, self.null_curvature = self.survey(null)
+        self.null_slope, self.null_curvature = self._survey(rows, null, left=False)
+
+    def _survey(self, rows: Rows, model: FactoredScores, left: bool) -> tuple[Slope, Curvature]:
+        *first, sums, second, along = rows.map_sum(_factor_sums, self.loss, model, left, True)
+        mass = floored(sums[:, -1])
+        means = sums[:, :-1] / mass[:, None]
+        within = (second[:-1, :-1] - means.T @ sums[:, :-1]) / mass.sum()
+        return self._slope(model, *first), Curvature(mass, means, within, along)
 
     def _has_offset(self) -> bool:
         """Whether the mean of X or of y dwarfs its spread, so that centring cancels digits."""
@@ -207,7 +211,7 @@ def _factor_sums(
             diagonal = loss.diagonal(residual, block.y[tile], block.weight[tile])
             sums += projected[tile].T @ diagonal
             row_masses.append(diagonal @ xp.ones_like(diagonal[0]))
-    pulled = xp.concat(pulls) if pulls else None
+    pulled: Array = xp.concat(pulls) if pulls else None
     first = value, right.T, (pulled.T @ block.X).T if left else 0.0
     if not curved:
         return first
@@ -218,7 +222,12 @@ def _factor_sums(
 def _dense_sums(
     block: Block, loss: DualLoss, model: Scores, columns: np.ndarray | None
 ) -> tuple[Array, ...]:
-    xp = array_namespace(block.weight)
-    _, values, parts = zip(*residual_tiles(block, loss, model), strict=True)
-    residual = xp.concat(parts) if len(parts) > 1 else parts[0]
-    return sum(values), select(block.X, columns).T @ residual, xp.ones_like(block.weight) @ residual
+    X = select(block.X, columns)
+    value: float = 0.0
+    gradient: Array = 0.0
+    totals: Array = 0.0
+    for tile, part, residual in residual_tiles(block, loss, model):
+        value += part
+        gradient += X[tile].T @ residual
+        totals += array_namespace(residual).ones_like(residual[:, 0]) @ residual
+    return value, gradient, totals

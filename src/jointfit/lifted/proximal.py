@@ -12,7 +12,7 @@ from jointfit.lifted.covariance import top_variance
 from jointfit.lifted.loop import Record
 from jointfit.lifted.low_rank import LowRank, diagonalize
 from jointfit.lifted.problem import Problem
-from jointfit.lifted.scores import DenseScores
+from jointfit.lifted.scores import DenseScores, Scores
 
 MOST_STEPS = 60
 LEAST_ATOMS = 32
@@ -54,7 +54,7 @@ def proximal_steps(
         left, right, norm = _threshold(new_W[:-1], step * alpha)
         np.matmul(left, right.T, out=new_W[:-1])
         if left.shape[1] * sum(problem.shape) < 0.8 * W.size:
-            model = problem.factored(left, right, new_W[-1] * unit)
+            model: Scores = problem.factored(left, right, new_W[-1] * unit)
         else:
             model = DenseScores(new_W[:-1], new_W[-1] * unit, problem.center)
         value, gradient, totals = problem.dense_slope(model)

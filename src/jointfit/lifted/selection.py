@@ -54,7 +54,7 @@ def choose_alpha(
     limits = replace(limits, tol=max(limits.tol, WALK_TOL))
     origin = np.zeros(problem.shape[0])
 
-    def errors() -> np.ndarray:
+    def errors() -> Array:
         return sum(
             rows.total_weight * rows.map_sum(_errors, problem.loss, fold.solution().scores(origin))
             for fold, rows in zip(searches, held_out, strict=True)
