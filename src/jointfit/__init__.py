@@ -1,30 +1,44 @@
 """Fit jointly what is usually fitted separately."""
 
 from importlib import import_module
-from typing import Any
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from jointfit.lifted import (
+        GaugeClassifier,
+        GaugeRegressor,
+        TraceNormClassifier,
+        TraceNormClassifierCV,
+        TraceNormRegressor,
+        TraceNormRegressorCV,
+        trace_norm_path,
+    )
+    from jointfit.nested import JointClassifier, JointRegressor
 
 __version__ = "0.1.0"
 
-# Names load on first use, so that the command line starts without importing scikit-learn.
-_HOMES = {
-    "GaugeClassifier": "jointfit.lifted",
-    "GaugeRegressor": "jointfit.lifted",
-    "JointClassifier": "jointfit.nested",
-    "JointRegressor": "jointfit.nested",
-    "TraceNormClassifier": "jointfit.lifted",
-    "TraceNormClassifierCV": "jointfit.lifted",
-    "TraceNormRegressor": "jointfit.lifted",
-    "TraceNormRegressorCV": "jointfit.lifted",
-    "trace_norm_path": "jointfit.lifted",
-}
-__all__ = list(_HOMES)
+__all__ = [
+    "GaugeClassifier",
+    "GaugeRegressor",
+    "JointClassifier",
+    "JointRegressor",
+    "TraceNormClassifier",
+    "TraceNormClassifierCV",
+    "TraceNormRegressor",
+    "TraceNormRegressorCV",
+    "trace_norm_path",
+]
 
 
 def __getattr__(name: str) -> Any:
-    if name not in _HOMES:
+    # Names load on first use, so that the command line starts without importing scikit-learn.
+    if name in ("gauges", "stages"):
+        return import_module(f"jointfit.{name}")
+    if name not in __all__:
         raise AttributeError(f"module 'jointfit' has no attribute {name!r}")
-    return getattr(import_module(_HOMES[name]), name)
+    home = "nested" if name.startswith("Joint") else "lifted"
+    return getattr(import_module(f"jointfit.{home}"), name)
 
 
 def __dir__() -> list[str]:
-    return sorted([*globals(), *__all__])
+    return sorted({*globals(), *__all__})

@@ -5,6 +5,7 @@ from sklearn.base import BaseEstimator, TransformerMixin, clone
 from sklearn.cross_decomposition import PLSRegression
 from sklearn.decomposition import PCA, KernelPCA, TruncatedSVD
 from sklearn.ensemble import HistGradientBoostingRegressor, RandomForestClassifier
+from sklearn.feature_selection import SelectKBest
 from sklearn.linear_model import Lasso, LogisticRegression, Ridge, RidgeClassifier
 from sklearn.metrics import brier_score_loss
 from sklearn.model_selection import GroupKFold, TimeSeriesSplit
@@ -154,6 +155,14 @@ def rows_seen(hidden_classes, groups=None, **parameters):
 
 def test_a_step_that_may_use_y_never_sees_the_validation_rows(hidden_classes):
     assert len(rows_seen(hidden_classes, validation_fraction=0.2)) == pytest.approx(400, abs=3)
+
+
+@pytest.mark.parametrize("supervised", [SelectKBest(k=4), PLSRegression(4)])
+def test_scikit_learn_steps_that_use_y_do_not_judge_themselves(supervised):
+    random = np.random.default_rng(0)
+    X, y = random.standard_normal((60, 2000)), random.standard_normal(60)
+    model = JointRegressor([supervised, PCA(2), Ridge()], max_iter=1, cv=2, random_state=0)
+    assert model.fit(X, y).history_[0]["validation"] < -0.8
 
 
 def test_time_ordered_rows_validate_on_the_last(hidden_classes):

@@ -15,6 +15,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from jointfit.nested.chain import (
     Chain,
     Step,
+    check_chain,
     default_steps,
     flattened,
     name_inputs,
@@ -23,55 +24,13 @@ from jointfit.nested.chain import (
 )
 from jointfit.nested.data import Data, check_data, validation_split
 from jointfit.nested.explain import explanation
-from jointfit.nested.failures import naming
-from jointfit.nested.one_hot import as_stage
 from jointfit.nested.sequence import Setting
 from jointfit.nested.task import Task
 from jointfit.nested.training import Controls, Training
 from jointfit.stages.base import check_number
-from jointfit.stages.foreign import check_takes_weights
 
 # With more rows than this, coordinates are float32 under mu="auto": they only steer.
 MOST_DOUBLE = 2000
-
-SHARED_PARAMETERS = """steps : list or Pipeline, default=None
-        Steps, or (name, step) pairs. They are copied, never changed. None: a scaler, an `RBF`
-        stage and a linear model.
-    mu : "auto", float or sequence of float, default="auto"
-        The weight of the penalty that ties coordinates to stages. "auto" raises it when the score
-        stalls, whitens the coordinates, adds momentum and races two starts. A number is held
-        fixed, and a sequence gives one value an iteration; both run the plain method.
-    max_iter : int, default=50
-        The most iterations, each a few Z and W steps and one scoring. 0 fits the steps in sequence.
-    max_time : float, default=None
-        Seconds after which no Z step begins. The first and the final fits always finish.
-    tol : float, default=5e-3
-        The least relative gain in the score that counts as progress.
-    validation_fraction : float or None, default=0.1
-        The share of rows, 20,000 at most, that picks the best iterate. None: the training rows do.
-    cv : int, splitter or iterable, default=None
-        For grouped or time-ordered rows: its last split is the validation set.
-    scoring : str or callable, default=None
-        None: the Brier score, a margin loss or the squared error, negated.
-    output_step : str, default=None
-        The step whose output `transform` returns. None: the narrowest trained layer.
-    warm_start : bool, default=False
-        Go on from the fitted chain. Its frozen steps stay as they are.
-    n_jobs : int, default=None
-        Threads over blocks of rows. None is one, beside those of BLAS.
-    verbose : int, default=0
-        1 shows a progress bar.
-    random_state : int, RandomState or None, default=None
-        Seeds the split, and every step whose own `random_state` is None."""
-
-SHARED_ATTRIBUTES = """named_steps_ : dict
-        The fitted steps. A reducer that was trained has become a `Linear` or an `RBF`.
-    n_iter_ : int
-    best_iteration_ : int
-        0 if the sequential fit won.
-    history_ : list of dict
-        From iterate 0 on: `seconds`, `mu`, the penalised `objective`, the `validation` score
-        (higher is better), and the `start` that led."""
 
 
 class JointModel(TransformerMixin, BaseEstimator):
@@ -155,7 +114,7 @@ class JointModel(TransformerMixin, BaseEstimator):
         steps = default_steps(data, classify=classify) if self.steps is None else self.steps
         chain = read_chain(steps, classify=classify, seed=seed)
         task = self._task(data, chain.last.estimator)
-        self._check_chain(chain, task, weighted=data.weight is not None)
+        check_chain(chain, task.width, self.output_step, weighted=data.weight is not None)
         if held is not None:
             task.check_alike(held.y)
         if warm:
@@ -202,32 +161,14 @@ class JointModel(TransformerMixin, BaseEstimator):
             raise ValueError(
                 f"validation_fraction must be below 1, or None; got {self.validation_fraction!r}."
             )
+        if not (self.scoring is None or isinstance(self.scoring, str) or callable(self.scoring)):
+            raise ValueError(f"scoring must be one scorer or its name; got {self.scoring!r}.")
         if not (isinstance(self.mu, str) and self.mu == "auto"):
             mu = np.asarray(self.mu)
             if not (mu.dtype.kind in "iuf" and mu.size and np.all(np.isfinite(mu) & (mu > 0))):
                 raise ValueError(
                     f"mu must be 'auto', a positive number or a sequence of them; got {self.mu!r}."
                 )
-
-    def _check_chain(self, chain: Chain, task: Task, *, weighted: bool) -> None:
-        names = [step.name for step in (*chain.body, chain.last)]
-        allowed = names if hasattr(chain.last.estimator, "transform") else names[:-1]
-        if self.output_step not in (None, *allowed):
-            raise ValueError(
-                f"output_step={self.output_step!r} is not a step that transforms. "
-                f"Choose from {allowed}."
-            )
-        last = as_stage(chain.last.estimator)
-        if last is not None and last.n_components not in (None, task.width):
-            raise ValueError(
-                f"Step {chain.last.name!r} is last, so it needs one output for each of the "
-                f"{task.width} classes or targets. Leave its n_components unset."
-            )
-        if weighted:
-            stages = [Step(layer.step.name, layer.stage) for layer in chain.layers]
-            for name, estimator in (*stages, chain.last):
-                with naming(name, "cannot be used"):
-                    check_takes_weights(estimator)
 
     def _check_warm_start(self, X: Any, chain: Chain, task: Task) -> None:
         try:

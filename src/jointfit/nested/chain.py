@@ -33,9 +33,10 @@ from sklearn.random_projection import GaussianRandomProjection, SparseRandomProj
 
 from jointfit.nested.data import Data
 from jointfit.nested.failures import naming
-from jointfit.nested.one_hot import OneHotClassifier
+from jointfit.nested.one_hot import OneHotClassifier, as_stage
 from jointfit.stages import RBF, Linear
 from jointfit.stages.base import Stage
+from jointfit.stages.foreign import check_takes_weights
 
 AFFINE_REDUCERS = (
     CCA,
@@ -156,6 +157,27 @@ def read_chain(steps: Any, *, classify: bool, seed: int) -> Chain:
             stacklevel=4,
         )
     return Chain(tuple(frozen), tuple(layers), last)
+
+
+def check_chain(chain: Chain, n_outputs: int, output_step: str | None, *, weighted: bool) -> None:
+    """Raise if the chain does not suit the targets, the weights or `output_step`."""
+    names = [step.name for step in (*chain.body, chain.last)]
+    allowed = names if hasattr(chain.last.estimator, "transform") else names[:-1]
+    if output_step not in (None, *allowed):
+        raise ValueError(
+            f"output_step={output_step!r} is not a step that transforms. Choose from {allowed}."
+        )
+    last = as_stage(chain.last.estimator)
+    if last is not None and last.n_components not in (None, n_outputs):
+        raise ValueError(
+            f"Step {chain.last.name!r} is last, so it needs one output for each of the "
+            f"{n_outputs} classes or targets. Leave its n_components unset."
+        )
+    if weighted:
+        stages = [Step(layer.step.name, layer.stage) for layer in chain.layers]
+        for name, estimator in (*stages, chain.last):
+            with naming(name, "cannot be used"):
+                check_takes_weights(estimator)
 
 
 def flattened(steps: list[Step], prefix: str = "") -> Iterator[Step]:

@@ -8,8 +8,9 @@ from sklearn.utils import Tags, get_tags
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
-from jointfit.nested.base import SHARED_ATTRIBUTES, SHARED_PARAMETERS, JointModel
+from jointfit.nested.base import JointModel
 from jointfit.nested.data import Data
+from jointfit.nested.docstrings import SHARED_ATTRIBUTES, SHARED_PARAMETERS
 from jointfit.nested.task import Classification, Regression
 from jointfit.stages.base import Stage
 

@@ -41,18 +41,36 @@ LEARNER_MU = 0.5
 
 
 class Pace(NamedTuple):
-    """The first mu, the pairs of Z and W steps between scorings, and the W step's momentum."""
+    """How the iterations go.
+
+    Attributes
+    ----------
+    mu : float
+        Its first value.
+    sweeps : int
+        Pairs of Z and W steps between two scorings.
+    momentum : float
+        On the W step's targets.
+    forward : bool
+        Whether the last guide is fitted to the layer's outputs rather than to its coordinates.
+        Coordinates are easier than the rows that the last step will really get, which misleads a
+        classifier or a tree. Under squared loss that slack helps to leave poor local minima.
+    patience : int
+        Iterations without progress that end the fit.
+    """
 
     mu: float
     sweeps: int
     momentum: float
+    forward: bool
+    patience: int = 4
 
 
-# A flexible last step overfits coordinates that stray far, so it takes short steps, and many.
-SQUARED_PACE = Pace(0.3, 8, 0.85)
-AFFINE_PACE = Pace(2.0, 5, 0.8)
-NETWORK_PACE = Pace(8.0, 10, 0.9)
-TREE_PACE = Pace(16.0, 10, 0.8)
+SQUARED_PACE = Pace(0.3, 8, 0.85, forward=False)
+AFFINE_PACE = Pace(1.0, 5, 0.8, forward=True)
+NETWORK_PACE = Pace(1.0, 10, 0.8, forward=True)
+# A greedy tree jumps between structures, so its score is erratic and is given longer.
+TREE_PACE = Pace(0.5, 5, 0.8, forward=True, patience=10)
 
 
 @dataclass(frozen=True)
@@ -102,10 +120,12 @@ def make_plan(chain: Chain, task: Task, total_weight: float, *, automatic: bool)
     inner = [_stage_link(b.step.name, a.passes, b.stage) for a, b in pairwise(chain.layers)]
     link, targets, pace = _last_link(chain.last, chain.layers[-1].passes, task, total_weight)
     unit = task.variance if isinstance(task, Regression) else 1.0
-    pace = pace._replace(mu=unit * pace.mu, momentum=pace.momentum if automatic else 0.0)
+    pace = pace._replace(mu=unit * pace.mu)
+    if not automatic:
+        pace = pace._replace(momentum=0.0, forward=False)
     # A Learner's W step costs more than a scoring does, so there are few and each must go far.
     if not any(layer.stage._differentiable for layer in chain.layers):
-        pace = Pace(min(pace.mu, unit * LEARNER_MU), 1, 0.0)
+        pace = Pace(min(pace.mu, unit * LEARNER_MU), 1, 0.0, forward=False)
     elif not all(layer.stage._differentiable for layer in chain.layers):
         pace = pace._replace(sweeps=3)
     is_cheap = isinstance(

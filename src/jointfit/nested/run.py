@@ -28,6 +28,11 @@ def coordinates(k: int) -> Column:
     return lambda block: block.state[k]
 
 
+def anchors(k: int) -> Column:
+    """Layer k's own outputs, which the penalty ties its coordinates to."""
+    return lambda block: block.state["anchor", k]
+
+
 @dataclass
 class Run:
     """Parameters and coordinates. Layer k's coordinates are ``block.state[k]`` in `rows`.
@@ -68,6 +73,7 @@ class Run:
                 self._whiten(k)
                 if fit.model is None:
                     fit = fit.step(rows, coordinates(k))
+                rows.store(("anchor", k), fit.outputs)
             self.fits.append(fit.beside(self.plan.curvature))
             passes, through = fit_passes(link.passes, rows, coordinates(k), seed)
             self.passes.append(passes)
@@ -91,13 +97,11 @@ class Run:
             self._whiten(k)
 
     def _solve(self, k: int, mu: float, block: Block) -> Array:
-        link, model = self.plan.links[k], self.guides[k].model
-        if self.through[k].maps:
-            model = Composed((*self.through[k].maps, model))
-        targets, anchor = self._targets(k)(block), self.fits[k].outputs(block)
+        link, model = self.plan.links[k], self._model(k)
+        targets, anchor = self._targets(k)(block), anchors(k)(block)
         if link.guide is not None and not self._is_last(k):
             # A stand-in lends only its slope: the residual is the real layer's.
-            targets = targets + self.guides[k].outputs(block) - self.fits[k + 1].outputs(block)
+            targets = targets + self.guides[k].outputs(block) - anchors(k + 1)(block)
         return link.solver(model, link.loss, targets, anchor, block.state[k], mu)
 
     def w_step(self, mu: float) -> None:
@@ -106,6 +110,7 @@ class Run:
             with naming(layer.step.name):
                 fit = self.fits[k].moved(self.rows) if k else self.fits[k]
                 self.fits[k] = fit.step(self.rows, partial(self._ahead, k), mu)
+                self.rows.store(("anchor", k), self.fits[k].outputs)
         for k, link in enumerate(self.plan.links):
             if link.guide is None:
                 self.guides[k] = self.fits[k + 1]
@@ -120,15 +125,20 @@ class Run:
 
     def objective(self, mu: float) -> float:
         """Return the penalised objective."""
-        last = self.guides[-1]
+        loss, last = self.plan.links[-1].loss, self._model(-1)
 
         def total(block: Block) -> float:
-            values = self.plan.links[-1].loss.values(last.outputs(block), self.plan.targets(block))
-            for k, fit in enumerate(self.fits):
-                values = values + mu * Squared().values(fit.outputs(block), block.state[k])
+            values = loss.values(last(block.state[len(self.fits) - 1]), self.plan.targets(block))
+            for k in range(len(self.fits)):
+                values = values + mu * Squared().values(anchors(k)(block), block.state[k])
             return block.weight.astype(np.float64) @ values
 
-        return float(self.rows.map_sum(total) + sum(fit.cost() for fit in (*self.fits, last)))
+        costs = sum(fit.cost() for fit in (*self.fits, self.guides[-1]))
+        return float(self.rows.map_sum(total) + costs)
+
+    def _model(self, k: int) -> Any:
+        maps, model = self.through[k].maps, self.guides[k].model
+        return Composed((*maps, model)) if maps else model
 
     def _is_last(self, k: int) -> bool:
         return k + 1 == len(self.layers)
@@ -137,8 +147,10 @@ class Run:
         return self.plan.targets if self._is_last(k) else coordinates(k + 1)
 
     def _inputs(self, k: int) -> Column:
+        """What the step after layer k is fitted to."""
+        source = anchors(k) if self.plan.pace.forward and self._is_last(k) else coordinates(k)
         through = self.through[k]
-        return lambda block: through(block.state[k])
+        return lambda block: through(source(block))
 
     def _whiten(self, k: int) -> None:
         """Stop the objective from falling by shrinking Z while the next step grows."""

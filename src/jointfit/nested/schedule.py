@@ -4,9 +4,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-GROWTH = 2.5
-PATIENCE = 3
-FIXED_PATIENCE = 5
+from jointfit.nested.plan import Pace
+
+# What mu is multiplied by over a whole run of stalls.
+GROWTH = 16.0
 
 
 @dataclass
@@ -43,7 +44,7 @@ class Schedule:
             self.values[0] *= self.growth
 
 
-def make_schedule(mu: object, planned: float, tol: float) -> Schedule:
+def make_schedule(mu: object, pace: Pace, tol: float) -> Schedule:
     if isinstance(mu, str):
-        return Schedule([planned], GROWTH, PATIENCE, tol)
-    return Schedule(np.asarray(mu, float).ravel().tolist(), 1.0, FIXED_PATIENCE, tol)
+        return Schedule([pace.mu], GROWTH ** (1 / pace.patience), pace.patience, tol)
+    return Schedule(np.asarray(mu, float).ravel().tolist(), 1.0, pace.patience, tol)

@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
-from sklearn.base import BaseEstimator, clone
+from sklearn.base import clone
 from sklearn.utils import assert_all_finite, check_array, get_tags
 
 from jointfit.nested.chain import Step
@@ -15,6 +15,22 @@ from jointfit.nested.task import Task
 from jointfit.rows import Rows
 from jointfit.stages.base import Fit, Stage, features_of
 from jointfit.stages.foreign import weight_argument
+
+# Tags alone do not tell: SelectKBest and PLS use y, yet do not say that they require it.
+UNSUPERVISED = tuple(
+    f"sklearn.{module}"
+    for module in (
+        "cluster",
+        "compose",
+        "decomposition",
+        "feature_extraction",
+        "impute",
+        "kernel_approximation",
+        "pipeline",
+        "preprocessing",
+        "random_projection",
+    )
+)
 
 
 @dataclass(frozen=True)
@@ -116,9 +132,7 @@ def ignores_targets(estimator: Any) -> bool:
     """
     parts = [estimator, *estimator.get_params().values()]
     return all(
-        isinstance(part, BaseEstimator)
-        and type(part).__module__.startswith("sklearn.")
-        and not get_tags(part).target_tags.required
+        type(part).__module__.startswith(UNSUPERVISED) and not get_tags(part).target_tags.required
         for part in parts
         if hasattr(part, "fit")
     )

@@ -82,14 +82,12 @@ class Training:
             self._record(np.nan, np.nan, np.nan, self.first_start)
             self._finish_in_sequence(Flow((), self.data))
             return
-        flows = self._fit_in_sequence()
+        flows, shared = self._fit_in_sequence()
         entry = flows[len(self.chain.frozen)].split(self.split)
         best = self._iterate(entry, flows)
         if self.best_iteration:
             self._finish_jointly(entry, best)
         else:
-            # Steps that have already learnt from all rows need no second fit.
-            shared = [flow for flow in flows if len(flow.train) == len(self.data)][-1]
             self._finish_in_sequence(replace(shared, held=None))
 
     def _reason_not_to_iterate(self) -> str | None:
@@ -116,20 +114,27 @@ class Training:
             self.widths[step.name] = flow.train.X.shape[1]
         return flow
 
-    def _fit_in_sequence(self) -> list[Flow]:
-        """Return the flow before each step. No step that uses y learns from validation rows."""
-        flows = [Flow((), self.data, self.held)]
+    def _fit_in_sequence(self) -> tuple[list[Flow], Flow]:
+        """Return the flow before each step, and the last flow that has learnt from all rows.
+
+        No step that may use y learns from the validation rows.
+        """
+        shared = Flow((), self.data, self.held)
+        flows = [shared]
         for step in self.chain.body:
-            blind = self.previous is not None or ignores_targets(step.estimator)
-            flows.append(self._advance(flows[-1] if blind else flows[-1].split(self.split)))
-        return flows
+            if self.previous is None and not ignores_targets(step.estimator):
+                flows[-1] = flows[-1].split(self.split)
+            flows.append(self._advance(flows[-1]))
+            if len(flows[-1].train) == len(self.data):
+                shared = flows[-1]
+        return flows, shared
 
     def _iterate(self, entry: Flow, flows: list[Flow]) -> Verdict:
         controls, task = self.controls, self.setting.task
         raw = self.held or (self.data if self.split is None else self.data.take(self.split[1]))
         total_weight = task.row_weights(entry.train.y, entry.train.weight).sum()
         self.plan = make_plan(self.chain, task, total_weight, automatic=controls.automatic)
-        schedule = make_schedule(controls.mu, self.plan.pace.mu, controls.tol)
+        schedule = make_schedule(controls.mu, self.plan.pace, controls.tol)
         judge = Judge(self.chain, self.plan, self.setting, entry, raw, controls.scorer)
         best = baseline = judge.of_flow(flows[-1].split(self.split))
         self._record(schedule.mu, np.nan, baseline.score, self.first_start)

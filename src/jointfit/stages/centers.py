@@ -30,7 +30,7 @@ def place_centers(rows: Rows, inputs: Column, count: int, seed: int) -> Array:
     for _ in range(LLOYD_STEPS):
         nearest = pairwise_distances_argmin(X, centers)
         mass = np.bincount(nearest, weight, minlength=count)
-        shares = (weight / mass[nearest], (nearest, np.arange(len(index))))
+        shares = (weight / np.where(mass > 0, mass, 1)[nearest], (nearest, np.arange(len(index))))
         means = sparse.csr_array(shares, shape=(count, len(index))) @ X
         centers[mass > 0] = (means.toarray() if sparse.issparse(X) else means)[mass > 0]
     return centers

@@ -1,5 +1,6 @@
 """The radial-basis-function stage."""
 
+from functools import cache
 from numbers import Integral, Real
 from typing import Any
 
@@ -136,13 +137,21 @@ def _pilot(
     X = rows.collect(inputs, index)
     sample = Rows(X, rows.collect(goal, index), weight)
     unit = 1 / (mean_squared_distance(X, weight) or 1.0)
-    count, found = count_distinct(sample, features_of, targets_of), {}
+    count, relative = count_distinct(sample, features_of, targets_of), {}
 
+    @cache
     def error(octave: int) -> float:
         basis = GaussianBasis.around(centers[:PILOT_CENTERS], 2 * unit * 2.0**octave)
         design = _design(sample, features_of, basis, dtype)
         smoothing = _smoothing(sample, design, targets_of, FIRST_RIDGE, count)
-        found[octave] = basis.gamma, smoothing.penalty[0] / (design.variance.mean() or 1.0)
+        relative[octave] = smoothing.penalty[0] / (design.variance.mean() or 1.0)
         return smoothing.error
 
-    return found[descend(error, -4, 8, gain=5e-3)]
+    best = descend(error, -4, 8, gain=5e-3)
+    # The minimum of a parabola through three octaves does not jump when two of them nearly tie.
+    below, at, above = (error(best + offset) for offset in (-1, 0, 1))
+    bend = below - 2 * at + above
+    octave = best + (np.clip((below - above) / (2 * bend), -1, 1) if 0 < bend < np.inf else 0)
+    # The full network has more centres, and they can afford to be narrower.
+    crowding = max(centers.shape[0] / PILOT_CENTERS, 1) ** 0.25
+    return float(2 * unit * 2.0**octave * crowding), relative[best]

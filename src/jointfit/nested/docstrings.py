@@ -1,0 +1,40 @@
+"""The parts of their docstrings that the nested estimators share."""
+
+SHARED_PARAMETERS = """steps : list or Pipeline, default=None
+        Steps, or (name, step) pairs. They are copied, never changed. None: a scaler, an `RBF`
+        stage and a linear model.
+    mu : "auto", float or sequence of float, default="auto"
+        The weight of the penalty that ties coordinates to stages. "auto" raises it when the score
+        stalls, whitens the coordinates, adds momentum and races two starts. A number is held
+        fixed, and a sequence gives one value an iteration; both run the plain method.
+    max_iter : int, default=50
+        The most iterations, each a few Z and W steps and one scoring. 0 fits the steps in sequence.
+    max_time : float, default=None
+        Seconds after which no Z step begins. The first and the final fits always finish.
+    tol : float, default=5e-3
+        The least relative gain in the score that counts as progress.
+    validation_fraction : float or None, default=0.1
+        The share of rows, 20,000 at most, that picks the best iterate. None: the training rows do.
+    cv : int, splitter or iterable, default=None
+        For grouped or time-ordered rows: its last split is the validation set.
+    scoring : str or callable, default=None
+        None: the Brier score, a margin loss or the squared error, negated.
+    output_step : str, default=None
+        The step whose output `transform` returns. None: the narrowest trained layer.
+    warm_start : bool, default=False
+        Go on from the fitted chain. Its frozen steps stay as they are.
+    n_jobs : int, default=None
+        Threads over blocks of rows. None is one, beside those of BLAS.
+    verbose : int, default=0
+        1 shows a progress bar.
+    random_state : int, RandomState or None, default=None
+        Seeds the split, and every step whose own `random_state` is None."""
+
+SHARED_ATTRIBUTES = """named_steps_ : dict
+        The fitted steps. A reducer that was trained has become a `Linear` or an `RBF`.
+    n_iter_ : int
+    best_iteration_ : int
+        0 if the sequential fit won.
+    history_ : list of dict
+        From iterate 0 on: `seconds`, `mu`, the penalised `objective`, the `validation` score
+        (higher is better), and the `start` that led."""
