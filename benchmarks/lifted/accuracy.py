@@ -177,16 +177,16 @@ def main():
             model = TraceNormClassifier(random_state=0)
         model = cached_fit(model, X, y)
         report(f"jointfit, rank {model.rank_}", model, X_test, y_test)
+        for peer, (make, first, factor) in peers.items():
+            dense = sparse.issparse(X) and peers is LINEAR
+            A, A_test = (X.toarray(), X_test.toarray()) if dense else (X, X_test)
+            tuned, value = tune(make, first, factor, A, y, validation, cached_fit)
+            report(f"{peer}, {value:.3g}", tuned, X_test if peer == "ridge" else A_test, y_test)
         reach = 6 if name in ("sarcos", "yeast_cellcycle", "atp1d") else 2
         alphas = model.alpha_ * 2.0 ** np.arange(-reach, reach + 1)
         path = memory.cache(trace_norm_path)(clone(model).set_params(tol=0.01), X, y, alphas)
         best = max(path, key=lambda other: quality(other, X_test, y_test)[0])
         report(f"best alpha, {best.alpha_ / model.alpha_:g} times that", best, X_test, y_test)
-        for peer, (make, first, factor) in peers.items():
-            dense = sparse.issparse(X) and peers is LINEAR
-            A, A_test = (X.toarray(), X_test.toarray()) if dense else (X, X_test)
-            model, value = tune(make, first, factor, A, y, validation, cached_fit)
-            report(f"{peer}, {value:.3g}", model, X_test if peer == "ridge" else A_test, y_test)
 
 
 if __name__ == "__main__":

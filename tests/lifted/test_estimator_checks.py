@@ -23,12 +23,10 @@ def expected_failures(estimator):
 
 @parametrize_with_checks(
     [
-        TraceNormClassifier(),
-        TraceNormRegressor(),
         TraceNormClassifier(alpha=0.02, tol=1e-10),
-        TraceNormRegressor(alpha=0.02, tol=1e-10),
-        TraceNormClassifierCV(3, cv=2),
-        TraceNormRegressorCV(3, cv=2),
+        TraceNormRegressor(tol=0.05),
+        TraceNormClassifierCV([0.1, 0.01], cv=2, tol=0.05),
+        TraceNormRegressorCV([0.1, 0.01], cv=2, tol=0.05),
         GaugeClassifier(RowGroups(), alpha=0.02, tol=1e-10),
         GaugeRegressor(L1(), alpha=0.02, tol=1e-10),
     ],

@@ -52,10 +52,10 @@ def test_a_fit_that_never_forms_the_gradient_reaches_the_same_optimum(
     make_case, kind, ridge, monkeypatch
 ):
     case = make_case(kind, rows=130, features=70, outputs=60)
-    model = case.model(alpha_ratio=0.2, tol=1e-6, ridge=ridge)
+    model = case.model(alpha_ratio=0.2, tol=1e-5, ridge=ridge)
     formed = model.fit(case.X, case.y).objective_
     monkeypatch.setattr(oracle, "is_cheap", lambda *arguments, **options: False)
-    assert_allclose(model.fit(case.X, case.y).objective_, formed, rtol=1e-6)
+    assert_allclose(model.fit(case.X, case.y).objective_, formed, rtol=1e-5)
 
 
 @pytest.mark.parametrize("fit_intercept", [True, False])

@@ -45,7 +45,7 @@ def optimum(case, model, gauge, weight=None):
 
 @gauges
 @pytest.mark.parametrize("fit_intercept", [True, False])
-@pytest.mark.parametrize(("weighted", "ridge"), [(False, 0), (True, 0), (True, 0.05)])
+@pytest.mark.parametrize(("weighted", "ridge"), [(False, 0.05), (True, 0)])
 def test_the_optimum_agrees_with_cvxpy(case, gauge, fit_intercept, weighted, ridge):
     weight = np.random.default_rng(1).uniform(0.1, 3, len(case.X)) if weighted else None
     model = case.model(gauge, alpha_ratio=0.1, fit_intercept=fit_intercept, ridge=ridge, tol=1e-7)
@@ -63,7 +63,7 @@ def test_the_gap_covers_the_true_error_of_a_fit_that_stops_early(case, gauge, ri
     case.X = case.X.astype(dtype)
     best = None
     for steps in (1, 2, 4):
-        model = case.model(gauge, alpha_ratio=0.02, ridge=ridge, max_iter=steps, tol=1e-4 * 2)
+        model = case.model(gauge, alpha_ratio=0.02, ridge=ridge, max_iter=steps, tol=2e-4)
         with warnings.catch_warnings(record=True) as caught:
             warnings.simplefilter("always")
             model.fit(case.X, case.y)

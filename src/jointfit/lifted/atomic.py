@@ -38,7 +38,8 @@ class AtomSearch(Search):
         self.largest_alpha = self.alpha = self.polar * bool(np.linalg.norm(self.G) > noise)
 
     def move(self, point: AtomSum) -> None:
-        self.point = point
+        is_empty = len(point.values) == 0
+        self.point = point._replace(intercept=self.problem.null_intercept) if is_empty else point
         self.oracle(thorough=True)
 
     def subspace_step(self, record: Record) -> None:

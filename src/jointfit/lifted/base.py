@@ -28,10 +28,10 @@ from jointfit.lifted.problem import Problem
 from jointfit.lifted.selection import choose_alpha, held_out_masks
 from jointfit.losses import DualLoss, Softmax
 from jointfit.rows import Array, Block, Rows
+from jointfit.rows.memory import BLOCK_ROWS
 
 # Every dtype is kept as it is, and converted block by block.
 X_CHECKS = {"accept_sparse": "csr", "dtype": "numeric"}
-BLOCK_ROWS = 2048
 CACHE_BYTES = 2**28
 # The share of `max_time` that the choice of alpha may take.
 WALK_SHARE = 0.7
@@ -256,7 +256,7 @@ class LiftedModel(BaseEstimator):
     def _features(self, X: Any) -> Rows:
         check_is_fitted(self)
         X = validate_data(self, X, reset=False, **X_CHECKS)
-        return Rows(X, n_jobs=self.n_jobs, block_rows=BLOCK_ROWS)
+        return Rows(X, n_jobs=self.n_jobs)
 
     def _map_scores(
         self, X: Any, finish: Callable[[Array], Array] = lambda scores: scores

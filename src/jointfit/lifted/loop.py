@@ -115,7 +115,7 @@ def solve(search: Search, alpha: float, limits: Limits) -> Outcome:
     tol, progress = limits.tol, _Progress(limits, target=limits.tol)
     if alpha >= search.largest_alpha:
         if search.norm:
-            search.move(search.point.keep(slice(0))._replace(intercept=search.problem.null_intercept))
+            search.move(search.point.keep(slice(0)))
         return progress.finish(search, 4 * search.problem.noise(search.objective), "converged")
     search.begin(alpha)
     while True:
@@ -199,7 +199,7 @@ class _Progress:
 
     def finish(self, search: Search, gap: float, reason: Reason) -> Outcome:
         # The last step ends with the polish and the certificate.
-        history = [*self.history[:-1], {**self._entry(search.objective), "dual_gap": gap}]
+        history = [*self.history[:-1], {**self._entry(search.objective), "dual_gap": float(gap)}]
         return Outcome(search.objective, gap, reason, history)
 
     def _record(self, objective: float, forecast: float) -> bool:

@@ -47,7 +47,7 @@ class Oracle:
         dense = is_cheap(problem, point.rank + count, products=24 if thorough else 4)
         self.G = gradient(problem, point, dense)
         # Some probes are always new, in case the old ones miss a direction altogether.
-        known = self._probes[:, : count - -(-count // 8)]
+        known = self._probes[:, : count * 7 // 8]
         iterations = 4 if dense or point.rank == 0 else 1 + thorough
         probes = self._with_random(known, count - known.shape[1])
         self.candidates = best_atoms(self.G, point, probes, iterations)
