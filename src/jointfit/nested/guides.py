@@ -32,10 +32,11 @@ def network_guide(
     loss: Loss, width: int, rows: Rows, inputs: Column, goal: Column, seed: int
 ) -> Fit:
     """A small RBF network under a classification loss, about as smooth as a default SVC."""
-    Z = rows.collect(inputs, rows.sample(2000, seed))
+    index = rows.sample(2000, seed)
+    Z, weight = rows.collect(inputs, index), rows.weights(index)
     network = RBF(
         n_centers=int(np.clip(CENTERS_PER_CLASS * width, STAND_IN_CENTERS, MOST_STAND_IN_CENTERS)),
-        gamma=SHARPNESS / (mean_squared_distance(Z, np.ones(len(Z))) or 1.0),
+        gamma=SHARPNESS / (mean_squared_distance(Z, weight) or 1.0),
         ridge=1 / (STAND_IN_C * rows.total_weight),
     )
     return ConvexFit.like(network._prepare(rows, inputs, goal, seed), loss, width)
@@ -58,9 +59,10 @@ class TreeFit(Fit):
 
     def step(self, rows: Rows, targets: Column, mu: float = 1.0) -> Self:
         Z, y = rows.collect(self.inputs), rows.collect(lambda block: block.y)
-        weight = rows.collect(lambda block: block.weight) * rows.total_weight
+        weight = rows.weights()
         tree = clone(self.tree).fit(Z, y if self.scale is None else y * self.scale, weight)
-        leaves = Leaves.of(tree.tree_, Z.std(axis=0))
+        variance = np.average((Z - np.average(Z, 0, weight)) ** 2, 0, weight)
+        leaves = Leaves.of(tree.tree_, np.sqrt(variance))
         if self.scale is not None:
             return replace(self, model=replace(leaves, values=leaves.values / self.scale))
         # The training rows may lack a class.

@@ -21,7 +21,7 @@ def fit_passes(
 ) -> tuple[list[Step], Composed]:
     """Fit the passes to a column. Return them, and the same as one map."""
     index = rows.sample(SAMPLE_ROWS, seed)
-    Z, weight = rows.collect(column, index), rows.collect(lambda block: block.weight, index)
+    Z, weight = rows.collect(column, index), rows.weights(index)
     fitted, maps = [], []
     for name, estimator in passes:
         with naming(name):

@@ -68,8 +68,8 @@ class Pace(NamedTuple):
 
 SQUARED_PACE = Pace(0.3, 8, 0.85, forward=False)
 AFFINE_PACE = Pace(1.0, 5, 0.8, forward=True)
-NETWORK_PACE = Pace(1.0, 10, 0.8, forward=True)
-# A greedy tree jumps between structures, so its score is erratic and is given longer.
+# The scores of steps without a derivative are erratic, those of a greedy tree most of all.
+NETWORK_PACE = Pace(1.0, 10, 0.8, forward=True, patience=7)
 TREE_PACE = Pace(0.5, 5, 0.8, forward=True, patience=10)
 
 

@@ -121,6 +121,10 @@ class Rows:
             return sparse.vstack(parts, format="csr")
         return np.concatenate(parts)
 
+    def weights(self, index: np.ndarray | None = None) -> np.ndarray:
+        """Return the weights as they were given, for all rows or for the global `index`."""
+        return self.total_weight * (self._share if index is None else self._share[index])
+
     def sample(self, size: int, seed: int) -> np.ndarray:
         """Return the sorted global indices of at most `size` random rows."""
         if size >= self.n_rows:

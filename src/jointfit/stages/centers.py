@@ -17,7 +17,7 @@ def place_centers(rows: Rows, inputs: Column, count: int, seed: int) -> Array:
     """Return at most `count` distinct centres in random order, by brief k-means on a sample."""
     index = rows.sample(max(ROWS_PER_CENTER * count, 2000), seed)
     X = rows.collect(inputs, index)
-    weight = rows.collect(lambda block: block.weight, index).astype(np.float64)
+    weight = rows.weights(index)
     random = np.random.default_rng(seed)
     distinct = np.unique(fingerprints(X), return_index=True)[1]
     centers = X[random.permutation(distinct)[:count]]

@@ -102,7 +102,7 @@ class LearnerFit(Fit):
 
     def step(self, rows: Rows, targets: Column, mu: float = 1.0) -> Self:
         T = rows.collect(targets).astype(np.float64)
-        weight = rows.collect(lambda block: block.weight) * rows.total_weight
+        weight = rows.weights()
         member = quiet_clone(self.regressor)
         kept = Ensemble((), (), np.zeros(T.shape[1]))
         columns: tuple[Column, ...] = ()

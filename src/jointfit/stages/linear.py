@@ -142,7 +142,7 @@ class SparseFit(RidgeFit):
             if sparse.issparse(X):  # the solver takes no 64-bit indices
                 X = sparse.csr_array((X.data, *sparse.safely_cast_index_arrays(X)), X.shape)
             solver = ElasticNet(l1 + ridge, l1_ratio=l1 / (l1 + ridge))
-            weight = rows.collect(lambda block: block.weight)
+            weight = rows.weights()
         solver.set_params(tol=1e-7, warm_start=True)
         if self.readout is not None:
             solver.coef_ = self.readout.weight.T.copy()

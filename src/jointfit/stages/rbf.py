@@ -133,7 +133,7 @@ def _pilot(
 ) -> tuple[float, float]:
     """Choose gamma with a smaller network on a sample. Return it with its relative ridge."""
     index = rows.sample(PILOT_ROWS, seed)
-    weight = rows.collect(lambda block: block.weight, index).astype(np.float64)
+    weight = rows.weights(index)
     X = rows.collect(inputs, index)
     sample = Rows(X, rows.collect(goal, index), weight)
     unit = 1 / (mean_squared_distance(X, weight) or 1.0)
