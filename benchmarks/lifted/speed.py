@@ -114,9 +114,9 @@ def plot(traces, path):
         for solver, trace in curves.items():
             axis.loglog(*np.maximum(trace, 1e-7).T, label=solver, marker="." * (solver == "SPAMS"))
         axis.axhline(ERROR, color="grey", linewidth=0.6)
-        axis.set(ylim=(1e-5, 10), xlim=(0.005, 100))
+        axis.set(ylim=(1e-5, 10), xlim=(0.002, 100))
         axis.set_title(name, fontsize=10)
-    axes[0, 0].legend(fontsize=8)
+    axes[0, 0].legend(fontsize=8, loc="lower left")
     figure.supxlabel("seconds")
     figure.supylabel("relative objective error")
     figure.savefig(path, dpi=80)
