@@ -5,7 +5,7 @@ from sklearn.base import BaseEstimator, TransformerMixin, clone
 from sklearn.cross_decomposition import PLSRegression
 from sklearn.decomposition import PCA, KernelPCA, TruncatedSVD
 from sklearn.ensemble import HistGradientBoostingRegressor, RandomForestClassifier
-from sklearn.feature_selection import SelectKBest
+from sklearn.feature_selection import SelectKBest, f_regression
 from sklearn.linear_model import Lasso, LogisticRegression, Ridge, RidgeClassifier
 from sklearn.metrics import brier_score_loss
 from sklearn.model_selection import GroupKFold, TimeSeriesSplit
@@ -157,7 +157,7 @@ def test_a_step_that_may_use_y_never_sees_the_validation_rows(hidden_classes):
     assert len(rows_seen(hidden_classes, validation_fraction=0.2)) == pytest.approx(400, abs=3)
 
 
-@pytest.mark.parametrize("supervised", [SelectKBest(k=4), PLSRegression(4)])
+@pytest.mark.parametrize("supervised", [SelectKBest(f_regression, k=4), PLSRegression(4)])
 def test_scikit_learn_steps_that_use_y_do_not_judge_themselves(supervised):
     random = np.random.default_rng(0)
     X, y = random.standard_normal((60, 2000)), random.standard_normal(60)

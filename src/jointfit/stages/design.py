@@ -5,7 +5,7 @@ With features A, targets T and row weights that sum to one, a W step solves
 """
 
 from abc import ABC, abstractmethod
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 from array_api_compat import array_namespace
@@ -59,8 +59,12 @@ class Design(ABC):
     mean: np.ndarray
     variance: np.ndarray
 
-    def __init__(self, shifted: Shifted) -> None:
+    def __init__(self, rows: Rows, shifted: Shifted) -> None:
         self.shifted = shifted
+
+    def moved(self, rows: Rows) -> Self:
+        """Return the same kind of design for the features as they are now."""
+        return type(self)(rows, Shifted(rows, self.shifted.features, self.shifted.precision))
 
     @abstractmethod
     def times(self, rows: Rows, W: np.ndarray) -> np.ndarray:
@@ -100,7 +104,7 @@ class Factored(Design):
     """Solves by a cached Cholesky factor: a W step is one pass and two triangular solves."""
 
     def __init__(self, rows: Rows, shifted: Shifted) -> None:
-        super().__init__(shifted)
+        super().__init__(rows, shifted)
 
         def sums(block: Block) -> tuple[Array, Array]:
             root = block.weight.astype(shifted.precision) ** 0.5
@@ -142,7 +146,7 @@ class MatrixFree(Design):
     """Solves by conjugate gradients, all columns in the same passes over the rows."""
 
     def __init__(self, rows: Rows, shifted: Shifted) -> None:
-        super().__init__(shifted)
+        super().__init__(rows, shifted)
 
         def sums(block: Block) -> tuple[Array, Array]:
             A = shifted.read(block)
@@ -181,9 +185,7 @@ def _variance(square: np.ndarray, mean: np.ndarray) -> np.ndarray:
     return np.where(variance > 1e-6 * square, variance, 0.0)
 
 
-def make_design(rows: Rows, features: Column, precision: type = np.float64) -> Design:
+def make_design(rows: Rows, features: Column) -> Design:
     """Sum up `features`, for the solver that suits their number."""
-    shifted = Shifted(rows, features, precision)
-    if len(shifted.origin) <= MOST_FACTORED:
-        return Factored(rows, shifted)
-    return MatrixFree(rows, shifted)
+    shifted = Shifted(rows, features, np.float64)
+    return (Factored if len(shifted.origin) <= MOST_FACTORED else MatrixFree)(rows, shifted)

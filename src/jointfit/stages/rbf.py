@@ -9,7 +9,7 @@ import numpy as np
 from jointfit.rows import Array, Block, Column, Rows
 from jointfit.stages.base import Stage, check_number, features_of, targets_of
 from jointfit.stages.centers import mean_squared_distance, place_centers
-from jointfit.stages.design import Design, make_design
+from jointfit.stages.design import Design, Factored, Shifted
 from jointfit.stages.gaussian import GaussianBasis
 from jointfit.stages.ridge import RidgeFit
 from jointfit.stages.smoothing import Smoothing, choose_ridge, count_distinct, descend
@@ -119,7 +119,8 @@ def _design(rows: Rows, inputs: Column, basis: GaussianBasis, dtype: type) -> De
     def values(block: Block) -> Array:
         return basis(inputs(block), dtype)
 
-    return make_design(rows, values, dtype)
+    # Basis functions overlap too much for conjugate gradients, however many there are.
+    return Factored(rows, Shifted(rows, values, dtype))
 
 
 def _smoothing(rows: Rows, design: Design, goal: Column, relative: float, count: int) -> Smoothing:

@@ -7,7 +7,7 @@ import numpy as np
 
 from jointfit.rows import Array, Block, Column, Rows
 from jointfit.stages.base import Fit
-from jointfit.stages.design import Design, make_design
+from jointfit.stages.design import Design
 from jointfit.stages.gaussian import GaussianBasis, GaussianNetwork
 from jointfit.stages.maps import Affine
 
@@ -49,8 +49,7 @@ class RidgeFit(Fit):
         return replace(self, readout=self.design.affine(W, moments.mean))
 
     def moved(self, rows: Rows) -> Self:
-        shifted = self.design.shifted
-        return replace(self, design=make_design(rows, shifted.features, shifted.precision))
+        return replace(self, design=self.design.moved(rows))
 
     def outputs(self, block: Block) -> Array:
         return self.design.outputs(block, self.readout)
