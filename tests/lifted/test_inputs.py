@@ -135,9 +135,10 @@ def test_columns_whose_scales_differ_by_a_million_are_all_used(case, dtype):
 
 
 def test_the_choice_of_alpha_looks_past_a_huge_useless_column(make_case):
-    case = make_case("squared", rows=200)
-    X = np.column_stack([case.X, 1e3 * np.random.default_rng(5).normal(size=200)])
-    assert case.model().fit(X, case.y).score(X, case.y) > 0.8
+    case = make_case("squared", rows=100, features=4, outputs=2)
+    X = np.column_stack([case.X, 1e3 * np.random.default_rng(5).normal(size=100)])
+    plain = case.model().fit(case.X, case.y).score(case.X, case.y)
+    assert case.model().fit(X, case.y).score(X, case.y) > plain - 0.02
 
 
 @gauges
