@@ -32,8 +32,6 @@ STAND_IN = (
     "Gauss-Newton steps through a stand-in, a small RBF network, because this step has no "
     "derivative. So there is no guarantee of convergence, and the real step scores each iteration"
 )
-# Roughly the curvature of a classification loss, and a fraction of that of a squared error.
-CURVATURE = 0.2
 JUDGE_ROWS = 4000
 # A tree that gives each row its own leaf asks no row to move.
 LEAST_LEAF_SHARE = 0.003
@@ -57,6 +55,8 @@ class Pace(NamedTuple):
         classifier or a tree. Under squared loss that slack helps to leave poor local minima.
     patience : int
         Iterations without progress that end the fit.
+    curvature : float
+        The size of the loss beside a stage's own squared error, for ridges chosen from the data.
     """
 
     mu: float
@@ -64,12 +64,13 @@ class Pace(NamedTuple):
     momentum: float
     forward: bool
     patience: int = 4
+    curvature: float = 0.2
 
 
 SQUARED_PACE = Pace(0.3, 8, 0.85, forward=False)
 AFFINE_PACE = Pace(1.0, 5, 0.8, forward=True)
 # The scores of steps without a derivative are erratic, those of a greedy tree most of all.
-NETWORK_PACE = Pace(1.0, 10, 0.8, forward=True, patience=7)
+NETWORK_PACE = Pace(1.0, 10, 0.8, forward=True, patience=7, curvature=1.0)
 TREE_PACE = Pace(0.5, 5, 0.8, forward=True, patience=10)
 
 
@@ -101,8 +102,6 @@ class Plan:
     ----------
     targets : callable
         What the last link's loss compares its scores with.
-    curvature : float
-        The size of that loss beside a stage's own squared error, for ridges chosen from the data.
     judge_rows : int or None
         The most rows that the real last step is fitted to for scoring.
     """
@@ -111,7 +110,6 @@ class Plan:
     targets: Column
     pace: Pace
     whiten: bool
-    curvature: float
     judge_rows: int | None
 
 
@@ -120,19 +118,20 @@ def make_plan(chain: Chain, task: Task, total_weight: float, *, automatic: bool)
     inner = [_stage_link(b.step.name, a.passes, b.stage) for a, b in pairwise(chain.layers)]
     link, targets, pace = _last_link(chain.last, chain.layers[-1].passes, task, total_weight)
     unit = task.variance if isinstance(task, Regression) else 1.0
-    pace = pace._replace(mu=unit * pace.mu)
+    pace = pace._replace(mu=unit * pace.mu, curvature=unit * pace.curvature)
     if not automatic:
         pace = pace._replace(momentum=0.0, forward=False)
     # A Learner's W step costs more than a scoring does, so there are few and each must go far.
     if not any(layer.stage._differentiable for layer in chain.layers):
-        pace = Pace(min(pace.mu, unit * LEARNER_MU), 1, 0.0, forward=False)
+        mu = min(pace.mu, unit * LEARNER_MU)
+        pace = pace._replace(mu=mu, sweeps=1, momentum=0.0, forward=False)
     elif not all(layer.stage._differentiable for layer in chain.layers):
         pace = pace._replace(sweeps=3)
     is_cheap = isinstance(
         chain.last.estimator, Linear | LinearRegression | LogisticRegression | Ridge | Tree
     )
     rows = None if is_cheap else JUDGE_ROWS
-    return Plan((*inner, link), targets, pace, automatic, unit * CURVATURE, rows)
+    return Plan((*inner, link), targets, pace, automatic, rows)
 
 
 def _stage_link(name: str, passes: tuple[Step, ...], stage: Stage) -> Link:

@@ -74,7 +74,7 @@ class Run:
                 if fit.model is None:
                     fit = fit.step(rows, coordinates(k))
                 rows.store(("anchor", k), fit.outputs)
-            self.fits.append(fit.beside(self.plan.curvature))
+            self.fits.append(fit.beside(self.plan.pace.curvature))
             passes, through = fit_passes(link.passes, rows, coordinates(k), seed)
             self.passes.append(passes)
             self.through.append(through)
