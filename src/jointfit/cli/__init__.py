@@ -32,7 +32,9 @@ def demo(output: Path) -> None:
     if output.suffix.lower() not in (".png", ".pdf", ".svg"):
         raise click.BadParameter("End the name with .png, .pdf or .svg.", param_hint="--output")
     from jointfit.cli import demo_chain, demo_trace_norm
+    from jointfit.rows.threads import serial_blas
 
-    demo_chain.run(output)
-    click.echo()
-    demo_trace_norm.run()
+    with serial_blas():  # on problems this small, threads only wait for each other
+        demo_chain.run(output)
+        click.echo()
+        demo_trace_norm.run()

@@ -4,7 +4,8 @@ import time
 
 import click
 import numpy as np
-from sklearn.linear_model import LogisticRegressionCV
+from sklearn.linear_model import LogisticRegression
+from sklearn.model_selection import GridSearchCV
 
 from jointfit.lifted import TraceNormClassifier
 
@@ -24,10 +25,10 @@ def run() -> None:
         f"which differ along {DIRECTIONS} of {FEATURES} directions."
     )
     model = TraceNormClassifier(random_state=0)
-    peer = LogisticRegressionCV(
-        Cs=np.geomspace(0.01, 1, 5), l1_ratios=(0,), scoring="accuracy", use_legacy_attributes=False
-    )
-    for name, estimator in ("LogisticRegressionCV()", peer), ("TraceNormClassifier()", model):
+    # The penalty is C in scikit-learn 1.9 and its inverse, alpha, later. This grid suits both.
+    penalty = "alpha" if "alpha" in LogisticRegression().get_params() else "C"
+    peer = GridSearchCV(LogisticRegression(max_iter=500), {penalty: np.logspace(-2, 2, 5)}, cv=3)
+    for name, estimator in ("tuned logistic model", peer), ("TraceNormClassifier()", model):
         start = time.perf_counter()
         estimator.fit(*train)
         seconds = time.perf_counter() - start

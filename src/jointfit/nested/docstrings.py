@@ -24,7 +24,7 @@ SHARED_PARAMETERS = """steps : list or Pipeline, default=None
     warm_start : bool, default=False
         Go on from the fitted chain. Its frozen steps stay as they are.
     n_jobs : int, default=None
-        Threads over blocks of rows. None is one, beside those of BLAS.
+        Threads over blocks of rows. None is one.
     verbose : int, default=0
         1 shows a progress bar.
     random_state : int, RandomState or None, default=None

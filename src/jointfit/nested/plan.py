@@ -4,6 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import pairwise
+from numbers import Real
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -162,7 +163,7 @@ def _last_link(
     if not _is_linear(estimator):
         link = Link(name, passes, partial(network_guide, loss, width), loss, newton, STAND_IN)
         return link, targets, NETWORK_PACE
-    guide = partial(affine_guide, loss, width, 1 / (getattr(estimator, "C", 1.0) * total_weight))
+    guide = partial(affine_guide, loss, width, _strength(estimator) / total_weight)
     reason = f"Newton steps, for a linear model under the {type(loss).__name__} loss"
     return Link(name, passes, guide, loss, newton, reason), targets, AFFINE_PACE
 
@@ -174,6 +175,14 @@ def _classification_loss(estimator: Any, task: Classification) -> tuple[Loss, Co
         hinge = hinge or getattr(estimator, "kernel", None) == "linear"
         return SquaredHinge() if hinge else Logistic(), lambda block: task.goal(block)[:, 1:], 1
     return (SquaredHinge(), task.goal, task.width) if hinge else (Softmax(), targets_of, task.width)
+
+
+def _strength(estimator: Any) -> float:
+    """Return what multiplies a linear classifier's ``||W||^2 / 2`` beside its summed loss."""
+    if isinstance(C := getattr(estimator, "C", None), Real):
+        return 1 / float(C)
+    # From scikit-learn 1.10 on, logistic regression has `alpha`, and C is a string unless set.
+    return float(estimator.alpha) if isinstance(estimator, LogisticRegression) else 1.0
 
 
 def _is_affine(passes: tuple[Step, ...]) -> bool:

@@ -21,6 +21,7 @@ from jointfit.nested.plan import Plan, make_plan
 from jointfit.nested.run import Run
 from jointfit.nested.schedule import make_schedule
 from jointfit.nested.sequence import Flow, Setting, ignores_targets
+from jointfit.rows.threads import serial_blas
 from jointfit.stages.base import Stage, features_of
 
 
@@ -143,7 +144,9 @@ class Training:
         self.history[0]["objective"] = runs[0].objective(schedule.mu)
         deadline = self.began + (np.inf if controls.max_time is None else controls.max_time)
         iterates = islice(alternate(runs, judge.of_run, schedule, deadline), controls.max_iter)
-        with tqdm(total=controls.max_iter, disable=not controls.verbose, desc="jointfit") as bar:
+        bar = tqdm(total=controls.max_iter, disable=not controls.verbose, desc="jointfit")
+        # The iterations' products are too thin to share, and idle BLAS threads spin.
+        with bar, serial_blas():
             for verdict, start, mu, objective in iterates:
                 self._record(mu, objective, verdict.score, start)
                 if verdict.score > best.score and judge.is_clear_gain(verdict, baseline):
@@ -178,8 +181,9 @@ class Training:
         if self.controls.automatic and self.previous is None and not supervised:
             starts["supervised"] = None
         runs = [Run(name, layers, [*self.widths.values()], plan, rows.fork()) for name in starts]
-        for run in runs:
-            run.begin(first, starts[run.start], self.setting)
+        with serial_blas():
+            for run in runs:
+                run.begin(first, starts[run.start], self.setting)
         return runs
 
     def _record(self, mu: float, objective: float, score: float, start: str) -> None:

@@ -3,6 +3,7 @@
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import AbstractContextManager
 from functools import cache
 from typing import TypeVar
 
@@ -16,6 +17,11 @@ Result = TypeVar("Result")
 def _controller() -> ThreadpoolController:
     # Finding the loaded BLAS libraries takes milliseconds, as long as a whole pass can.
     return ThreadpoolController()
+
+
+def serial_blas() -> AbstractContextManager[object]:
+    """Hold BLAS to one thread inside a ``with`` block."""
+    return _controller().limit(limits=1, user_api="blas")
 
 
 class Threads:
@@ -32,7 +38,7 @@ class Threads:
             return
         pending: deque[Future[Result]] = deque()
         # BLAS threads inside worker threads would oversubscribe the cores.
-        with _controller().limit(limits=1, user_api="blas"):
+        with serial_blas():
             for item in items:
                 pending.append(self._pool.submit(function, item))
                 if len(pending) > 2 * self.count:
