@@ -26,7 +26,7 @@ RANDOM_SPLIT = "the validation rows are drawn at random, so repeated rows split 
     [
         JointClassifier(max_iter=1),
         JointRegressor(max_iter=1),
-        JointClassifier(make_pipeline(StandardScaler(), PCA(1), SVC()), max_iter=1),
+        JointClassifier(make_pipeline(StandardScaler(), PCA(), SVC()), max_iter=1),
         JointRegressor([Linear(1), Ridge()], max_iter=1),
     ],
     expected_failed_checks=lambda _: {
