@@ -7,7 +7,7 @@ import torch
 from sklearn.model_selection import train_test_split
 from torch import nn
 
-STEP_SIZES = (1e-3, 3e-3, 1e-2)
+STEP_SIZES = (3e-3, 1e-2, 3e-2, 1e-1)
 BATCH = 128
 
 
