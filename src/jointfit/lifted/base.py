@@ -28,7 +28,7 @@ from jointfit.lifted.problem import Problem
 from jointfit.lifted.selection import choose_alpha, held_out_masks
 from jointfit.losses import DualLoss, Softmax
 from jointfit.rows import Array, Block, Rows
-from jointfit.rows.memory import BLOCK_ROWS
+from jointfit.rows.places import BLOCK_ROWS
 
 # Every dtype is kept as it is, and converted block by block.
 X_CHECKS = {"accept_sparse": "csr", "dtype": "numeric"}

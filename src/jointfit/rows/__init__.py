@@ -1,10 +1,34 @@
-"""Row blocks and where they live (internal).
+"""Row blocks and where they live: in memory, on disk, on a cluster or on a device (internal).
 
 Every solver has one shape: work on a block of rows, then add up something small.
 """
 
-from jointfit.rows.block import Array, Block, Column
-from jointfit.rows.memory import Rows
+from jointfit.rows.apply import check_finite, map_rows
+from jointfit.rows.arrays import Array, as_float, beside, cast, namespace, to_host
+from jointfit.rows.block import Block, Column
+from jointfit.rows.cache import Cached
+from jointfit.rows.footprint import check_memory
+from jointfit.rows.places import Place, fetched, place_of, settled
+from jointfit.rows.table import Rows
 from jointfit.rows.weights import check_weights
 
-__all__ = ["Array", "Block", "Column", "Rows", "check_weights"]
+__all__ = [
+    "Array",
+    "Block",
+    "Cached",
+    "Column",
+    "Place",
+    "Rows",
+    "as_float",
+    "beside",
+    "cast",
+    "check_finite",
+    "check_memory",
+    "check_weights",
+    "fetched",
+    "map_rows",
+    "namespace",
+    "place_of",
+    "settled",
+    "to_host",
+]

@@ -2,35 +2,13 @@
 
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field
-from threading import RLock
 from typing import Any, TypeAlias
-from weakref import WeakKeyDictionary, finalize
+from weakref import WeakKeyDictionary
 
 import numpy as np
-from scipy import sparse
 
-# A dense array of the block's namespace or, for features, a SciPy CSR array.
-Array: TypeAlias = Any
-
-
-class Budget:
-    """Bytes that cached arrays may hold. An array's bytes come back when it is collected."""
-
-    def __init__(self, limit: int) -> None:
-        self._free = limit
-        self._lock = RLock()
-
-    def admits(self, values: Array) -> bool:
-        with self._lock:
-            if values.nbytes > self._free:
-                return False
-            self._free -= values.nbytes
-        finalize(values, self._release, values.nbytes)
-        return True
-
-    def _release(self, size: int) -> None:
-        with self._lock:
-            self._free += size
+from jointfit.rows.arrays import Array, as_float
+from jointfit.rows.cache import Budget, Cached
 
 
 @dataclass
@@ -41,46 +19,74 @@ class Block:
     ----------
     start : int
         Global index of the first row.
-    stored : array of shape (rows, features)
+    stored : array
         The features as the user holds them. Solvers read `X`.
     dtype : dtype
-        The dtype in which solvers read the features.
+        The NumPy dtype in which solvers read the features.
+    given_weight : ndarray of shape (rows,)
+        The weights as the user gave them, on the host.
+    budget : Budget
+        The memory for cached columns, shared by the blocks of a process.
+    views : tuple of callable
+        Applied to `stored` on each read, to pick rows or transform them without keeping a copy.
     y : array of shape (rows, ...) or None
     weight : array of shape (rows,)
         Sums to one over all blocks, so that weighted sums are means. Per-row state has its dtype.
-    budget : Budget
-        The memory for cached columns, shared by all blocks.
     state : dict
-        Per-row arrays that a solver keeps between passes. Entries are replaced, never
-        written into, so a shallow copy of the dict is a snapshot.
+        Per-row arrays that a solver keeps between passes. Only `Rows` sets entries, and nothing
+        writes into them, so a shallow copy of the dict is a snapshot.
     """
 
     start: int
     stored: Array
     dtype: np.dtype
-    y: Array
-    weight: Array
+    given_weight: np.ndarray
     budget: Budget
+    views: tuple[Callable[[Array], Array], ...] = ()
+    y: Array = None
+    weight: Array = None
     state: dict[Hashable, Array] = field(default_factory=dict)
     cache: WeakKeyDictionary[Any, Array] = field(default_factory=WeakKeyDictionary)
 
     def __len__(self) -> int:
-        return int(self.weight.shape[0])
+        return len(self.given_weight)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"cache": None}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state, cache=WeakKeyDictionary())
+
+    @property
+    def raw(self) -> Array:
+        """The features in the dtype that they came in."""
+        X = self.stored
+        for view in self.views:
+            X = view(X)
+        return X
 
     @property
     def X(self) -> Array:
         """The features in the working dtype, converted on each read. Never write into them."""
-        if sparse.issparse(self.stored):
-            return self.stored.astype(self.dtype, copy=False)
-        return np.asarray(self.stored, dtype=self.dtype)
+        return as_float(self.raw, self.dtype)
+
+    def every(self, stride: int, phase: int = 0) -> slice:
+        """Return the slice of the rows whose global index is `phase` modulo `stride`."""
+        first = (phase - self.start) % stride
+        return slice(first, None, stride) if first < len(self) else slice(0)
 
     def cached(self, column: "Column") -> Array:
-        """Return the dense ``column(self)``, kept while `column` lives if the budget allows."""
-        values = self.cache.get(column)
+        """Return the dense ``column(self)``, kept while `column` lives if the budget allows.
+
+        On a cluster, only a `Cached` column lives longer than one pass.
+        """
+        key = column.key if isinstance(column, Cached) else column
+        values = self.cache.get(key)
         if values is None:
             values = column(self)
-            if self.budget.admits(values):
-                self.cache[column] = values
+            allowed = self.budget.takes_copies or values.shape[1:] != self.stored.shape[1:]
+            if allowed and self.budget.admits(values):
+                self.cache[key] = values
         return values
 
 

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import AbstractContextManager
 from functools import cache
+from threading import current_thread
 from typing import TypeVar
 
 from threadpoolctl import ThreadpoolController
@@ -29,11 +30,16 @@ class Threads:
 
     def __init__(self, count: int) -> None:
         self.count = count
-        self._pool = ThreadPoolExecutor(count, thread_name_prefix="jointfit")
+        self._name = f"jointfit-{id(self)}-"
+        self._pool = ThreadPoolExecutor(count, thread_name_prefix=self._name)
+
+    def __reduce__(self) -> tuple[type, tuple[int]]:
+        return Threads, (self.count,)
 
     def map(self, function: Callable[[Item], Result], items: Sequence[Item]) -> Iterator[Result]:
         """Yield results in the order of `items`, with few of them in memory at a time."""
-        if self.count == 1 or len(items) == 1:
+        # A worker thread that waited for the others could wait for ever.
+        if self.count == 1 or len(items) == 1 or current_thread().name.startswith(self._name):
             yield from map(function, items)
             return
         pending: deque[Future[Result]] = deque()

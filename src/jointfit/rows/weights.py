@@ -5,6 +5,8 @@ from typing import Any
 import numpy as np
 from sklearn.utils import check_array
 
+from jointfit.rows.places import fetched
+
 
 def check_weights(weight: Any, n_rows: int, name: str = "sample_weight") -> np.ndarray | None:
     """Return `weight` as a float64 vector of `n_rows` usable weights, or None for None."""
@@ -12,7 +14,7 @@ def check_weights(weight: Any, n_rows: int, name: str = "sample_weight") -> np.n
         return None
     if np.isscalar(weight):
         weight = np.full(n_rows, weight)
-    weight = check_array(weight, ensure_2d=False, dtype=np.float64, input_name=name)
+    weight = check_array(fetched(weight), ensure_2d=False, dtype=np.float64, input_name=name)
     if weight.shape != (n_rows,):
         raise ValueError(
             f"{name} has shape {weight.shape}, but there are {n_rows} rows. "

@@ -9,7 +9,7 @@ import numpy as np
 from array_api_compat import array_namespace
 from scipy import sparse
 
-from jointfit.rows import Array
+from jointfit.rows import Array, cast
 
 
 class Linearization(NamedTuple):
@@ -30,11 +30,6 @@ class Smooth(Protocol):
     def __call__(self, X: Array) -> Array: ...
 
     def linearize(self, X: Array) -> Linearization: ...
-
-
-def cast(parameter: np.ndarray, like: Array) -> Array:
-    """Return a parameter in the dtype of the rows that it is about to meet."""
-    return parameter.astype(like.dtype, copy=False)
 
 
 @dataclass(frozen=True, eq=False)

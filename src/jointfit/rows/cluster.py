@@ -1,0 +1,185 @@
+"""Blocks on the workers of a Dask cluster.
+
+Each worker holds one shard of consecutive blocks, so a pass is one task for each worker however
+many rows there are. Every task is pure: a change makes a new shard that shares the old one's
+arrays. If a worker dies, Dask computes its shard again from X and the parameters in the tasks.
+"""
+
+from collections import Counter
+from collections.abc import Callable, Hashable, Iterable
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from typing import Any, Self
+
+import numpy as np
+
+try:
+    import distributed
+except ImportError as error:
+    raise ImportError(
+        "A Dask array needs the dask extra. Install it with: pip install 'jointfit[dask]'"
+    ) from error
+
+from jointfit.rows.arrays import Array
+from jointfit.rows.block import Block, Column
+from jointfit.rows.cache import Budget, Key
+from jointfit.rows.courier import Courier, Parcel, unpack
+from jointfit.rows.footprint import check_memory
+from jointfit.rows.local import LocalBlocks
+from jointfit.rows.threads import serial_blas
+
+# Results are combined on the workers, this many at a time, until the client needs no more.
+FAN_IN = 8
+# The share of a worker's memory limit that it may fill with cached columns.
+CACHE_SHARE = 0.25
+
+
+def current_client() -> Any:
+    """Return the Dask client in use, or None."""
+    with suppress(ValueError):
+        return distributed.get_client()
+    return None
+
+
+@dataclass(frozen=True)
+class Shard:
+    """A future of the `LocalBlocks` with the global rows from `start` to `stop`."""
+
+    number: int
+    start: int
+    stop: int
+    future: Any
+
+
+class Workers:
+    """The worker that each shard belongs on."""
+
+    def __init__(self, client: Any, addresses: list[str]) -> None:
+        self.client, self.addresses = client, addresses
+        self.courier = Courier(client, len(addresses))
+
+    def replace_lost(self) -> None:
+        """Give the shards of dead workers, and the extra ones of a worker, to idle workers."""
+        alive = sorted(self.client.nthreads())
+        loads = Counter(self.addresses)
+        for number, address in enumerate(self.addresses if alive else ()):
+            idlest = min(alive, key=loads.__getitem__)
+            if address not in alive or loads[address] > loads[idlest] + 1:
+                self.addresses[number] = idlest
+                loads.update({idlest: 1, address: -1})
+
+    def submit(self, number: int, function: Callable[..., Any], *arguments: Any) -> Any:
+        return self.courier.submit(
+            function, *arguments, workers=[self.addresses[number]], allow_other_workers=True
+        )
+
+
+@dataclass
+class ClusterBlocks:
+    """Shards, and the stores that they have yet to carry out.
+
+    A store returns nothing, so it waits to leave with the next pass, which saves a round trip.
+    """
+
+    shards: list[Shard]
+    workers: Workers
+    pending: list[Parcel] = field(default_factory=list)
+
+    @classmethod
+    def cut(cls, X: Array, cuts: list[int], cache_bytes: int) -> Self:
+        """Deal X out in equal shards, whatever its chunks are."""
+        client = current_client()
+        client.wait_for_workers(1)
+        info = client.scheduler_info(n_workers=-1)["workers"]
+        addresses = sorted(info)[: len(cuts) - 1]
+        count, n_blocks = len(addresses), len(cuts) - 1
+        bounds = [n_blocks * number // count for number in range(count + 1)]
+        limit = min(info[address]["memory_limit"] or np.inf for address in addresses)
+        if isinstance(X._meta, np.ndarray):
+            needs = {f"the share of X on each of {count} worker(s)": X.nbytes / count}
+            check_memory(needs, "Add workers, raise their memory_limit, or use float32", limit)
+        budget = Budget(int(min(cache_bytes, CACHE_SHARE * limit)))
+        workers, shards = Workers(client, addresses), []
+        for number, address in enumerate(addresses):
+            own = cuts[bounds[number] : bounds[number + 1] + 1]
+            chunk = workers.courier.compute(X[own[0] : own[-1]].rechunk(-1), address)
+            threads = info[address]["nthreads"]
+            future = workers.submit(number, LocalBlocks.cut, chunk, own, budget, threads)
+            shards.append(Shard(number, own[0], own[-1], future))
+        return cls(shards, workers)
+
+    def reduce(self, function: Callable[[Block], Any], combine: Callable[[Iterable], Any]) -> Any:
+        self._flush()
+        workers = self.workers
+        parcel = workers.courier.pack((function, combine, Key.travelled()))
+        futures = [workers.submit(s.number, _reduce, s.future, *parcel) for s in self.shards]
+        while len(futures) > FAN_IN:
+            groups = [futures[first : first + FAN_IN] for first in range(0, len(futures), FAN_IN)]
+            futures = [workers.courier.submit(combine, group) for group in groups]
+        return combine(workers.client.gather(futures))
+
+    def store(self, key: Hashable, column: Column) -> None:
+        self.pending.append(self.workers.courier.pack((key, column, Key.travelled())))
+
+    def fork(self) -> Self:
+        self._flush()
+        return replace(self, pending=[])
+
+    def changed(self, function: Callable[..., Block], *per_row: Any) -> Self:
+        self._flush()
+        parcel = self.workers.courier.pack(function)
+        others = [item.fork() if isinstance(item, ClusterBlocks) else item for item in per_row]
+        shards = []
+        for position, shard in enumerate(self.shards):
+            parts = [_part(other, position, shard) for other in others]
+            future = self.workers.submit(shard.number, _change, shard.future, parts, *parcel)
+            shards.append(replace(shard, future=future))
+        return replace(self, shards=shards, pending=[])
+
+    def take(self, chosen: np.ndarray) -> Self:
+        self._flush()
+        shards, start = [], 0
+        for shard in self.shards:
+            mask = chosen[shard.start : shard.stop]
+            if count := int(mask.sum()):
+                future = self.workers.submit(
+                    shard.number, LocalBlocks.take, shard.future, mask, start
+                )
+                shards.append(Shard(shard.number, start, start + count, future))
+                start += count
+        return replace(self, shards=shards, pending=[])
+
+    def _flush(self) -> None:
+        self.workers.replace_lost()
+        if self.pending:
+            parcels, self.pending = [list(parcel) for parcel in self.pending], []
+            self.shards = [
+                replace(s, future=self.workers.submit(s.number, _store, s.future, parcels))
+                for s in self.shards
+            ]
+
+
+def _part(values: Any, position: int, shard: Shard) -> Any:
+    if isinstance(values, ClusterBlocks):
+        return values.shards[position].future
+    return None if values is None else values[shard.start : shard.stop]
+
+
+def _reduce(shard: LocalBlocks, *parcel: Any) -> Any:
+    function, combine, shard.blocks[0].budget.keys = unpack(*parcel)
+    with serial_blas():
+        return shard.reduce(function, combine)
+
+
+def _store(shard: LocalBlocks, parcels: list[Parcel]) -> LocalBlocks:
+    shard = shard.fork()
+    with serial_blas():
+        for parcel in parcels:
+            key, column, shard.blocks[0].budget.keys = unpack(*parcel)
+            shard.store(key, column)
+    return shard
+
+
+def _change(shard: LocalBlocks, parts: list[Any], *parcel: Any) -> LocalBlocks:
+    with serial_blas():
+        return shard.changed(unpack(*parcel), *parts)

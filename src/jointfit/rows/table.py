@@ -1,0 +1,283 @@
+"""A data set cut into blocks, wherever it lives."""
+
+from collections.abc import Callable, Hashable, Iterable, Sequence
+from copy import copy
+from dataclasses import replace
+from itertools import chain
+from typing import Any, Self, TypeVar
+from weakref import WeakKeyDictionary
+
+import numpy as np
+from joblib import effective_n_jobs
+from scipy import sparse
+
+from jointfit.rows.arrays import (
+    Array,
+    as_float,
+    beside,
+    cast,
+    is_on_device,
+    namespace,
+    stack_rows,
+    take_rows,
+    to_host,
+    working_dtype,
+)
+from jointfit.rows.block import Block, Column
+from jointfit.rows.local import Blocks
+from jointfit.rows.places import CACHE_BYTES, Place, cut, holds_sparse, place_of
+from jointfit.rows.threads import Threads
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+# The sample that a step with no sums is fitted to, unless the rows are in memory.
+MOST_SAMPLE_ENTRIES = 2**24
+MOST_CLUSTER_SAMPLE_ROWS = 100_000
+
+
+class Rows:
+    """A data set cut into blocks, and the only way in which solvers reach it.
+
+    Block functions must be pure, and written in the array API. On a cluster they are pickled at
+    the call. The cuts depend on the data's shape and place alone and sums are added in block
+    order, so results do not depend on `n_jobs`.
+
+    Parameters
+    ----------
+    X : array, sparse matrix, memory map, Dask array or device array of shape (rows, features)
+        float32 stays float32; any other dtype is read as float64, block by block.
+    y : ndarray or sparse matrix of shape (rows, ...), optional
+    weight : ndarray of shape (rows,), optional
+    n_jobs : int, optional
+        Threads, counted as in scikit-learn. A Dask worker uses its own.
+    state_dtype : dtype, optional
+        The dtype of the weights and the per-row state, if not that of the features.
+    block_rows : int, optional
+        The most rows in a block.
+    cache_bytes : int
+        The memory that `Block.cached` may hold in a process.
+    """
+
+    def __init__(
+        self,
+        X: Array,
+        y: Array = None,
+        weight: Array = None,
+        *,
+        n_jobs: int | None = None,
+        state_dtype: Any = None,
+        block_rows: int | None = None,
+        cache_bytes: int = CACHE_BYTES,
+    ) -> None:
+        self.place, self.is_sparse, self.dtype = place_of(X), holds_sparse(X), working_dtype(X)
+        self.n_rows: int = X.shape[0]
+        self.n_features: int = X.shape[1]
+        self.state_dtype = np.dtype(self.dtype if state_dtype is None else state_dtype)
+        # Two threads must not work on one device's or one cluster's blocks at a time.
+        is_local = self.place in (Place.MEMORY, Place.DISK)
+        self._tasks = Threads(effective_n_jobs(n_jobs) if is_local else 1)
+        self._blocks: Blocks = cut(X, n_jobs, block_rows, cache_bytes)
+        self._label(y, weight)
+
+    def __reduce__(self) -> tuple[type, tuple[()]]:
+        # A block function may close over a solver's state, but the rows in it never travel.
+        return type(None), ()
+
+    def __copy__(self) -> Self:
+        twin = object.__new__(type(self))
+        vars(twin).update(vars(self))
+        return twin
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return self.n_rows, self.n_features
+
+    def map_sum(self, function: Callable[..., Any], *parameters: Any) -> Any:
+        """Add up ``function(block, *parameters)`` over the blocks, in float64 on the host.
+
+        The function returns a number, a dense array, or a tuple of them.
+        """
+        return self._blocks.reduce(lambda block: function(block, *parameters), _add_up)
+
+    def map_list(self, function: Callable[[Block], Any]) -> list[Any]:
+        """Return the blocks' results that are not None, in order and on the host."""
+
+        def listed(block: Block) -> list[Any]:
+            return [] if (result := function(block)) is None else [to_host(result)]
+
+        return self._blocks.reduce(listed, _join)
+
+    def store(self, key: Hashable, column: Column) -> None:
+        """Set ``block.state[key] = column(block)`` in every block."""
+        self._blocks.store(key, column)
+
+    def assign(self, key: Hashable, values: "np.ndarray | Rows") -> None:
+        """Hand each block its rows of `values`, as ``block.state[key]``.
+
+        `values` may be the features of rows that came from the same X by the same `take`.
+        """
+
+        def assigned(block: Block, part: Any) -> Block:
+            part = part.X if isinstance(part, Block) else part
+            part = part.toarray() if sparse.issparse(part) else part
+            block.state[key] = cast(part, block.weight)
+            return block
+
+        parts = values._blocks if isinstance(values, Rows) else values
+        self._blocks = self._blocks.changed(assigned, parts)
+
+    def collect(self, column: Column, index: np.ndarray | None = None) -> Array:
+        """Return a column's values on the host, for all rows or for the sorted global `index`."""
+        if index is None or len(index) == self.n_rows:
+            return stack_rows(self.map_list(column))
+
+        def chosen(block: Block) -> Array:
+            first, last = np.searchsorted(index, [block.start, block.start + len(block)])
+            if first == last:
+                return None
+            return take_rows(column(block), index[first:last] - block.start)
+
+        return stack_rows(self.map_list(chosen))
+
+    def weights(self, index: np.ndarray | None = None) -> np.ndarray:
+        """Return the weights as they were given, for all rows or for the sorted global `index`."""
+        return self.collect(lambda block: block.given_weight, index)
+
+    def sample(self, size: int, seed: int) -> np.ndarray:
+        """Return the sorted global indices of at most `size` random rows."""
+        if size >= self.n_rows:
+            return np.arange(self.n_rows)
+        return np.sort(np.random.default_rng(seed).choice(self.n_rows, size, replace=False))
+
+    def bounded(self, column: Column, seed: int) -> np.ndarray:
+        """Return the rows of `column` that a step with no sums is fitted to: all, if in memory."""
+        if self.place is Place.MEMORY:
+            return np.arange(self.n_rows)
+        first = self.collect(column, np.arange(min(self.n_rows, 16)))
+        # The size of a sparse matrix is its number of stored entries.
+        size = int(MOST_SAMPLE_ENTRIES * first.shape[0] / max(first.size, 1))
+        if self.place is Place.CLUSTER:
+            size = min(size, MOST_CLUSTER_SAMPLE_ROWS)
+        return self.sample(size, seed)
+
+    def concurrently(
+        self, function: Callable[[Item], Result], items: Sequence[Item]
+    ) -> list[Result]:
+        """Return ``function(item)`` for independent items, each of which may pass over the rows."""
+        return list(self._tasks.map(function, items))
+
+    def fork(self) -> Self:
+        """Return the same rows, cache and threads with their own copy of the per-row state."""
+        return self._with(self._blocks.fork())
+
+    def labelled(self, y: Array, weight: np.ndarray | None) -> Self:
+        """Return a fork with these weights, and with these targets unless they are None."""
+        twin = copy(self)
+        twin._label(y, weight)
+        return twin
+
+    def retyped(self, dtype: Any, state_dtype: Any) -> Self:
+        """Return a fork that reads the features and holds state in these dtypes."""
+        twin = copy(self)
+        twin.dtype, twin.state_dtype = np.dtype(dtype), np.dtype(state_dtype)
+        return twin._changed(lambda block: block)
+
+    def widened(self) -> Self:
+        """Return a fork that reads the same rows as float64."""
+        return self.retyped(np.float64, np.float64)
+
+    def subset(self, chosen: np.ndarray) -> Self:
+        """Return a fork in which only the rows of the mask `chosen` have weight. X is shared."""
+
+        def masked(block: Block, mask: np.ndarray) -> Block:
+            return replace(block, given_weight=block.given_weight * mask)
+
+        return self._with(self._blocks.changed(masked, chosen))._reweighed()
+
+    def take(self, index: np.ndarray) -> Self:
+        """Return the rows of the sorted `index`, without their state. X is shared."""
+        if len(index) == self.n_rows:
+            return self.fork()
+        chosen = np.zeros(self.n_rows, bool)
+        chosen[index] = True
+        twin = self._with(self._blocks.take(chosen))
+        twin.n_rows = len(index)
+        return twin._reweighed()
+
+    def mapped(self, column: Column) -> Self:
+        """Return a fork whose features are the dense values of `column`, computed now."""
+
+        def mapped(block: Block) -> Block:
+            return replace(block, stored=as_float(column(block), block.dtype), views=())
+
+        twin = self._changed(mapped)
+        twin.n_features, twin.is_sparse = twin._first_row().shape[1], False
+        return twin
+
+    def transformed(self, function: Callable[[Array], Array]) -> Self:
+        """Return a fork whose features are ``function(raw features)``, computed on each read."""
+        twin = self._changed(lambda block: replace(block, views=(*block.views, function)))
+        first = twin._first_row()
+        twin.n_features, twin.is_sparse = first.shape[1], sparse.issparse(first)
+        if working_dtype(first) == self.dtype:
+            return twin
+        return twin.retyped(working_dtype(first), self.state_dtype)
+
+    def _first_row(self) -> Array:
+        return self.collect(lambda block: block.raw, np.arange(1))
+
+    def _with(self, blocks: Blocks) -> Self:
+        twin = copy(self)
+        twin._blocks = blocks
+        return twin
+
+    def _label(self, y: Array, weight: np.ndarray | None) -> None:
+        def labelled(block: Block, y: Array, weight: np.ndarray | None) -> Block:
+            block.y = block.y if y is None else beside(y, block.stored)
+            block.given_weight = np.ones(len(block)) if weight is None else weight
+            return block
+
+        self.total_weight = float(self.n_rows if weight is None else weight.sum())
+        self._blocks = self._changed(labelled, y, weight)._blocks
+
+    def _reweighed(self) -> Self:
+        self.total_weight = float(self.map_sum(lambda block: block.given_weight.sum()))
+        return self._changed(lambda block: block)
+
+    def _changed(self, function: Callable[..., Block], *per_row: Any) -> Self:
+        """Return a fork of changed blocks, with this one's dtypes and total and an empty cache."""
+        dtype, state_dtype, total = self.dtype, self.state_dtype, self.total_weight
+
+        def changed(block: Block, *parts: Any) -> Block:
+            block = function(block, *parts)
+            block.weight = beside((block.given_weight / total).astype(state_dtype), block.stored)
+            block.dtype, block.cache = dtype, WeakKeyDictionary()
+            return block
+
+        return self._with(self._blocks.changed(changed, *per_row))
+
+
+def _add_up(results: Iterable[Any]) -> Any:
+    """Add numbers, arrays or tuples of them where they are, and bring the totals to the host."""
+    totals: list[Array] = []
+    for result in results:
+        parts = result if isinstance(result, tuple) else (result,)
+        if not totals:
+            totals = [_double_copy(part) for part in parts]
+            continue
+        for total, part in zip(totals, parts, strict=True):
+            total += part
+    sums = tuple(np.require(to_host(total), requirements=["W"])[()] for total in totals)
+    return sums if isinstance(result, tuple) else sums[0]
+
+
+def _double_copy(part: Any) -> Array:
+    if not is_on_device(part):
+        return np.array(part, dtype=np.float64)
+    xp = namespace(part)
+    return xp.astype(part, xp.float64, copy=True)
+
+
+def _join(lists: Iterable[list[Any]]) -> list[Any]:
+    return list(chain.from_iterable(lists))
