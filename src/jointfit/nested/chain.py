@@ -34,7 +34,7 @@ from sklearn.random_projection import GaussianRandomProjection, SparseRandomProj
 from jointfit.nested.data import Data
 from jointfit.nested.failures import naming
 from jointfit.nested.one_hot import OneHotClassifier, as_stage
-from jointfit.stages import RBF, Linear
+from jointfit.stages import RBF, Linear, Select
 from jointfit.stages.base import Stage
 from jointfit.stages.foreign import check_takes_weights
 
@@ -103,9 +103,9 @@ def named(steps: Any) -> list[Step]:
 
 
 def name_inputs(steps: tuple[Step, ...]) -> None:
-    """Tell each fitted `Linear` what the steps before it call their output, if they all can say."""
+    """Tell each stage that names its inputs what the steps before it call them, if they can say."""
     for index, (_, estimator) in enumerate(steps[1:], 1):
-        if isinstance(estimator, Linear):
+        if isinstance(estimator, Linear | Select):
             with suppress(AttributeError, ValueError):
                 estimator._input_names = Pipeline(list(steps[:index])).get_feature_names_out()
 

@@ -34,6 +34,7 @@ def alternate(
                 run.w_step(schedule.mu)
                 if perf_counter() > deadline:
                     break
+            run.revise()
         verdict, leader = max(((judge(run), run) for run in runs), key=lambda pair: pair[0].score)
         if iteration >= RACE_ITERATIONS:
             runs = [leader]

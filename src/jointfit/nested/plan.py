@@ -16,14 +16,16 @@ from sklearn.svm import LinearSVC, LinearSVR
 from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
 from jointfit.losses import Logistic, Loss, Softmax, Squared, SquaredHinge
-from jointfit.nested.chain import Chain, Step
+from jointfit.nested.chain import Chain, Layer, Step
 from jointfit.nested.guides import TreeFit, affine_guide, network_guide, regression_guide
 from jointfit.nested.one_hot import as_stage
 from jointfit.nested.task import Classification, Regression, Task
-from jointfit.nested.zsteps import ZSolver, closed_form, newton, project_on_leaves
+from jointfit.nested.whitening import whitener
+from jointfit.nested.zsteps import ZSolver, closed_form, newton, project_on_leaves, stay
 from jointfit.rows import Column, Rows
-from jointfit.stages import Linear
-from jointfit.stages.base import Fit, Stage, targets_of
+from jointfit.stages import RBF, Linear
+from jointfit.stages.base import Fit, Output, Reader, Stage, targets_of
+from jointfit.stages.maps import Affine
 
 # (rows, inputs, goal, seed) -> a fit, ready for its first W step
 Prepare: TypeAlias = Callable[[Rows, Column, Column, int], Fit]
@@ -34,6 +36,8 @@ STAND_IN = (
     "derivative. So there is no guarantee of convergence, and the real step scores each iteration"
 )
 JUDGE_ROWS = 4000
+# A joint fit must beat the sequential one by this many standard errors.
+STANDARD_ERRORS = 2.0
 # A tree that gives each row its own leaf asks no row to move.
 LEAST_LEAF_SHARE = 0.003
 LEARNER_MU = 0.5
@@ -85,6 +89,8 @@ class Link:
         The scalers and normalisers between those coordinates and the step.
     guide : callable or None
         Prepares the model that the Z step steers by. None: the step's own stage.
+    whitener : callable or None
+        Gives the map that resets the coordinates' scale after each Z step.
     """
 
     name: str
@@ -93,6 +99,8 @@ class Link:
     loss: Loss
     solver: ZSolver
     reason: str
+    reader: Reader = Reader.ANY
+    whitener: Callable[[Rows, Column], Affine] | None = None
 
 
 @dataclass(frozen=True)
@@ -105,13 +113,15 @@ class Plan:
         What the last link's loss compares its scores with.
     judge_rows : int or None
         The most rows that the real last step is fitted to for scoring.
+    standard_errors : float
+        The least gain over the sequential fit for which an iterate is kept.
     """
 
     links: tuple[Link, ...]
     targets: Column
     pace: Pace
-    whiten: bool
     judge_rows: int | None
+    standard_errors: float
 
 
 def make_plan(chain: Chain, task: Task, total_weight: float, *, automatic: bool) -> Plan:
@@ -132,13 +142,43 @@ def make_plan(chain: Chain, task: Task, total_weight: float, *, automatic: bool)
         chain.last.estimator, Linear | LinearRegression | LogisticRegression | Ridge | Tree
     )
     rows = None if is_cheap else JUDGE_ROWS
-    return Plan((*inner, link), targets, pace, automatic, rows)
+    readers = [*(layer.stage for layer in chain.layers[1:]), chain.last.estimator]
+    links = tuple(
+        _suited(link, layer, reader, front=layer is chain.layers[0], automatic=automatic)
+        for link, layer, reader in zip((*inner, link), chain.layers, readers, strict=True)
+    )
+    if all(link.solver is stay for link in links):
+        # Other columns are no more able to overfit than those of the sequential fit.
+        return Plan(links, targets, pace._replace(sweeps=0, patience=3), rows, 0.0)
+    return Plan(links, targets, pace, rows, STANDARD_ERRORS)
+
+
+def _suited(link: Link, layer: Layer, reader: Any, *, front: bool, automatic: bool) -> Link:
+    """Suit a link to the outputs of the layer that it pulls on."""
+    output = layer.stage._output
+    link = replace(link, reader=_reading(reader, layer.passes))
+    if output is Output.COLUMNS and front:
+        reason = "none, since columns cannot move. Each iteration tries other columns instead"
+        return replace(link, solver=stay, reason=reason)
+    return replace(link, whitener=whitener if automatic and output is Output.FREE else None)
+
+
+def _reading(estimator: Any, passes: tuple[Step, ...]) -> Reader:
+    estimator = as_stage(estimator) or estimator
+    if _is_affine(passes) and (_is_linear(estimator) or _is_affine_stage(estimator)):
+        return Reader.LINEAR
+    measures = isinstance(estimator, RBF) or {"kernel", "n_neighbors"} & vars(estimator).keys()
+    return Reader.DISTANCES if measures and not passes else Reader.ANY
+
+
+def _is_affine_stage(estimator: Any) -> bool:
+    return isinstance(estimator, Stage) and estimator._affine
 
 
 def _stage_link(name: str, passes: tuple[Step, ...], stage: Stage) -> Link:
     if not stage._differentiable:
         return Link(name, passes, regression_guide, Squared(), newton, STAND_IN)
-    if isinstance(stage, Linear) and _is_affine(passes):
+    if stage._affine and _is_affine(passes):
         reason = "exact, in closed form, for an affine map under squared loss"
         return Link(name, passes, None, Squared(), closed_form, reason)
     return Link(name, passes, None, Squared(), newton, "Gauss-Newton steps, by its derivative")
@@ -205,7 +245,8 @@ def _least_squares_stage(estimator: Any, task: Task, total_weight: float) -> Sta
         return Linear(ridge=float(np.mean(estimator.alpha)) / total_weight)
     if isinstance(task, Regression) and _is_linear(estimator):
         return Linear()
-    return as_stage(estimator)
+    stage = as_stage(estimator)
+    return None if stage is None else stage._as_last(task.width)
 
 
 def _tree_guide(estimator: Any, task: Task) -> Prepare:

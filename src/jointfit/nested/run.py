@@ -18,9 +18,8 @@ from jointfit.nested.passes import fit_passes
 from jointfit.nested.plan import Plan
 from jointfit.nested.sequence import Setting
 from jointfit.nested.starts import supervised_start
-from jointfit.nested.whitening import whitener
 from jointfit.rows import Array, Block, Column, Rows
-from jointfit.stages.base import Fit, features_of
+from jointfit.stages.base import Fit, Output, features_of
 from jointfit.stages.maps import Composed
 
 
@@ -57,11 +56,13 @@ class Run:
     guides: list[Fit] = field(default_factory=list)
     passes: list[list[Step]] = field(default_factory=list)
     through: list[Composed] = field(default_factory=list)
+    setting: Setting = field(init=False)
 
     def begin(self, first: Fit, origins: list[Any] | None, setting: Setting) -> None:
         """Set the coordinates to `origins`, or to a supervised start, and fit each step to them."""
+        self.setting = setting
         rows, task, seed = self.rows, setting.task, setting.seed
-        for k, (layer, link) in enumerate(zip(self.layers, self.plan.links, strict=True)):
+        for k, layer in enumerate(self.layers):
             with naming(layer.step.name):
                 inputs = self._inputs(k - 1) if k else features_of
                 fit = layer.stage._prepare(rows, inputs, task.goal, seed) if k else first
@@ -73,11 +74,39 @@ class Run:
                 self._whiten(k)
                 if fit.model is None:
                     fit = fit.step(rows, coordinates(k))
-                rows.store(("anchor", k), fit.outputs)
-            self.fits.append(fit.beside(self.plan.pace.curvature))
-            passes, through = fit_passes(link.passes, rows, coordinates(k), seed)
-            self.passes.append(passes)
-            self.through.append(through)
+                if layer.stage._output is not Output.FREE:
+                    fit = fit.widened(rows)
+                    rows.store(k, fit.outputs)
+            self._connect(k, fit.beside(self.plan.pace.curvature))
+        self._begin_guides()
+
+    def revise(self) -> None:
+        """Let each layer change what its outputs are. From there on, the chain is fitted anew."""
+        rows, goal, seed = self.rows, self.setting.task.goal, self.setting.seed
+        changed = False
+        for k, (layer, fit) in enumerate(zip(self.layers, list(self.fits), strict=True)):
+            with naming(layer.step.name):
+                if changed:
+                    fit = layer.stage._prepare(rows, self._inputs(k - 1), goal, seed)
+                    fit = fit.step(rows, coordinates(k)).beside(self.plan.pace.curvature)
+                revised = fit.revised(rows, self.plan.links[k].reader)
+            if changed := changed or revised is not fit:
+                rows.store(k, revised.outputs)
+                self._connect(k, revised)
+        if changed:
+            self._begin_guides()
+
+    def _connect(self, k: int, fit: Fit) -> None:
+        """Make `fit` layer k and, for now, the last. Fit the passes to its coordinates."""
+        rows, link = self.rows, self.plan.links[k]
+        rows.store(("anchor", k), fit.outputs)
+        self.widths[k] = rows.collect(coordinates(k), np.arange(1)).shape[1]
+        passes, through = fit_passes(link.passes, rows, coordinates(k), self.setting.seed)
+        self.fits[k:], self.passes[k:], self.through[k:] = [fit], [passes], [through]
+
+    def _begin_guides(self) -> None:
+        rows, task, seed = self.rows, self.setting.task, self.setting.seed
+        self.guides = []
         for k, link in enumerate(self.plan.links):
             if link.guide is None:
                 self.guides.append(self.fits[k + 1])
@@ -154,6 +183,6 @@ class Run:
 
     def _whiten(self, k: int) -> None:
         """Stop the objective from falling by shrinking Z while the next step grows."""
-        if self.plan.whiten:
+        if (whitener := self.plan.links[k].whitener) is not None:
             whiten = whitener(self.rows, coordinates(k))
             self.rows.store(k, lambda block: whiten(block.state[k]))

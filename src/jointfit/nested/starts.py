@@ -22,6 +22,8 @@ def supervised_start(
     fit: Fit, rows: Rows, inputs: Column, task: Task, width: int, seed: int
 ) -> Fit:
     """Take the first W step of `fit`, towards `width` standardised summaries of the targets."""
+    if (started := fit.own_start(rows, reconstruct=False)) is not None:
+        return started
     own = fit.least_squares()
     design, ridge = own or _linear_probe(rows, inputs, task, seed)
     moments = design.moments(rows, task.goal)

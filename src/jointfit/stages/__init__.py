@@ -3,5 +3,6 @@
 from jointfit.stages.learner import Learner
 from jointfit.stages.linear import Linear
 from jointfit.stages.rbf import RBF
+from jointfit.stages.select import Select
 
-__all__ = ["RBF", "Learner", "Linear"]
+__all__ = ["RBF", "Learner", "Linear", "Select"]

@@ -1,6 +1,7 @@
 """What every stage offers: a scikit-learn estimator outside, a W step inside."""
 
 from abc import ABC, abstractmethod
+from enum import Enum, auto
 from numbers import Integral
 from typing import Any, Self
 
@@ -17,6 +18,27 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from jointfit.rows import Array, Block, Column, Rows, check_weights
 from jointfit.stages.design import Design
+
+
+class Output(Enum):
+    """What a stage's outputs can be, which decides what may be done to their coordinates."""
+
+    FREE = auto()
+    """Those of a free affine map, so the coordinates may be whitened."""
+    SHRUNK = auto()
+    """The same under a penalty on the rank, which whitening would undo."""
+    COLUMNS = auto()
+    """Copies of inputs, which no W step can move."""
+    BITS = auto()
+
+
+class Reader(Enum):
+    """How the next step reads a stage's outputs."""
+
+    LINEAR = auto()
+    DISTANCES = auto()
+    """By distances between rows, so the columns' units matter."""
+    ANY = auto()
 
 
 class Fit(ABC):
@@ -54,6 +76,21 @@ class Fit(ABC):
         """Return the features and ridge, if the outputs are a ridge regression on them."""
         return None
 
+    def own_start(self, rows: Rows, *, reconstruct: bool) -> Self | None:
+        """Return the sequential fit, if that is not a W step to summaries of the goal."""
+        return None
+
+    def widened(self, rows: Rows) -> Self:
+        """Add outputs for the iterations to try, if the stage finds its own width."""
+        return self
+
+    def revised(self, rows: Rows, reader: Reader) -> Self:
+        """Change what the outputs are, as no W step can. Return `self` if nothing changes.
+
+        It is called after each iteration, and all later steps are then fitted anew.
+        """
+        return self
+
 
 class Stage(ClassNamePrefixFeaturesOutMixin, RegressorMixin, TransformerMixin, BaseEstimator, ABC):
     """Base of the stages: fitting alone and predicting, in terms of a `Fit`."""
@@ -61,6 +98,15 @@ class Stage(ClassNamePrefixFeaturesOutMixin, RegressorMixin, TransformerMixin, B
     n_components: int | None
     _input_names: np.ndarray
     _differentiable = True
+    _affine = False
+
+    @property
+    def _output(self) -> Output:
+        return Output.FREE
+
+    def _as_last(self, width: int) -> "Stage":
+        """Return the stage whose outputs are what this one predicts for `width` targets."""
+        return self
 
     @abstractmethod
     def _prepare(self, rows: Rows, inputs: Column, goal: Column, seed: int) -> Fit:
@@ -130,7 +176,7 @@ class Stage(ClassNamePrefixFeaturesOutMixin, RegressorMixin, TransformerMixin, B
         offset = np.average(targets, axis=0, weights=weight)
         rows = Rows(X, (targets - offset).astype(X.dtype), weight)
         fit = self._prepare(rows, features_of, targets_of, self._seed()).step(rows, targets_of)
-        self._adopt(fit, width, offset, flat=y.ndim == 1)
+        self._adopt(fit.revised(rows, Reader.LINEAR), width, offset, flat=y.ndim == 1)
         return self
 
     def _forward(self, X: Any) -> np.ndarray:

@@ -11,4 +11,10 @@ from jointfit.rows import Array
 # (model, loss, targets, anchor, start, mu) -> coordinates
 ZSolver: TypeAlias = Callable[[Any, Loss, Array, Array, Array, float], Array]
 
-__all__ = ["ZSolver", "closed_form", "newton", "project_on_leaves"]
+
+def stay(model: Any, loss: Loss, targets: Array, anchor: Array, start: Array, mu: float) -> Array:
+    """The step for coordinates that their stage could not follow."""
+    return anchor
+
+
+__all__ = ["ZSolver", "closed_form", "newton", "project_on_leaves", "stay"]
