@@ -14,7 +14,7 @@ from jointfit.lifted.problem import Problem, floored
 from jointfit.lifted.scores import DenseScores, Scores, residual_tiles
 from jointfit.lifted.weight_steps import WeightProblem, weight_steps
 from jointfit.losses import DualLoss
-from jointfit.rows import Array, Block
+from jointfit.rows import Array, Block, namespace
 
 # Steps between two calls of the oracle, and fewer while it has more atoms than it could give.
 STEPS, STEPS_WHILE_GROWING = 100, 10
@@ -121,6 +121,6 @@ class AtomSearch(Search):
 
 def _mass(block: Block, loss: DualLoss, model: Scores) -> Array:
     return sum(
-        loss.diagonal(residual, block.y[tile], block.weight[tile]).sum(axis=0)
-        for tile, _, residual in residual_tiles(block, loss, model)
+        namespace(tile.weight).sum(loss.diagonal(tile.residual, tile.y, tile.weight), axis=0)
+        for tile in residual_tiles(block, loss, model)
     )

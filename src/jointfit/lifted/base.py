@@ -21,14 +21,29 @@ from jointfit.gauges import Gauge, TraceNorm
 from jointfit.lifted.atom_sum import AtomSum
 from jointfit.lifted.atomic import AtomSearch
 from jointfit.lifted.compressed import compress
+from jointfit.lifted.covariance import SKETCH_RANK
 from jointfit.lifted.factored import FactoredSearch
 from jointfit.lifted.loop import Limits, Outcome, Search, solve
 from jointfit.lifted.low_rank import LowRank
 from jointfit.lifted.problem import Problem
 from jointfit.lifted.selection import choose_alpha, held_out_masks
 from jointfit.losses import DualLoss, Softmax
-from jointfit.rows import Array, Block, Rows
-from jointfit.rows.places import BLOCK_ROWS
+from jointfit.rows import (
+    Array,
+    Place,
+    Rows,
+    as_float,
+    cast,
+    check_finite,
+    check_memory,
+    fetched,
+    map_rows,
+    place_of,
+    settled,
+    stand_in,
+)
+from jointfit.rows.arrays import working_dtype
+from jointfit.rows.places import BLOCK_ROWS, holds_sparse
 
 # Every dtype is kept as it is, and converted block by block.
 X_CHECKS = {"accept_sparse": "csr", "dtype": "numeric"}
@@ -77,6 +92,7 @@ class LiftedModel(BaseEstimator):
         Parameters
         ----------
         X : array, sparse matrix or data frame of shape (n_samples, n_features)
+            A memory map, a Dask array or a CuPy or Torch array is trained on where it lives.
         y : array of shape (n_samples,) or (n_samples, n_outputs)
         sample_weight : array of shape (n_samples,), optional
             An integer weight has the effect of repeating the row.
@@ -121,6 +137,12 @@ class LiftedModel(BaseEstimator):
     def _task(self, X: Any, y: Any, sample_weight: Any, reset: bool) -> Task:
         """Validate the data. Without `reset`, refuse data that does not match the last fit's."""
         raise NotImplementedError
+
+    def _validated(self, X: Any, y: Any, reset: bool, **checks: Any) -> tuple[Array, Array]:
+        """Return X and y as `validate_data` does, but leave X where it lives, unread."""
+        X = settled(X)
+        checked, y = validate_data(self, stand_in(X), fetched(y), reset=reset, **checks)
+        return checked if place_of(X) is Place.MEMORY else X, y
 
     def _keep(self, arguments: dict[str, Any]) -> None:
         """Store a constructor's arguments, as they are, under their own names."""
@@ -177,9 +199,24 @@ class LiftedModel(BaseEstimator):
         return int(check_random_state(self.random_state).randint(2**31 - 1))
 
     def _rows(self, task: Task) -> Rows:
+        self._check_memory(task)
         # Each block returns a sum as large as U, which must not outweigh a sparse block's work.
-        block_rows = max(BLOCK_ROWS, task.X.shape[1] // 4 * sparse.issparse(task.X))
-        return Rows(*task[:3], n_jobs=self.n_jobs, block_rows=block_rows, cache_bytes=CACHE_BYTES)
+        block_rows = max(BLOCK_ROWS, task.X.shape[1] // 4) if holds_sparse(task.X) else None
+        rows = Rows(*task[:3], n_jobs=self.n_jobs, block_rows=block_rows, cache_bytes=CACHE_BYTES)
+        if rows.place is not Place.MEMORY:
+            rows.check_finite()
+        return rows
+
+    def _check_memory(self, task: Task) -> None:
+        features, outputs = task.X.shape[1], task.outputs
+        if type(self._gauge()) is TraceNorm:
+            size = 3 * working_dtype(task.X).itemsize * features * min(features, SKETCH_RANK)
+            needs = {f"a sketch of the covariance of {features:,} features": size}
+            remedy = "Drop the features that no row uses, hash them to fewer, or use float32"
+        else:
+            needs = {f"gradients of {features:,} features by {outputs:,}": 32 * features * outputs}
+            remedy = "Use fewer features, or the trace norm, which never forms the gradient"
+        check_memory(needs, remedy)
 
     def _problem(self, task: Task, rows: Rows) -> Problem:
         return Problem(
@@ -253,26 +290,40 @@ class LiftedModel(BaseEstimator):
             sparse.csr_array(tuple(parts), (len(values), self._coef.size)), values, intercept
         )
 
-    def _features(self, X: Any) -> Rows:
-        check_is_fitted(self)
-        X = validate_data(self, X, reset=False, **X_CHECKS)
-        return Rows(X, n_jobs=self.n_jobs)
+    def _map_features(self, X: Any, function: Callable[[Array], Array]) -> Array:
+        """Apply `function` to checked blocks of X. The result lives where X does."""
+        if isinstance(X, Rows):  # A fold of rows that are not in memory.
+            return X.collect(lambda block: function(block.X))
+        X = settled(X)
+        checked = validate_data(self, stand_in(X), reset=False, **X_CHECKS)
+        is_checked = place_of(X) is Place.MEMORY
 
-    def _map_scores(
-        self, X: Any, finish: Callable[[Array], Array] = lambda scores: scores
-    ) -> np.ndarray:
+        def on_block(part: Array) -> Array:
+            if not is_checked:
+                check_finite(part)
+            return function(as_float(part, working_dtype(part)))
+
+        return map_rows(on_block, checked if is_checked else X, self.n_jobs)
+
+    def _map_scores(self, X: Any, finish: Callable[[Array], Array] = lambda s: s) -> Array:
         """Return ``finish(scores)``, working through the factors and block by block."""
-        rows = self._features(X)
+        check_is_fitted(self)
+        intercept = self.intercept_
         if hasattr(self, "components_"):
             factors = [self.components_.T, getattr(self, self._embedding_name).T]
         else:
             factors = [self._coef.T]
 
-        def column(block: Block) -> np.ndarray:
-            scores = block.X
+        def finished(scores: Array) -> Array:
             for factor in factors:
-                scores = scores @ factor
-            scores += self.intercept_
+                scores = times(scores, factor)
+            scores += cast(intercept, scores)
             return finish(scores)
 
-        return rows.collect(column)
+        return self._map_features(X, finished)
+
+
+def times(X: Array, factor: np.ndarray) -> Array:
+    """Return ``X @ factor`` where X lives, in the wider of their dtypes."""
+    X = as_float(X, np.result_type(working_dtype(X), factor.dtype))
+    return X @ cast(factor, X)

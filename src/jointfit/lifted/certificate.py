@@ -70,8 +70,7 @@ def intercept_slack(gradient: np.ndarray, mass: np.ndarray, objective: float) ->
 
 
 def _conjugate(block: Block, loss: DualLoss, model: Scores, scale: float) -> float:
-    total = 0.0
-    for tile, _, residual in residual_tiles(block, loss, model):
-        residual *= scale
-        total += loss.conjugate(residual, block.y[tile], block.weight[tile])
-    return total
+    return sum(
+        loss.conjugate(float(scale) * tile.residual, tile.y, tile.weight)
+        for tile in residual_tiles(block, loss, model)
+    )

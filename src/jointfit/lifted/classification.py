@@ -4,15 +4,17 @@ from typing import Any
 
 import numpy as np
 from scipy import sparse
-from scipy.special import expit, log_expit, log_softmax, softmax
 from sklearn.base import ClassifierMixin
+from sklearn.metrics import accuracy_score
 from sklearn.utils import Tags, check_scalar, column_or_1d, compute_class_weight
 from sklearn.utils.multiclass import check_classification_targets
-from sklearn.utils.validation import check_is_fitted, validate_data
+from sklearn.utils.validation import check_is_fitted
 
 from jointfit.lifted.base import X_CHECKS, LiftedModel, Task
 from jointfit.losses import Logistic, Softmax
-from jointfit.rows import Array, check_weights
+from jointfit.losses.links import log_sigmoid, log_softmax, sigmoid, softmax
+from jointfit.rows import Array, check_weights, fetched, namespace
+from jointfit.rows.arrays import look_up
 
 
 class LiftedClassifier(ClassifierMixin, LiftedModel):
@@ -26,26 +28,27 @@ class LiftedClassifier(ClassifierMixin, LiftedModel):
 
     def decision_function(self, X: Any) -> np.ndarray:
         """Return the scores, of shape (n_samples, n_classes); for two classes, the log-odds."""
-        scores = self._map_scores(X)
-        is_binary = scores.shape[1] == 2 and not self._multilabel
-        return scores[:, 1] - scores[:, 0] if is_binary else scores
+        check_is_fitted(self)
+        is_binary = len(self.classes_) == 2 and not self._multilabel
+        return self._map_scores(X, lambda s: s[:, 1] - s[:, 0] if is_binary else s)
 
     def predict(self, X: Any) -> np.ndarray:
         """Return each row's class; for a multi-label model, a 0/1 matrix."""
         check_is_fitted(self)
         if self._multilabel:
-            return self._map_scores(X, lambda scores: (scores > 0).astype(int))
-        return self.classes_[self._map_scores(X, lambda scores: scores.argmax(axis=1))]
+            return self._map_scores(X, lambda s: namespace(s).astype(s > 0, namespace(s).int64))
+        classes = self.classes_
+        return self._map_scores(X, lambda s: look_up(classes, namespace(s).argmax(s, axis=1)))
 
     def predict_proba(self, X: Any) -> np.ndarray:
         """Return the probabilities of the classes or labels, of shape (n_samples, n_classes)."""
-        return self._map_scores(X, lambda s: expit(s) if self._multilabel else softmax(s, axis=1))
+        check_is_fitted(self)
+        return self._map_scores(X, sigmoid if self._multilabel else softmax)
 
     def predict_log_proba(self, X: Any) -> np.ndarray:
         """Return the logarithm of `predict_proba`."""
-        return self._map_scores(
-            X, lambda s: log_expit(s) if self._multilabel else log_softmax(s, axis=1)
-        )
+        check_is_fitted(self)
+        return self._map_scores(X, log_sigmoid if self._multilabel else log_softmax)
 
     def predict_top_k(self, X: Any, k: int) -> np.ndarray:
         """Return each row's `k` most probable entries of `classes_`, best first.
@@ -53,14 +56,14 @@ class LiftedClassifier(ClassifierMixin, LiftedModel):
         The result has shape (n_samples, k). No matrix of all rows by all classes is formed.
         """
         check_is_fitted(self)
-        check_scalar(k, "k", (int, np.integer), min_val=1, max_val=len(self.classes_))
+        classes = self.classes_
+        check_scalar(k, "k", (int, np.integer), min_val=1, max_val=len(classes))
+        return self._map_scores(X, lambda scores: look_up(classes, _top(scores, int(k))))
 
-        def best(scores: np.ndarray) -> np.ndarray:
-            top = np.sort(np.argpartition(scores, -k, axis=1)[:, -k:], axis=1)
-            order = np.argsort(-np.take_along_axis(scores, top, axis=1), axis=1, kind="stable")
-            return np.take_along_axis(top, order, axis=1)
-
-        return self.classes_[self._map_scores(X, best)]
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """Return the accuracy; for a multi-label model, the share of rows that are all right."""
+        predictions, y, sample_weight = map(fetched, (self.predict(X), y, sample_weight))
+        return float(accuracy_score(y, predictions, sample_weight=sample_weight))
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -68,7 +71,7 @@ class LiftedClassifier(ClassifierMixin, LiftedModel):
         return tags
 
     def _task(self, X: Any, y: Any, sample_weight: Any, reset: bool) -> Task:
-        X, y = validate_data(self, X, y, reset=reset, multi_output=True, **X_CHECKS)
+        X, y = self._validated(X, y, reset, multi_output=True, **X_CHECKS)
         weight = check_weights(sample_weight, X.shape[0])
         multilabel = y.ndim == 2 and y.shape[1] > 1
         if multilabel:
@@ -107,6 +110,15 @@ class LiftedClassifier(ClassifierMixin, LiftedModel):
         else:
             factors = compute_class_weight(self.class_weight, classes=classes, y=classes)
         return check_weights(weight * factors[y], len(y), "class_weight")
+
+
+def _top(scores: Array, k: int) -> Array:
+    """Return the columns of each row's `k` largest scores, best first."""
+    if not isinstance(scores, np.ndarray):
+        return namespace(scores).argsort(-scores, axis=1, stable=True)[:, :k]
+    top = np.sort(np.argpartition(scores, -k, axis=1)[:, -k:], axis=1)
+    order = np.argsort(-np.take_along_axis(scores, top, axis=1), axis=1, kind="stable")
+    return np.take_along_axis(top, order, axis=1)
 
 
 def _indicators(y: Array) -> Array:

@@ -1,11 +1,10 @@
 """Least squares on many rows, restated exactly on as few rows as there are features."""
 
 import numpy as np
-from array_api_compat import array_namespace
 
 from jointfit.lifted.problem import Problem
 from jointfit.losses import Squared
-from jointfit.rows import Array, Block, Rows
+from jointfit.rows import Array, Block, Rows, cast, namespace
 
 # Above this, the Gram matrix and its decomposition cost more than the passes that they shorten.
 MOST_FEATURES = 1000
@@ -61,7 +60,8 @@ class Compressed(Problem):
 
 
 def _products(block: Block, x: Array, y: Array) -> tuple[Array, ...]:
-    xp = array_namespace(block.weight)
+    xp = namespace(block.weight)
     root = xp.sqrt(block.weight)
-    X, Y = (block.X - x) * root[:, None], (block.y - y) * root[:, None]
+    X = (block.X - cast(x, root)) * root[:, None]
+    Y = (cast(block.y, root) - cast(y, root)) * root[:, None]
     return X.T @ X, X.T @ Y, root @ X, xp.sum(Y * Y)

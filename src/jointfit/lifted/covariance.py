@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from scipy.linalg import solve_triangular
 
-from jointfit.rows import Array, Block, Rows
+from jointfit.rows import Array, Block, Rows, beside, namespace, slice_rows
 
 SKETCH_RANK = 128
 SAMPLE_ROWS = 2048
@@ -105,7 +105,8 @@ def _moments(block: Block) -> tuple[Array, Array]:
 
 
 def _product(block: Block, vectors: Array, offset: Array, stride: int) -> tuple[Array, ...]:
-    chosen = slice(-block.start % stride, None, stride)
-    X, weight = block.X[chosen], block.weight[chosen]
-    projected = (X @ vectors - offset) * weight[:, None]
-    return X.T @ projected, projected.sum(axis=0), weight.sum()
+    chosen = block.every(stride)
+    X, weight = slice_rows(block.X, chosen), block.weight[chosen]
+    xp = namespace(weight)
+    projected = (X @ beside(vectors, X) - beside(offset, X)) * weight[:, None]
+    return X.T @ projected, xp.sum(projected, axis=0), xp.sum(weight)

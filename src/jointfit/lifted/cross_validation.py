@@ -16,7 +16,7 @@ from jointfit.lifted.estimators import SubspaceTransformer
 from jointfit.lifted.loop import solve
 from jointfit.lifted.path import alpha_grid, walk
 from jointfit.lifted.regression import LiftedRegressor
-from jointfit.rows import check_weights
+from jointfit.rows import Place, check_weights, fetched, stand_in
 
 
 class CrossValidated(SubspaceTransformer):
@@ -45,6 +45,7 @@ class CrossValidated(SubspaceTransformer):
             rows, scorer = self._rows(task), check_scoring(self, self.scoring)
             search = self._search(self._problem(task, rows))
             alphas = np.sort(alpha_grid(self.alphas, search.largest_alpha))[::-1]
+            y = fetched(y)
             truth = y if sparse.issparse(y) else np.asarray(y)
             truth = check_array(truth, "csr", dtype=None, ensure_all_finite=False, ensure_2d=False)
             weight = check_weights(sample_weight, rows.n_rows)
@@ -53,12 +54,16 @@ class CrossValidated(SubspaceTransformer):
             template = copy(self)
             template.__dict__.pop("feature_names_in_", None)
             scores = []
-            for train, test in splitter.split(task.X, truth, groups):
+            for train, test in splitter.split(stand_in(task.X), truth, fetched(groups)):
                 if weight is not None and not (weight[train].any() and weight[test].any()):
                     raise ValueError(
                         "A fold has only rows whose sample_weight is zero. Drop those rows."
                     )
-                held_out = task.X[test], truth[test]
+                if rows.place is Place.MEMORY:
+                    held_out = task.X[test], truth[test]
+                else:
+                    test = np.unique(test)
+                    held_out = rows.take(test), truth[test]
                 options = {} if weight is None else {"sample_weight": weight[test]}
                 chosen = np.zeros(rows.n_rows, bool)
                 chosen[train] = True

@@ -1,11 +1,13 @@
 """The trace-norm classifier and regressor."""
 
+from functools import partial
 from typing import Any
 
 import numpy as np
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
+from sklearn.utils.validation import check_is_fitted
 
-from jointfit.lifted.base import LiftedModel
+from jointfit.lifted.base import LiftedModel, times
 from jointfit.lifted.classification import LiftedClassifier
 from jointfit.lifted.docstrings import document
 from jointfit.lifted.regression import LiftedRegressor
@@ -16,7 +18,8 @@ class SubspaceTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Lif
 
     def transform(self, X: Any) -> np.ndarray:
         """Return ``X @ components_.T``: the rows in the subspace that all outputs share."""
-        return self._features(X).collect(lambda block: block.X @ self.components_.T)
+        check_is_fitted(self)
+        return self._map_features(X, partial(times, factor=self.components_.T))
 
     @property
     def _n_features_out(self) -> int:

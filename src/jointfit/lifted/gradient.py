@@ -5,18 +5,17 @@ from functools import partial
 from typing import TypeAlias
 
 import numpy as np
-from array_api_compat import array_namespace
 from scipy import sparse
 from scipy.sparse.linalg import LinearOperator
 
 from jointfit.lifted.low_rank import LowRank
 from jointfit.lifted.problem import Problem
-from jointfit.lifted.scores import Projection, residual_tiles
+from jointfit.lifted.scores import Projection, Tile, residual_tiles
 from jointfit.losses import Softmax
-from jointfit.rows import Array, Block
+from jointfit.rows import Array, Block, Place, beside, namespace
 
 Gradient: TypeAlias = np.ndarray | LinearOperator
-Residuals: TypeAlias = Callable[[Block], Iterable[tuple[slice, float, Array]]]
+Residuals: TypeAlias = Callable[[Block], Iterable[Tile]]
 
 MOST_DENSE_ENTRIES = 2**23
 
@@ -31,7 +30,8 @@ def is_cheap(problem: Problem, width: int, products: int) -> bool:
 
 def gradient(problem: Problem, point: LowRank, dense: bool) -> Gradient:
     """Return G at `point`."""
-    if point.rank == 0 and isinstance(problem.loss, Softmax):
+    takes_sparse = problem.rows.place is not Place.DEVICE
+    if point.rank == 0 and isinstance(problem.loss, Softmax) and takes_sparse:
         return _from_class_sums(problem, dense)
     model = point.scores(problem.center)
     if dense:
@@ -79,23 +79,24 @@ def _operator(
     )
 
 
-def _negative_labels(block: Block, outputs: int) -> list[tuple[slice, float, Array]]:
+def _negative_labels(block: Block, outputs: int) -> list[Tile]:
     parts = -block.weight, block.y, np.arange(len(block) + 1)
-    return [(slice(None), 0.0, sparse.csr_array(parts, shape=(len(block), outputs)))]
+    labels = sparse.csr_array(parts, shape=(len(block), outputs))
+    return [Tile(slice(None), block.y, block.weight, 0.0, labels)]
 
 
 def _class_sums(block: Block, outputs: int) -> tuple[Array, Array]:
-    [(_, _, labels)] = _negative_labels(block, outputs)
+    labels = _negative_labels(block, outputs)[0].residual
     sums = labels.T @ block.X
     return sums.toarray() if sparse.issparse(sums) else sums, labels.sum(axis=0)
 
 
 def _times(block: Block, residuals: Residuals, vectors: Array) -> tuple[Array, Array]:
-    xp = array_namespace(vectors)
-    pulled = xp.concat([residual @ vectors for _, _, residual in residuals(block)])
+    xp, vectors = namespace(block.weight), beside(vectors, block.weight)
+    pulled = xp.concat([tile.residual @ vectors for tile in residuals(block)])
     return (pulled.T @ block.X).T, xp.sum(pulled, axis=0)
 
 
 def _transposed_times(block: Block, residuals: Residuals, projection: Projection) -> Array:
     projected = projection(block)
-    return sum(residual.T @ projected[tile] for tile, _, residual in residuals(block))
+    return sum(tile.residual.T @ projected[tile.rows, :] for tile in residuals(block))

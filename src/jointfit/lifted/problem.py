@@ -10,7 +10,6 @@ from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
-from array_api_compat import array_namespace
 
 from jointfit.lifted.covariance import Sketch, moments, sketch
 from jointfit.lifted.scores import (
@@ -22,7 +21,7 @@ from jointfit.lifted.scores import (
     select,
 )
 from jointfit.losses import DualLoss, Softmax
-from jointfit.rows import Array, Block, Rows
+from jointfit.rows import Array, Block, Rows, beside, namespace, slice_rows
 
 # float32 serves while a squared mean is below this many variances.
 FLOAT32_OFFSET = 100.0
@@ -196,27 +195,28 @@ def _target_sums(block: Block, loss: DualLoss, outputs: int) -> tuple[Array, Arr
 def _factor_sums(
     block: Block, loss: DualLoss, model: FactoredScores, left: bool, curved: bool
 ) -> tuple[Array, ...]:
-    xp = array_namespace(block.weight)
-    projected, V = block.cached(model.projection), model.right[:, :-1]
+    xp = namespace(block.weight)
+    projected, V = block.cached(model.projection), beside(model.right[:, :-1], block.weight)
     value: float = 0.0
     right: Array = 0.0
     sums: Array = 0.0
     pulls, row_masses = [], []
-    for tile, part, residual in residual_tiles(block, loss, model):
-        value += part
-        right += projected[tile].T @ residual
+    for tile in residual_tiles(block, loss, model):
+        value += tile.loss
+        right += projected[tile.rows, :].T @ tile.residual
         if left or curved:
-            pulls.append(residual @ V)
+            pulls.append(tile.residual @ V)
         if curved:
-            diagonal = loss.diagonal(residual, block.y[tile], block.weight[tile])
-            sums += projected[tile].T @ diagonal
-            row_masses.append(diagonal @ xp.ones_like(diagonal[0]))
+            diagonal = loss.diagonal(tile.residual, tile.y, tile.weight)
+            sums += projected[tile.rows, :].T @ diagonal
+            row_masses.append(diagonal @ xp.ones_like(diagonal[0, :]))
     pulled: Array = xp.concat(pulls) if pulls else None
     first = value, right.T, (pulled.T @ block.X).T if left else 0.0
     if not curved:
         return first
     second = (projected.T * xp.concat(row_masses)) @ projected
-    return *first, sums.T, second, loss.along(V, sums[-1], right[-1], pulled, block.y, block.weight)
+    along = loss.along(V, sums[-1, :], right[-1, :], pulled, block.y, block.weight)
+    return *first, sums.T, second, along
 
 
 def _dense_sums(
@@ -226,8 +226,8 @@ def _dense_sums(
     value: float = 0.0
     gradient: Array = 0.0
     totals: Array = 0.0
-    for tile, part, residual in residual_tiles(block, loss, model):
-        value += part
-        gradient += X[tile].T @ residual
-        totals += array_namespace(residual).ones_like(residual[:, 0]) @ residual
+    for tile in residual_tiles(block, loss, model):
+        value += tile.loss
+        gradient += slice_rows(X, tile.rows).T @ tile.residual
+        totals += namespace(tile.weight).ones_like(tile.weight) @ tile.residual
     return value, gradient, totals

@@ -6,11 +6,11 @@ import numpy as np
 from sklearn.base import RegressorMixin
 from sklearn.metrics import r2_score
 from sklearn.utils import Tags, check_array, check_consistent_length
-from sklearn.utils.validation import validate_data
+from sklearn.utils.validation import check_is_fitted
 
 from jointfit.lifted.base import X_CHECKS, LiftedModel, Task
 from jointfit.losses import ObservedSquared, Squared
-from jointfit.rows import check_weights
+from jointfit.rows import check_weights, fetched, stand_in
 
 Y_CHECKS = {"ensure_2d": False, "dtype": (np.float64, np.float32), "ensure_all_finite": "allow-nan"}
 
@@ -25,8 +25,9 @@ class LiftedRegressor(RegressorMixin, LiftedModel):
 
     def predict(self, X: Any) -> np.ndarray:
         """Return the predictions, with as many dimensions as `y` had in `fit`."""
-        predictions = self._map_scores(X)
-        return predictions[:, 0] if self._is_vector else predictions
+        check_is_fitted(self)
+        is_vector = self._is_vector
+        return self._map_scores(X, lambda scores: scores[:, 0] if is_vector else scores)
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """Return the mean R^2 of the targets.
@@ -34,9 +35,10 @@ class LiftedRegressor(RegressorMixin, LiftedModel):
         With `allow_missing`, each target is scored on the rows where it is observed, and targets
         with fewer than two such rows are left out.
         """
+        predictions, y, sample_weight = map(fetched, (self._map_scores(X), y, sample_weight))
         if not self.allow_missing:
-            return float(super().score(X, y, sample_weight))
-        predictions, y = self._map_scores(X), check_array(y, input_name="y", **Y_CHECKS)
+            return float(r2_score(y, predictions, sample_weight=sample_weight))
+        y = check_array(y, input_name="y", **Y_CHECKS)
         y = y.reshape(len(y), -1)
         if y.shape != predictions.shape:
             raise ValueError(f"y has shape {y.shape}, but the predictions {predictions.shape}.")
@@ -57,8 +59,8 @@ class LiftedRegressor(RegressorMixin, LiftedModel):
         return tags
 
     def _task(self, X: Any, y: Any, sample_weight: Any, reset: bool) -> Task:
-        X, y = validate_data(self, X, y, reset=reset, validate_separately=(X_CHECKS, Y_CHECKS))
-        check_consistent_length(X, y)
+        X, y = self._validated(X, y, reset, validate_separately=(X_CHECKS, Y_CHECKS))
+        check_consistent_length(stand_in(X), y)
         self._is_vector, y = y.ndim == 1, y.reshape(len(y), -1)
         if not reset and y.shape[1] != len(self.intercept_):
             raise ValueError(

@@ -5,23 +5,26 @@ rows by all outputs is ever held. X is centred implicitly, and stays sparse if i
 """
 
 from collections.abc import Iterator
-from typing import TypeAlias
+from itertools import pairwise
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
-from array_api_compat import array_namespace
 from scipy import sparse
 
 from jointfit.losses import DualLoss
-from jointfit.rows import Array, Block
+from jointfit.rows import Array, Block, Cached, beside, namespace, slice_rows
+from jointfit.rows.local import block_cuts
 
-TILE_ENTRIES = 2**19
+# A tile fits in a processor's cache, or is large enough to keep a device busy.
+TILE_ENTRIES, DEVICE_TILE_ENTRIES = 2**19, 2**25
 LEAST_TILE_ROWS = 256
 
 
-class Projection:
+class Projection(Cached):
     """The column ``[(X - center) @ left, 1]``; its ones carry the intercept."""
 
     def __init__(self, left: np.ndarray, center: np.ndarray) -> None:
+        super().__init__()
         self.width = left.shape[1]
         self.left = np.zeros((len(center), self.width + 1), center.dtype)
         self.left[:, :-1] = left
@@ -30,9 +33,9 @@ class Projection:
 
     def __call__(self, block: Block) -> Array:
         if self.width == 0:
-            return array_namespace(block.weight).ones_like(block.weight)[:, None]
-        projected = block.X @ self.left
-        projected += self.offset
+            return namespace(block.weight).ones_like(block.weight)[:, None]
+        projected = block.X @ beside(self.left, block.weight)
+        projected += beside(self.offset, block.weight)
         return projected
 
 
@@ -50,10 +53,11 @@ class FactoredScores:
 
     def tiles(self, block: Block) -> Iterator[tuple[slice, Array]]:
         projected = block.cached(self.projection)
+        right = beside(self.right, projected).T
         for tile in _tiles(block, self.outputs):
             # A product over one index is slow in BLAS.
-            part = projected[tile]
-            yield tile, part @ self.right.T if self.projection.width else part * self.right.T
+            part = projected[tile, :]
+            yield tile, part @ right if self.projection.width else part * right
 
 
 class DenseScores:
@@ -73,30 +77,42 @@ class DenseScores:
 
     def tiles(self, block: Block) -> Iterator[tuple[slice, Array]]:
         X = select(block.X, self.columns)
+        weights, offset = beside(self.weights, X), beside(self.offset, X)
         for tile in _tiles(block, self.outputs):
-            scores = X[tile] @ self.weights
-            scores += self.offset
+            scores = slice_rows(X, tile) @ weights
+            scores += offset
             yield tile, scores
 
 
 Scores: TypeAlias = FactoredScores | DenseScores
 
 
-def residual_tiles(
-    block: Block, loss: DualLoss, model: Scores
-) -> Iterator[tuple[slice, float, Array]]:
-    """Yield each tile's rows, its weighted loss and its weighted residuals."""
-    for tile, scores in model.tiles(block):
-        y = block.y[tile]
+class Tile(NamedTuple):
+    """Some of a block's rows, with their weighted loss and their weighted residuals."""
+
+    rows: slice
+    y: Array
+    weight: Array
+    loss: float
+    residual: Array
+
+
+def residual_tiles(block: Block, loss: DualLoss, model: Scores) -> Iterator[Tile]:
+    for rows, scores in model.tiles(block):
+        y, weight = slice_rows(block.y, rows), block.weight[rows]
         y = y.toarray() if sparse.issparse(y) else y
-        yield tile, *loss.residuals(scores, y, block.weight[tile])
+        yield Tile(rows, y, weight, *loss.residuals(scores, y, weight))
 
 
 def select(X: Array, columns: np.ndarray | None) -> Array:
-    return X if columns is None else X[..., columns]
+    if columns is None:
+        return X
+    return (
+        X[:, columns] if sparse.issparse(X) else namespace(X).take(X, beside(columns, X), axis=-1)
+    )
 
 
 def _tiles(block: Block, outputs: int) -> Iterator[slice]:
-    count = -(-len(block) // max(TILE_ENTRIES // outputs, LEAST_TILE_ROWS))
-    for index in range(count):
-        yield slice(len(block) * index // count, len(block) * (index + 1) // count)
+    entries = TILE_ENTRIES if isinstance(block.weight, np.ndarray) else DEVICE_TILE_ENTRIES
+    cuts = block_cuts(len(block), max(entries // outputs, LEAST_TILE_ROWS))
+    return (slice(*span) for span in pairwise(cuts))

@@ -11,7 +11,7 @@ from jointfit.lifted.problem import Problem
 from jointfit.lifted.scores import Scores, residual_tiles
 from jointfit.losses import DualLoss, Squared
 from jointfit.losses.base import inverse
-from jointfit.rows import Array, Block, Rows
+from jointfit.rows import Array, Block, Rows, namespace
 
 FOLDS = 5
 # Folds are scored until they hold this many rows, so that small data is cross-validated.
@@ -85,6 +85,6 @@ def choose_alpha(
 
 def _errors(block: Block, loss: DualLoss, model: Scores) -> Array:
     return sum(
-        (residual**2 * inverse(block.weight[tile])).sum(axis=0)
-        for tile, _, residual in residual_tiles(block, loss, model)
+        namespace(tile.weight).sum(tile.residual**2 * inverse(tile.weight), axis=0)
+        for tile in residual_tiles(block, loss, model)
     )

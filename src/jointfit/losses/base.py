@@ -4,9 +4,8 @@ from abc import ABC, abstractmethod
 from typing import NamedTuple
 
 import numpy as np
-from array_api_compat import array_namespace
 
-from jointfit.rows import Array
+from jointfit.rows import Array, as_float, cast, namespace
 
 # Stands in for the share of a class that no row has, whose best score is minus infinity.
 NEVER = 1e-30
@@ -32,7 +31,7 @@ class Loss(ABC):
 
     def residuals(self, scores: Array, y: Array, weight: Array) -> tuple[float, Array]:
         """Return the weighted sum of losses and its gradient. May overwrite `scores`."""
-        xp = array_namespace(scores)
+        xp = namespace(scores)
         total = xp.sum(weight * self.values(scores, y), dtype=xp.float64)
         return float(total), weight[:, None] * self.derivatives(scores, y)[0]
 
@@ -72,15 +71,13 @@ class DualLoss(Loss):
 
     def target_sums(self, y: Array, weight: Array, outputs: int) -> tuple[Array, Array]:
         """Return each output's weighted sum of targets, and the weight that it sums over."""
-        xp = array_namespace(weight)
-        weight = xp.astype(weight, xp.float64)
-        return weight @ y, xp.sum(weight)
+        weight = as_float(weight, np.float64)
+        return weight @ cast(y, weight), namespace(weight).sum(weight)
 
 
 def inverse(weight: Array) -> Array:
     """Return ``1 / weight`` as a column, finite where a row has no weight and so no residual."""
-    xp = array_namespace(weight)
-    return 1 / xp.maximum(weight, xp.finfo(weight.dtype).smallest_normal)[:, None]
+    return 1 / _positive(weight)[:, None]
 
 
 def bernoulli_variance(residual: Array, weight: Array) -> Array:
@@ -94,6 +91,11 @@ def bernoulli_variance(residual: Array, weight: Array) -> Array:
 
 def negative_entropy(probability: Array, weight: Array) -> float:
     """Return the weighted sum over rows of ``sum(p * log(p))``."""
-    xp = array_namespace(probability)
-    logarithm = xp.log(xp.maximum(probability, xp.finfo(probability.dtype).smallest_normal))
+    xp = namespace(probability)
+    logarithm = xp.log(_positive(probability))
     return float(xp.sum(weight * xp.vecdot(probability, logarithm), dtype=xp.float64))
+
+
+def _positive(values: Array) -> Array:
+    xp = namespace(values)
+    return xp.maximum(values, float(xp.finfo(values.dtype).smallest_normal))

@@ -1,7 +1,6 @@
 """Logistic loss, summed over outputs."""
 
 import numpy as np
-from array_api_compat import array_namespace
 
 from jointfit.losses.base import (
     NEVER,
@@ -11,22 +10,24 @@ from jointfit.losses.base import (
     inverse,
     negative_entropy,
 )
-from jointfit.rows import Array
+from jointfit.rows import Array, cast, namespace
 
 
 class Logistic(DualLoss):
     """``sum(log(1 + exp(scores)) - y * scores)``, for a 0/1 matrix `y`."""
 
     def values(self, scores: Array, y: Array) -> Array:
-        xp = array_namespace(scores)
+        xp = namespace(scores)
         softplus = xp.maximum(scores, 0.0) + xp.log1p(xp.exp(-xp.abs(scores)))
-        return xp.sum(softplus - y * scores, axis=1)
+        return xp.sum(softplus - cast(y, scores) * scores, axis=1)
 
     def derivatives(self, scores: Array, y: Array) -> tuple[Array, Curvature]:
-        probability = (1 + array_namespace(scores).tanh(scores / 2)) / 2
-        return probability - y, Curvature(probability * (1 - probability))
+        probability = (1 + namespace(scores).tanh(scores / 2)) / 2
+        return probability - cast(y, scores), Curvature(probability * (1 - probability))
 
     def residuals(self, scores: Array, y: Array, weight: Array) -> tuple[float, Array]:
+        if not isinstance(scores, np.ndarray):
+            return super().residuals(scores, y, weight)
         from jointfit.losses.kernels import logistic_residuals
 
         return logistic_residuals(scores, y, weight), scores

@@ -1,12 +1,9 @@
 """Squared error."""
 
-from typing import Any
-
 import numpy as np
-from array_api_compat import array_namespace
 
 from jointfit.losses.base import Curvature, DualLoss, inverse
-from jointfit.rows import Array
+from jointfit.rows import Array, cast, namespace
 
 
 class Squared(DualLoss):
@@ -15,26 +12,26 @@ class Squared(DualLoss):
     rounds_like = 0.0
 
     def values(self, scores: Array, y: Array) -> Array:
-        error = scores - y
-        return array_namespace(scores).vecdot(error, error) / 2
+        error = scores - cast(y, scores)
+        return namespace(scores).vecdot(error, error) / 2
 
     def derivatives(self, scores: Array, y: Array) -> tuple[Array, Curvature]:
-        return scores - y, Curvature(array_namespace(scores).ones_like(scores))
+        return scores - cast(y, scores), Curvature(namespace(scores).ones_like(scores))
 
     def residuals(self, scores: Array, y: Array, weight: Array) -> tuple[float, Array]:
-        xp = array_namespace(scores)
-        scores -= y
+        xp = namespace(scores)
+        scores -= cast(y, scores)
         total = xp.sum(weight * xp.vecdot(scores, scores), dtype=xp.float64)
         scores *= weight[:, None]
         return float(total) / 2, scores
 
     def conjugate(self, residual: Array, y: Array, weight: Array) -> float:
-        xp = array_namespace(residual)
-        terms = xp.vecdot(residual, y + residual * inverse(weight) / 2)
+        xp = namespace(residual)
+        terms = xp.vecdot(residual, cast(y, residual) + residual * inverse(weight) / 2)
         return float(xp.sum(terms, dtype=xp.float64))
 
     def diagonal(self, residual: Array, y: Array, weight: Array) -> Array:
-        return array_namespace(residual).ones_like(residual) * weight[:, None]
+        return namespace(residual).ones_like(residual) * weight[:, None]
 
     def link(self, mean: np.ndarray) -> np.ndarray:
         return mean
@@ -44,30 +41,29 @@ class ObservedSquared(Squared):
     """`Squared` over the entries of `y` that are not NaN."""
 
     def values(self, scores: Array, y: Array) -> Array:
-        return super().values(scores, _filled(y, scores))
+        return super().values(scores, _filled(cast(y, scores), scores))
 
     def derivatives(self, scores: Array, y: Array) -> tuple[Array, Curvature]:
-        return scores - _filled(y, scores), Curvature(_observed(y, scores.dtype))
+        return scores - _filled(cast(y, scores), scores), Curvature(_observed(y, scores))
 
     def residuals(self, scores: Array, y: Array, weight: Array) -> tuple[float, Array]:
-        return super().residuals(scores, _filled(y, scores), weight)
+        return super().residuals(scores, _filled(cast(y, scores), scores), weight)
 
     def conjugate(self, residual: Array, y: Array, weight: Array) -> float:
         return super().conjugate(residual, _filled(y, 0.0), weight)
 
     def diagonal(self, residual: Array, y: Array, weight: Array) -> Array:
-        return _observed(y, residual.dtype) * weight[:, None]
+        return _observed(y, residual) * weight[:, None]
 
     def target_sums(self, y: Array, weight: Array, outputs: int) -> tuple[Array, Array]:
         totals, _ = super().target_sums(_filled(y, 0.0), weight, outputs)
-        return totals, super().target_sums(_observed(y, weight.dtype), weight, outputs)[0]
+        return totals, super().target_sums(_observed(y, weight), weight, outputs)[0]
 
 
 def _filled(y: Array, values: Array) -> Array:
-    xp = array_namespace(y)
+    xp = namespace(y)
     return xp.where(xp.isnan(y), values, y)
 
 
-def _observed(y: Array, dtype: Any) -> Array:
-    xp = array_namespace(y)
-    return xp.astype(~xp.isnan(y), dtype)
+def _observed(y: Array, like: Array) -> Array:
+    return cast(~namespace(y).isnan(y), like)

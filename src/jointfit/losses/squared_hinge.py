@@ -1,9 +1,7 @@
 """Squared hinge loss, one output against the rest."""
 
-from array_api_compat import array_namespace
-
 from jointfit.losses.base import Curvature, Loss
-from jointfit.rows import Array
+from jointfit.rows import Array, cast, namespace
 
 
 class SquaredHinge(Loss):
@@ -11,13 +9,13 @@ class SquaredHinge(Loss):
 
     def values(self, scores: Array, y: Array) -> Array:
         slack = _slack(scores, y)
-        return array_namespace(scores).vecdot(slack, slack)
+        return namespace(scores).vecdot(slack, slack)
 
     def derivatives(self, scores: Array, y: Array) -> tuple[Array, Curvature]:
         slack = _slack(scores, y)
-        active = array_namespace(scores).astype(slack > 0, scores.dtype)
-        return (2 - 4 * y) * slack, Curvature(2 * active)
+        active = cast(slack > 0, scores)
+        return (2 - 4 * cast(y, scores)) * slack, Curvature(2 * active)
 
 
 def _slack(scores: Array, y: Array) -> Array:
-    return array_namespace(scores).maximum(1 - (2 * y - 1) * scores, 0.0)
+    return namespace(scores).maximum(1 - (2 * cast(y, scores) - 1) * scores, 0.0)

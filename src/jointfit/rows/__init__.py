@@ -4,11 +4,11 @@ Every solver has one shape: work on a block of rows, then add up something small
 """
 
 from jointfit.rows.apply import check_finite, map_rows
-from jointfit.rows.arrays import Array, as_float, beside, cast, namespace, to_host
+from jointfit.rows.arrays import Array, as_float, beside, cast, namespace, slice_rows, to_host
 from jointfit.rows.block import Block, Column
 from jointfit.rows.cache import Cached
 from jointfit.rows.footprint import check_memory
-from jointfit.rows.places import Place, fetched, place_of, settled
+from jointfit.rows.places import Place, fetched, place_of, settled, stand_in
 from jointfit.rows.table import Rows
 from jointfit.rows.weights import check_weights
 
@@ -30,5 +30,7 @@ __all__ = [
     "namespace",
     "place_of",
     "settled",
+    "slice_rows",
+    "stand_in",
     "to_host",
 ]

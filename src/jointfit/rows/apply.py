@@ -9,8 +9,8 @@ from joblib import effective_n_jobs
 from scipy import sparse
 from sklearn.utils import assert_all_finite
 
-from jointfit.rows.arrays import Array, namespace, stack_rows, to_host
-from jointfit.rows.local import block_cuts, slice_rows
+from jointfit.rows.arrays import Array, namespace, slice_rows, stack_rows, to_host
+from jointfit.rows.local import block_cuts
 from jointfit.rows.places import Place, most_block_rows, place_of
 from jointfit.rows.threads import Threads
 
@@ -25,7 +25,7 @@ def map_rows(function: Callable[[Array], Array], X: Array, n_jobs: int | None = 
     if len(cuts) == 2:
         return function(X)
     threads = Threads(1 if place is Place.DEVICE else effective_n_jobs(n_jobs))
-    parts = threads.map(lambda span: function(slice_rows(X, *span)), list(pairwise(cuts)))
+    parts = threads.map(lambda span: function(slice_rows(X, slice(*span))), list(pairwise(cuts)))
     return stack_rows(list(parts))
 
 

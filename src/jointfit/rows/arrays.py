@@ -69,11 +69,24 @@ def working_dtype(array: Array) -> np.dtype:
     return np.dtype(np.float32 if array.dtype == single else np.float64)
 
 
+def slice_rows(array: Array, rows: slice) -> Array:
+    """Return ``array[rows]``, which SciPy and the array API standard spell differently."""
+    return array[rows] if sparse.issparse(array) else array[rows, ...]
+
+
 def take_rows(array: Array, index: np.ndarray) -> Array:
     """Return the rows of `array` that the host's `index` lists."""
     if _is_on_host(array):
         return array[index]
     return namespace(array).take(array, beside(index, array), axis=0)
+
+
+def look_up(labels: np.ndarray, index: Array) -> Array:
+    """Return ``labels[index]`` where `index` lives, or on the host if they are no numbers."""
+    if _is_on_host(index) or labels.dtype.kind not in "biuf":
+        return labels[to_host(index)]
+    xp = namespace(index)
+    return xp.reshape(xp.take(beside(labels, index), xp.reshape(index, (-1,))), index.shape)
 
 
 def stack_rows(parts: list[Array]) -> Array:

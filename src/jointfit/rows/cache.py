@@ -37,10 +37,11 @@ class Key:
 class Cached:
     """A column whose dense values blocks keep while it lives, if their budget allows.
 
-    Computing it again must give the same values at any time.
+    Wrap a function in it, or override the call. Computing the column again must give the same
+    values at any time.
     """
 
-    def __init__(self, column: Callable[[Any], Array]) -> None:
+    def __init__(self, column: Any = None) -> None:
         self.column, self.key = column, Key()
 
     def __call__(self, block: Any) -> Array:

@@ -10,7 +10,7 @@ from weakref import WeakKeyDictionary
 import numpy as np
 from scipy import sparse
 
-from jointfit.rows.arrays import Array, take_rows, working_dtype
+from jointfit.rows.arrays import Array, slice_rows, take_rows, working_dtype
 from jointfit.rows.block import Block, Column
 from jointfit.rows.cache import Budget
 from jointfit.rows.threads import Threads
@@ -45,10 +45,6 @@ def block_cuts(n_rows: int, block_rows: int) -> list[int]:
     return [n_rows * index // count for index in range(count + 1)]
 
 
-def slice_rows(X: Array, start: int, stop: int) -> Array:
-    return X[start:stop] if sparse.issparse(X) else X[start:stop, ...]
-
-
 @dataclass
 class LocalBlocks:
     """Consecutive blocks, and the threads that work on them."""
@@ -62,7 +58,7 @@ class LocalBlocks:
         X, first = sparse.csr_array(X) if sparse.issparse(X) else X, cuts[0]
         dtype = working_dtype(X)
         blocks = [
-            Block(a, slice_rows(X, a - first, b - first), dtype, np.ones(b - a), budget)
+            Block(a, slice_rows(X, slice(a - first, b - first)), dtype, np.ones(b - a), budget)
             for a, b in pairwise(cuts)
         ]
         return cls(blocks, Threads(threads))

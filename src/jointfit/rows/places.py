@@ -73,6 +73,14 @@ def settled(X: Any) -> Any:
     return X.detach() if is_torch_array(X) else X
 
 
+def stand_in(X: Any) -> Any:
+    """Return X if it is in memory, and else zeros of its shape that take no memory.
+
+    scikit-learn's checks and splitters can then be given an X that they must not read.
+    """
+    return X if place_of(X) is Place.MEMORY else np.broadcast_to(np.uint8(0), tuple(X.shape))
+
+
 def fetched(values: Any) -> Any:
     """Return targets, weights or groups on the host, wherever they live."""
     if isinstance(values, np.ndarray) or not is_dask_array(values):

@@ -11,6 +11,7 @@ import numpy as np
 from joblib import effective_n_jobs
 from scipy import sparse
 
+from jointfit.rows.apply import check_finite
 from jointfit.rows.arrays import (
     Array,
     as_float,
@@ -107,6 +108,10 @@ class Rows:
             return [] if (result := function(block)) is None else [to_host(result)]
 
         return self._blocks.reduce(listed, _join)
+
+    def check_finite(self, *, allow_nan: bool = False) -> None:
+        """Raise scikit-learn's error if the features hold NaN or infinity."""
+        self.map_list(lambda block: check_finite(block.raw, allow_nan=allow_nan))
 
     def store(self, key: Hashable, column: Column) -> None:
         """Set ``block.state[key] = column(block)`` in every block."""

@@ -1,0 +1,91 @@
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+
+from jointfit import (
+    GaugeClassifier,
+    TraceNormClassifier,
+    TraceNormClassifierCV,
+    TraceNormRegressor,
+)
+from jointfit.gauges import RowGroups
+from jointfit.rows import Place, fetched, place_of
+
+
+def targets(kind, X, y):
+    scores = X[:, :3] @ np.random.default_rng(0).standard_normal((3, 5)) + X[:, 3:8]
+    if kind == "missing":
+        scores[::3, 1] = np.nan
+    return {"classes": y, "labels": (scores > 1).astype(int)}.get(kind, scores)
+
+
+@pytest.mark.parametrize(
+    ("kind", "model"),
+    [
+        ("classes", TraceNormClassifier(alpha_ratio=0.1)),
+        ("classes", GaugeClassifier(RowGroups(), alpha_ratio=0.3)),
+        ("labels", TraceNormClassifier(alpha_ratio=0.1, ridge=0.01)),
+        ("targets", TraceNormRegressor()),
+        ("missing", TraceNormRegressor(alpha_ratio=0.1, allow_missing=True)),
+    ],
+)
+def test_every_place_gives_the_model_in_memory(blobs, put, place, kind, model):
+    X, y = blobs[0], targets(kind, *blobs)
+    weight = 1.0 + np.arange(len(X)) % 3
+    model.set_params(random_state=0).fit(X, y, weight)
+    coef, predictions, score = model.coef_, model.predict(X), model.score(X, y)
+    X, y = put(X, place), put(y, place)
+    model.fit(X, y, put(weight, place))
+    assert type(model.intercept_) is np.ndarray
+    assert_allclose(model.coef_, coef, atol=1e-8)
+    assert_allclose(fetched(model.predict(X)), predictions, atol=1e-7)
+    assert model.score(X, y) == pytest.approx(score)
+
+
+def test_predictions_live_where_the_rows_do(blobs, put, place):
+    X, y = blobs
+    model = TraceNormClassifier(alpha_ratio=0.1).fit(X, y + 100)
+    moved = put(X, place)
+    for name in ("predict", "predict_proba", "predict_log_proba", "decision_function", "transform"):
+        result = getattr(model, name)(moved)
+        assert place_of(result) is (Place.MEMORY if place == "disk" else place_of(moved))
+        assert_allclose(fetched(result), getattr(model, name)(X))
+    assert_array_equal(fetched(model.predict_top_k(moved, 2)), model.predict_top_k(X, 2))
+
+
+def test_labels_that_are_no_numbers_come_back_from_every_place(blobs, put, place):
+    X, y = blobs
+    model = TraceNormClassifier(alpha_ratio=0.1).fit(X, np.array(list("abcd"))[y])
+    assert_array_equal(np.asarray(model.predict(put(X, place))), model.predict(X))
+
+
+@pytest.mark.parametrize("place", ["disk", "device"])
+def test_cross_validation_scores_its_folds_in_place(blobs, put, place):
+    X, y = blobs
+    model = TraceNormClassifierCV([0.3, 0.05], cv=2, scoring="neg_log_loss", random_state=0)
+    expected = model.fit(X, y).cv_scores_
+    assert_allclose(model.fit(put(X, place), y).cv_scores_, expected)
+
+
+@pytest.mark.parametrize("place", ["device", "torch"])
+@pytest.mark.parametrize("spread", [0.02, 1.0], ids=["correlated", "independent"])
+def test_wide_float32_problems_reach_their_certificate_on_a_device(put, place, spread):
+    random = np.random.default_rng(0)
+    y = np.arange(600) % 150
+    X = spread * random.standard_normal((600, 520))
+    X += random.standard_normal((150, 20))[y] @ random.standard_normal((20, 520)) / 50 / spread
+    X = X.astype(np.float32)
+    model = TraceNormClassifier(alpha_ratio=0.5, random_state=0)
+    objective = model.fit(X, y).objective_
+    assert model.fit(put(X, place), y).objective_ == pytest.approx(objective, rel=1e-3)
+    assert model.components_.dtype == np.float32
+
+
+def test_nan_is_found_in_every_place(blobs, put, place):
+    X, y = blobs
+    model = TraceNormClassifier(alpha_ratio=0.5).fit(X, y)
+    X[4000, 3] = np.nan
+    with pytest.raises(ValueError, match="X contains NaN"):
+        model.fit(put(X, place), y)
+    with pytest.raises(ValueError, match="X contains NaN"):
+        fetched(model.predict(put(X, place)))
