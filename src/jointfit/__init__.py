@@ -13,13 +13,14 @@ if TYPE_CHECKING:
         TraceNormRegressorCV,
         trace_norm_path,
     )
-    from jointfit.nested import JointClassifier, JointRegressor
+    from jointfit.nested import JointAutoencoder, JointClassifier, JointRegressor
 
 __version__ = "0.1.0"
 
 __all__ = [
     "GaugeClassifier",
     "GaugeRegressor",
+    "JointAutoencoder",
     "JointClassifier",
     "JointRegressor",
     "TraceNormClassifier",

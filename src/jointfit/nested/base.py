@@ -23,7 +23,9 @@ from jointfit.nested.chain import (
     read_chain,
 )
 from jointfit.nested.data import Data, check_data, validation_split
+from jointfit.nested.embedding import check_init
 from jointfit.nested.explain import explanation
+from jointfit.nested.placement import Wishes
 from jointfit.nested.sequence import Setting
 from jointfit.nested.task import Task
 from jointfit.nested.training import Controls, Training
@@ -40,7 +42,10 @@ class JointModel(TransformerMixin, BaseEstimator):
         self,
         steps: Any = None,
         *,
+        coordinates: Any = "auto",
+        method: str = "penalty",
         mu: Any = "auto",
+        init: Any = "auto",
         max_iter: int = 50,
         max_time: float | None = None,
         tol: float = 5e-3,
@@ -48,13 +53,17 @@ class JointModel(TransformerMixin, BaseEstimator):
         cv: Any = None,
         scoring: Any = None,
         output_step: str | None = None,
+        batch_size: int | None = None,
         warm_start: bool = False,
         n_jobs: int | None = None,
         verbose: int = 0,
         random_state: Any = None,
     ) -> None:
         self.steps = steps
+        self.coordinates = coordinates
+        self.method = method
         self.mu = mu
+        self.init = init
         self.max_iter = max_iter
         self.max_time = max_time
         self.tol = tol
@@ -62,12 +71,13 @@ class JointModel(TransformerMixin, BaseEstimator):
         self.cv = cv
         self.scoring = scoring
         self.output_step = output_step
+        self.batch_size = batch_size
         self.warm_start = warm_start
         self.n_jobs = n_jobs
         self.verbose = verbose
         self.random_state = random_state
 
-    def _task(self, data: Data, last: Any) -> Task:
+    def _task(self, data: Data, last: Step) -> Task:
         """Describe the targets, or raise if they cannot be learnt."""
         raise NotImplementedError
 
@@ -113,7 +123,7 @@ class JointModel(TransformerMixin, BaseEstimator):
         seed = self._seed if warm else check_random_state(self.random_state).randint(2**31 - 1)
         steps = default_steps(data, classify=classify) if self.steps is None else self.steps
         chain = read_chain(steps, classify=classify, seed=seed)
-        task = self._task(data, chain.last.estimator)
+        task = self._task(data, chain.last)
         check_chain(chain, task.width, self.output_step, weighted=data.weight is not None)
         if held is not None:
             task.check_alike(held.y)
@@ -125,12 +135,22 @@ class JointModel(TransformerMixin, BaseEstimator):
                 given, self.cv, self.validation_fraction, groups, seed, classify
             )
         scorer = None if self.scoring is None else check_scoring(scoring=self.scoring)
-        controls = Controls(self.mu, self.max_iter, self.max_time, self.tol, scorer, self.verbose)
-        setting = Setting(
-            task, seed, self.n_jobs, single=controls.automatic and len(data) > MOST_DOUBLE
+        automatic, lagrangian = isinstance(self.mu, str), self.method == "lagrangian"
+        controls = Controls(
+            Wishes(automatic, self.coordinates, lagrangian, self.batch_size),
+            self.mu,
+            self.init,
+            self.output_step,
+            self.max_iter,
+            self.max_time,
+            self.tol,
+            scorer,
+            self.verbose,
         )
+        single, blind = automatic and len(data) > MOST_DOUBLE, self.init == "random"
+        setting = Setting(task, seed, self.n_jobs, single, blind)
         training = Training(
-            chain, setting, controls, data, split, held, self._steps if warm else None
+            chain, setting, controls, given, split, held, self._steps if warm else None
         )
         try:
             training.run()
@@ -156,6 +176,16 @@ class JointModel(TransformerMixin, BaseEstimator):
         check_number(self, "max_iter", Integral, 0)
         check_number(self, "max_time", Real, 0, also=None)
         check_number(self, "tol", Real, 0)
+        check_number(self, "batch_size", Integral, 1, also=None)
+        check_init(self.init)
+        if self.method not in ("penalty", "lagrangian"):
+            raise ValueError(f"method must be 'penalty' or 'lagrangian'; got {self.method!r}.")
+        is_auto = isinstance(self.coordinates, str) and self.coordinates == "auto"
+        if not (is_auto or isinstance(self.coordinates, list | tuple | set | np.ndarray)):
+            raise ValueError(
+                f"coordinates must be 'auto' or a list of step names, which is empty for none; "
+                f"got {self.coordinates!r}."
+            )
         check_number(self, "validation_fraction", Real, 0, also=None, strict=True)
         if self.validation_fraction is not None and self.validation_fraction >= 1:
             raise ValueError(

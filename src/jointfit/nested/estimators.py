@@ -9,6 +9,7 @@ from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
 from jointfit.nested.base import JointModel
+from jointfit.nested.chain import Step
 from jointfit.nested.data import Data
 from jointfit.nested.docstrings import SHARED_ATTRIBUTES, SHARED_PARAMETERS
 from jointfit.nested.task import Classification, Regression
@@ -52,8 +53,8 @@ class JointClassifier(ClassifierMixin, JointModel):
     (178, 2)
     """
 
-    def _task(self, data: Data, last: Any) -> Classification:
-        return Classification.of(data.y, data.weight, last)
+    def _task(self, data: Data, last: Step) -> Classification:
+        return Classification.of(data.y, data.weight, last.estimator)
 
     @property
     def classes_(self) -> np.ndarray:
@@ -98,7 +99,10 @@ class JointRegressor(RegressorMixin, JointModel):
         self,
         steps: Any = None,
         *,
+        coordinates: Any = "auto",
+        method: str = "penalty",
         mu: Any = "auto",
+        init: Any = "auto",
         max_iter: int = 50,
         max_time: float | None = None,
         tol: float = 5e-3,
@@ -107,6 +111,7 @@ class JointRegressor(RegressorMixin, JointModel):
         scoring: Any = None,
         output_step: str | None = None,
         scale_targets: bool = True,
+        batch_size: int | None = None,
         warm_start: bool = False,
         n_jobs: int | None = None,
         verbose: int = 0,
@@ -114,7 +119,10 @@ class JointRegressor(RegressorMixin, JointModel):
     ) -> None:
         super().__init__(
             steps,
+            coordinates=coordinates,
+            method=method,
             mu=mu,
+            init=init,
             max_iter=max_iter,
             max_time=max_time,
             tol=tol,
@@ -122,6 +130,7 @@ class JointRegressor(RegressorMixin, JointModel):
             cv=cv,
             scoring=scoring,
             output_step=output_step,
+            batch_size=batch_size,
             warm_start=warm_start,
             n_jobs=n_jobs,
             verbose=verbose,
@@ -129,8 +138,8 @@ class JointRegressor(RegressorMixin, JointModel):
         )
         self.scale_targets = scale_targets
 
-    def _task(self, data: Data, last: Any) -> Regression:
-        return Regression.of(data.y, data.weight, self.scale_targets)
+    def _task(self, data: Data, last: Step) -> Regression:
+        return Regression.of(data.y, data.weight, self.scale_targets, last)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

@@ -4,6 +4,7 @@ import warnings
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 from sklearn.pipeline import Pipeline
@@ -73,7 +74,8 @@ class Judge:
 
     def of_run(self, run: Run) -> Verdict:
         """Score the forward pass of a run's parameters."""
-        train, sample, first, dtype = self.entry.train, self.sample, run.fits[0], run.rows.dtype
+        train, sample, dtype = self.entry.train, self.sample, run.rows.dtype
+        first = run.fits[0].whole()
         name, stage = run.layers[0].step.name, run.layers[0].stage
         flow = Flow(
             (*self.entry.steps, Step(name, stage._fitted(first, train.X, run.widths[0]))),
@@ -83,11 +85,11 @@ class Judge:
         for k, layer in enumerate(run.layers[1:], 1):
             for step in run.passes[k - 1]:
                 flow = flow.past(step)
-            stage = layer.stage._fitted(run.fits[k], flow.train.X, run.widths[k])
+            stage = layer.stage._fitted(run.fits[k].whole(), flow.train.X, run.widths[k])
             flow = flow.past(Step(layer.step.name, stage))
         for step in run.layers[-1].passes:
             flow = flow.through(step, self.setting)
-        return self._verdict(flow)
+        return self._verdict(flow, run.fits[-1].model)
 
     def of_flow(self, flow: Flow) -> Verdict:
         """Score a chain that is fitted up to its last step."""
@@ -95,9 +97,9 @@ class Judge:
             Flow(flow.steps, flow.train.take(self.sample), flow.held or flow.train)
         )
 
-    def _verdict(self, flow: Flow) -> Verdict:
+    def _verdict(self, flow: Flow, near: Any = None) -> Verdict:
         assert flow.held is not None
-        last = self._trials.fit(flow.train)
+        last = self._trials.fit(flow.train, near)
         steps = (*flow.steps, last)
         with naming(last.name):
             losses, wrong = self.setting.task.row_losses(last.estimator, flow.held.X, flow.held.y)

@@ -15,6 +15,7 @@ from sklearn.utils.validation import validate_data
 from jointfit.nested.chain import Step
 from jointfit.nested.data import Data
 from jointfit.nested.failures import naming
+from jointfit.nested.one_hot import OneHotClassifier, as_stage
 from jointfit.nested.plan import Plan
 from jointfit.nested.sequence import Setting
 from jointfit.stages import Linear
@@ -29,7 +30,11 @@ def fit_last(step: Step, data: Data) -> Step:
 
 
 def refit_last(step: Step, near: Step, data: Data) -> Step:
-    """The same, given a fit to nearly the same rows, from which logistic regression goes on."""
+    """The same, given a fit to nearly the same rows, from which an iterative fit goes on."""
+    if as_stage(step.estimator) is not None:
+        stage = getattr(near.estimator, "stage_", near.estimator)
+        is_alike = stage is near.estimator or stage.n_components_ == _n_classes(data)
+        return _fit(step.name, clone(step.estimator), data, stage._model if is_alike else None)
     if not _is_plain_logistic(step.estimator) or len(near.estimator.classes_) != _n_classes(data):
         return fit_last(step, data)
     last = _fit(step.name, deepcopy(near.estimator).set_params(warm_start=True), data)
@@ -46,14 +51,17 @@ class Trials:
     setting: Setting
     latest: Affine | None = None
 
-    def fit(self, data: Data) -> Step:
+    def fit(self, data: Data, near: Any = None) -> Step:
+        """`near` is the run's model of the last step, from which a stage may go on."""
         name, estimator = self.step
+        if isinstance(estimator, OneHotClassifier) and _n_classes(data) < self.setting.task.width:
+            near = None
         if _is_plain_logistic(estimator) and _n_classes(data) == self.setting.task.width:
             with naming(name):
                 return Step(name, self._solve_logistic(data))
         # The final fit is the one to warn.
         with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
-            return _fit(name, quiet_clone(estimator), data)
+            return _fit(name, quiet_clone(estimator), data, near)
 
     def _solve_logistic(self, data: Data) -> LogisticRegression:
         """Minimise the step's own objective from the latest solution, which is much faster."""
@@ -70,12 +78,15 @@ class Trials:
         return twin
 
 
-def _fit(name: str, estimator: Any, data: Data) -> Step:
+def _fit(name: str, estimator: Any, data: Data, near: Any = None) -> Step:
     doing = "failed"
     if data.y[:1].size > 1 and not get_tags(estimator).target_tags.multi_output:
         doing = "failed on several targets, for which MultiOutputRegressor can wrap it"
     with naming(name, doing):
-        estimator.fit(data.X, data.y, **weight_argument(estimator, data.weight))
+        if near is not None and as_stage(estimator) is not None:
+            estimator._fit(data.X, data.y, data.weight, near)
+        else:
+            estimator.fit(data.X, data.y, **weight_argument(estimator, data.weight))
     return Step(name, estimator)
 
 

@@ -7,6 +7,7 @@ from typing import NamedTuple
 from jointfit.nested.judge import Verdict
 from jointfit.nested.run import Run
 from jointfit.nested.schedule import Schedule
+from jointfit.rows import Rows
 
 RACE_ITERATIONS = 2
 
@@ -16,6 +17,8 @@ class Iterate(NamedTuple):
     start: str
     mu: float
     objective: float
+    rows: Rows
+    """A snapshot of the coordinates."""
 
 
 def alternate(
@@ -38,5 +41,6 @@ def alternate(
         verdict, leader = max(((judge(run), run) for run in runs), key=lambda pair: pair[0].score)
         if iteration >= RACE_ITERATIONS:
             runs = [leader]
-        yield Iterate(verdict, leader.start, schedule.mu, leader.objective(schedule.mu))
+        objective = leader.objective(schedule.mu)
+        yield Iterate(verdict, leader.start, schedule.mu, objective, leader.rows.fork())
         schedule.advance(verdict.score)

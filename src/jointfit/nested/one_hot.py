@@ -17,9 +17,12 @@ class OneHotClassifier(ClassifierMixin, BaseEstimator):
         self.stage = stage
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        return self._fit(X, y, sample_weight)
+
+    def _fit(self, X: Any, y: Any, sample_weight: Any = None, near: Any = None) -> Self:
         self.classes_, codes = np.unique(y, return_inverse=True)
         indicators = codes[:, None] == np.arange(len(self.classes_))
-        self.stage_ = clone(self.stage).fit(X, indicators, sample_weight)
+        self.stage_ = clone(self.stage)._fit(X, indicators, sample_weight, near)
         self.n_features_in_ = self.stage_.n_features_in_
         return self
 

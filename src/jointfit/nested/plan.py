@@ -19,13 +19,15 @@ from jointfit.losses import Logistic, Loss, Softmax, Squared, SquaredHinge
 from jointfit.nested.chain import Chain, Layer, Step
 from jointfit.nested.guides import TreeFit, affine_guide, network_guide, regression_guide
 from jointfit.nested.one_hot import as_stage
+from jointfit.nested.placement import Wishes, choose_batch_size, place_coordinates
 from jointfit.nested.task import Classification, Regression, Task
 from jointfit.nested.whitening import whitener
 from jointfit.nested.zsteps import ZSolver, closed_form, newton, project_on_leaves, stay
 from jointfit.rows import Column, Rows
 from jointfit.stages import RBF, Linear
 from jointfit.stages.base import Fit, Output, Reader, Stage, targets_of
-from jointfit.stages.maps import Affine
+from jointfit.stages.descent import MOST_ROWS
+from jointfit.stages.maps import Affine, Smooth
 
 # (rows, inputs, goal, seed) -> a fit, ready for its first W step
 Prepare: TypeAlias = Callable[[Rows, Column, Column, int], Fit]
@@ -35,6 +37,8 @@ STAND_IN = (
     "Gauss-Newton steps through a stand-in, a small RBF network, because this step has no "
     "derivative. So there is no guarantee of convergence, and the real step scores each iteration"
 )
+GAUSS_NEWTON = "Gauss-Newton steps, by its derivative"
+THROUGH_SPAN = "Gauss-Newton steps, by the chain rule through the steps up to the next coordinates"
 JUDGE_ROWS = 4000
 # A joint fit must beat the sequential one by this many standard errors.
 STANDARD_ERRORS = 2.0
@@ -62,6 +66,8 @@ class Pace(NamedTuple):
         Iterations without progress that end the fit.
     curvature : float
         The size of the loss beside a stage's own squared error, for ridges chosen from the data.
+    steps : int
+        The steps of a W step that goes by the chain rule.
     """
 
     mu: float
@@ -70,6 +76,7 @@ class Pace(NamedTuple):
     forward: bool
     patience: int = 4
     curvature: float = 0.2
+    steps: int = 5
 
 
 SQUARED_PACE = Pace(0.3, 8, 0.85, forward=False)
@@ -77,6 +84,9 @@ AFFINE_PACE = Pace(1.0, 5, 0.8, forward=True)
 # The scores of steps without a derivative are erratic, those of a greedy tree most of all.
 NETWORK_PACE = Pace(1.0, 10, 0.8, forward=True, patience=7, curvature=1.0)
 TREE_PACE = Pace(0.5, 5, 0.8, forward=True, patience=10)
+# Without coordinates, an iteration is one long W step.
+NET_STEPS = 40
+NET_STEPS_ON_ALL_ROWS = 25
 
 
 @dataclass(frozen=True)
@@ -91,6 +101,10 @@ class Link:
         Prepares the model that the Z step steers by. None: the step's own stage.
     whitener : callable or None
         Gives the map that resets the coordinates' scale after each Z step.
+    placed : bool
+        Whether there are coordinates at all. If not, the step joins the span of the layer.
+    activation : map or None
+        The layer's nonlinearity, if the coordinates sit before it.
     """
 
     name: str
@@ -101,6 +115,8 @@ class Link:
     reason: str
     reader: Reader = Reader.ANY
     whitener: Callable[[Rows, Column], Affine] | None = None
+    placed: bool = True
+    activation: Smooth | None = None
 
 
 @dataclass(frozen=True)
@@ -115,6 +131,8 @@ class Plan:
         The most rows that the real last step is fitted to for scoring.
     standard_errors : float
         The least gain over the sequential fit for which an iterate is kept.
+    descents : tuple of range
+        The spans whose W step goes by the chain rule, in minibatches if there is a `batch_size`.
     """
 
     links: tuple[Link, ...]
@@ -122,10 +140,30 @@ class Plan:
     pace: Pace
     judge_rows: int | None
     standard_errors: float
+    lagrangian: bool = False
+    batch_size: int | None = None
+    descents: tuple[range, ...] = ()
+
+    @property
+    def placed(self) -> list[int]:
+        """The layers that have coordinates."""
+        return [k for k, link in enumerate(self.links) if link.placed]
+
+    @property
+    def spans(self) -> list[range]:
+        """The steps between each two sets of coordinates. The last step follows the layers."""
+        cuts = [0, *(k + 1 for k in self.placed), len(self.links) + 1]
+        return [range(*ends) for ends in pairwise(cuts)]
+
+    def reach(self, k: int) -> int:
+        """Return the next step after layer k whose output has coordinates or meets the loss."""
+        return next((j for j in self.placed if j > k), len(self.links))
 
 
-def make_plan(chain: Chain, task: Task, total_weight: float, *, automatic: bool) -> Plan:
-    """Choose each Z step. `total_weight` turns penalties on a summed loss into ridges."""
+def make_plan(chain: Chain, task: Task, weights: np.ndarray, wishes: Wishes) -> Plan:
+    """Place the coordinates and choose each Z step, for training rows of these `weights`."""
+    total_weight = float(weights.sum())  # it turns penalties on a summed loss into ridges
+    automatic = wishes.automatic and not wishes.lagrangian
     inner = [_stage_link(b.step.name, a.passes, b.stage) for a, b in pairwise(chain.layers)]
     link, targets, pace = _last_link(chain.last, chain.layers[-1].passes, task, total_weight)
     unit = task.variance if isinstance(task, Regression) else 1.0
@@ -143,14 +181,18 @@ def make_plan(chain: Chain, task: Task, total_weight: float, *, automatic: bool)
     )
     rows = None if is_cheap else JUDGE_ROWS
     readers = [*(layer.stage for layer in chain.layers[1:]), chain.last.estimator]
+    head = _head(chain.last.estimator, task, total_weight)
+    placed = _placed([*inner, link], chain.layers, place_coordinates(chain, head, wishes))
     links = tuple(
         _suited(link, layer, reader, front=layer is chain.layers[0], automatic=automatic)
-        for link, layer, reader in zip((*inner, link), chain.layers, readers, strict=True)
+        for link, layer, reader in zip(placed, chain.layers, readers, strict=True)
     )
     if all(link.solver is stay for link in links):
         # Other columns are no more able to overfit than those of the sequential fit.
         return Plan(links, targets, pace._replace(sweeps=0, patience=3), rows, 0.0)
-    return Plan(links, targets, pace, rows, STANDARD_ERRORS)
+    plan = Plan(links, targets, pace, rows, STANDARD_ERRORS, wishes.lagrangian)
+    stages = [*(layer.stage for layer in chain.layers), head]
+    return _with_descents(plan, stages, len(weights), wishes)
 
 
 def _suited(link: Link, layer: Layer, reader: Any, *, front: bool, automatic: bool) -> Link:
@@ -160,7 +202,8 @@ def _suited(link: Link, layer: Layer, reader: Any, *, front: bool, automatic: bo
     if output is Output.COLUMNS and front:
         reason = "none, since columns cannot move. Each iteration tries other columns instead"
         return replace(link, solver=stay, reason=reason)
-    return replace(link, whitener=whitener if automatic and output is Output.FREE else None)
+    is_free = output is Output.FREE and link.placed and layer.stage._activation() is None
+    return replace(link, whitener=whitener if automatic and is_free else None)
 
 
 def _reading(estimator: Any, passes: tuple[Step, ...]) -> Reader:
@@ -175,13 +218,49 @@ def _is_affine_stage(estimator: Any) -> bool:
     return isinstance(estimator, Stage) and estimator._affine
 
 
+def _placed(links: list[Link], layers: tuple[Layer, ...], placed: list[bool]) -> tuple[Link, ...]:
+    """Suit each link to where the coordinates are."""
+    for k in reversed(range(len(links))):
+        link, activation = links[k], layers[k].stage._activation()
+        if k + 1 < len(links) and not placed[k + 1]:
+            link = replace(link, loss=links[k + 1].loss, solver=newton, reason=THROUGH_SPAN)
+        if not placed[k]:
+            link = replace(link, placed=False)
+        elif activation is not None and link.solver in (newton, closed_form):
+            # Before the nonlinearity, the W step is least squares. Other Z solvers are exact only
+            # on the next step's own inputs.
+            reason = GAUSS_NEWTON if link.solver is closed_form else link.reason
+            link = replace(link, activation=activation, solver=newton, reason=reason)
+        links[k] = link
+    return tuple(links)
+
+
+def _with_descents(plan: Plan, stages: list[Stage | None], n_rows: int, wishes: Wishes) -> Plan:
+    """Name the spans that train by the chain rule, and pace them."""
+    able = [stage is not None and stage._chain_rule for stage in stages]
+    asked = wishes.batch_size is not None
+    descents = tuple(span for span in plan.spans if len(span) > 1 or (asked and able[span[0]]))
+    size = choose_batch_size(n_rows, wishes) if descents else None
+    pace = plan.pace
+    if not plan.placed:
+        steps = NET_STEPS if size else NET_STEPS_ON_ALL_ROWS
+        pace = pace._replace(sweeps=min(-(-n_rows // MOST_ROWS), 10), steps=steps)
+    return replace(plan, pace=pace, batch_size=size, descents=descents)
+
+
+def _head(estimator: Any, task: Task, total_weight: float) -> Stage | None:
+    """Return the kind of stage that the last step amounts to, or None if it has no derivative."""
+    stage = _least_squares_stage(estimator, task, total_weight)
+    return Linear() if stage is None and _is_linear(estimator) else stage
+
+
 def _stage_link(name: str, passes: tuple[Step, ...], stage: Stage) -> Link:
     if not stage._differentiable:
         return Link(name, passes, regression_guide, Squared(), newton, STAND_IN)
     if stage._affine and _is_affine(passes):
         reason = "exact, in closed form, for an affine map under squared loss"
         return Link(name, passes, None, Squared(), closed_form, reason)
-    return Link(name, passes, None, Squared(), newton, "Gauss-Newton steps, by its derivative")
+    return Link(name, passes, None, Squared(), newton, GAUSS_NEWTON)
 
 
 def _last_link(

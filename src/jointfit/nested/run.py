@@ -2,11 +2,11 @@
 
 With coordinates z_k after layer k, and x before the first, both steps lower
 ``mean(loss(last(z_K), y)) + mu / 2 * sum_k mean(||z_k - layer_k(z_(k-1))||^2)``
-plus the penalties on the parameters.
+plus the penalties on the parameters. A layer without coordinates joins the next step in a span,
+which stands in this sum as one layer does.
 """
 
-from dataclasses import dataclass, field
-from functools import partial
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -14,12 +14,13 @@ import numpy as np
 from jointfit.losses import Squared
 from jointfit.nested.chain import Layer, Step
 from jointfit.nested.failures import naming
+from jointfit.nested.multipliers import Multipliers, shifted
 from jointfit.nested.passes import fit_passes
 from jointfit.nested.plan import Plan
 from jointfit.nested.sequence import Setting
-from jointfit.nested.starts import supervised_start
-from jointfit.rows import Array, Block, Column, Rows
+from jointfit.rows import Array, Block, Column, Rows, namespace
 from jointfit.stages.base import Fit, Output, features_of
+from jointfit.stages.descent import Descent
 from jointfit.stages.maps import Composed
 
 
@@ -32,6 +33,10 @@ def anchors(k: int) -> Column:
     return lambda block: block.state["anchor", k]
 
 
+def _then(column: Column, function: Any) -> Column:
+    return lambda block: function(column(block))
+
+
 @dataclass
 class Run:
     """Parameters and coordinates. Layer k's coordinates are ``block.state[k]`` in `rows`.
@@ -39,12 +44,14 @@ class Run:
     Attributes
     ----------
     fits : list of Fit
-        One for each layer.
-    guides : list of Fit
-        What steers layer k's coordinates: the next layer's fit, a stand-in for it, or a model of
-        the last step.
+        One for each layer, and then a model of the last step.
+    stand_ins : dict
+        What steers layer k's coordinates, if the next layer cannot.
     passes, through : list
-        The steps between layer k and its guide, fitted once, and the same as one smooth map.
+        The steps between layer k and the next, fitted once, and the same as one smooth map. The
+        map begins with the layer's activation, if the coordinates sit before that.
+    descents : dict
+        The W step of each span that trains by the chain rule.
     """
 
     start: str
@@ -53,136 +60,213 @@ class Run:
     plan: Plan
     rows: Rows
     fits: list[Fit] = field(default_factory=list)
-    guides: list[Fit] = field(default_factory=list)
+    stand_ins: dict[int, Fit] = field(default_factory=dict)
     passes: list[list[Step]] = field(default_factory=list)
     through: list[Composed] = field(default_factory=list)
+    descents: dict[range, Descent] = field(default_factory=dict)
+    multipliers: Multipliers | None = None
     setting: Setting = field(init=False)
 
-    def begin(self, first: Fit, origins: list[Any] | None, setting: Setting) -> None:
-        """Set the coordinates to `origins`, or to a supervised start, and fit each step to them."""
+    def begin(self, first: Fit, origins: list[Any], setting: Setting) -> None:
+        """Fit each step to its first coordinates.
+
+        An origin is those coordinates, a fitted model to go on from, or None for a fresh start.
+        """
         self.setting = setting
-        rows, task, seed = self.rows, setting.task, setting.seed
         for k, layer in enumerate(self.layers):
             with naming(layer.step.name):
-                inputs = self._inputs(k - 1) if k else features_of
-                fit = layer.stage._prepare(rows, inputs, task.goal, seed) if k else first
-                if origins is None:
-                    fit = supervised_start(fit, rows, inputs, task, self.widths[k], seed)
-                    rows.store(k, fit.outputs)
-                else:
-                    rows.assign(k, origins[k])
-                self._whiten(k)
-                if fit.model is None:
-                    fit = fit.step(rows, coordinates(k))
-                if layer.stage._output is not Output.FREE:
-                    fit = fit.widened(rows)
-                    rows.store(k, fit.outputs)
+                fit = self._begin_layer(k, self._prepared(k) if k else first, origins[k])
             self._connect(k, fit.beside(self.plan.pace.curvature))
         self._begin_guides()
 
+    def _prepared(self, k: int) -> Fit:
+        goal, seed = self.setting.task.goal, self.setting.seed
+        return self.layers[k].stage._prepare(self.rows, self._inputs(k - 1), goal, seed)
+
+    def _begin_layer(self, k: int, fit: Fit, origin: Any) -> Fit:
+        rows, link, stage = self.rows, self.plan.links[k], self.layers[k].stage
+        if is_given := isinstance(origin, np.ndarray):
+            rows.assign(k, origin)
+            self._whiten(k)
+            if fit.model is None:
+                fit = fit.straight().step(rows, coordinates(k)).whole()
+        elif origin is None:
+            inputs = self._inputs(k - 1) if k else features_of
+            fit = self.setting.start(stage, fit, rows, inputs, self.widths[k])
+        else:
+            fit = fit.resumed(origin)
+        fit = (fit if link.activation is None else fit.straight()).widened(rows)
+        is_free = stage._output is Output.FREE
+        if not (is_given and is_free and link.placed and stage._activation() is None):
+            rows.store(k, fit.outputs)
+            if is_free:
+                self._whiten(k)
+        return fit
+
     def revise(self) -> None:
         """Let each layer change what its outputs are. From there on, the chain is fitted anew."""
-        rows, goal, seed = self.rows, self.setting.task.goal, self.setting.seed
-        changed = False
-        for k, (layer, fit) in enumerate(zip(self.layers, list(self.fits), strict=True)):
+        rows, changed = self.rows, False
+        for k, (layer, fit) in enumerate(zip(self.layers, self.fits[:-1], strict=True)):
+            link = self.plan.links[k]
             with naming(layer.step.name):
                 if changed:
-                    fit = layer.stage._prepare(rows, self._inputs(k - 1), goal, seed)
-                    fit = fit.step(rows, coordinates(k)).beside(self.plan.pace.curvature)
-                revised = fit.revised(rows, self.plan.links[k].reader)
-            if changed := changed or revised is not fit:
+                    fit = self._prepared(k).beside(self.plan.pace.curvature)
+                    fit = fit if link.activation is None else fit.straight()
+                    fit = fit.step(rows, coordinates(k))
+                revised = fit.revised(rows, link.reader)
+            if revised is not fit and not changed:
+                changed = True
+                self._keep_outputs_after(k)
+            if changed:
                 rows.store(k, revised.outputs)
                 self._connect(k, revised)
         if changed:
             self._begin_guides()
+
+    def _keep_outputs_after(self, k: int) -> None:
+        """Store the outputs of later layers that have no coordinates, as if they had."""
+        for j in range(k + 1, len(self.layers)):
+            if not self.plan.links[j].placed:
+                model = Composed((self.through[j - 1], self.fits[j].model))
+                self.rows.store(j, _then(coordinates(j - 1), model))
 
     def _connect(self, k: int, fit: Fit) -> None:
         """Make `fit` layer k and, for now, the last. Fit the passes to its coordinates."""
         rows, link = self.rows, self.plan.links[k]
         rows.store(("anchor", k), fit.outputs)
         self.widths[k] = rows.collect(coordinates(k), np.arange(1)).shape[1]
-        passes, through = fit_passes(link.passes, rows, coordinates(k), self.setting.seed)
-        self.fits[k:], self.passes[k:], self.through[k:] = [fit], [passes], [through]
+        bend = Composed(() if link.activation is None else (link.activation,))
+        outputs = _then(coordinates(k), bend)
+        passes, through = fit_passes(link.passes, rows, outputs, self.setting.seed)
+        self.fits[k:], self.passes[k:] = [fit], [passes]
+        self.through[k:] = [Composed((*bend.maps, *through.maps))]
 
     def _begin_guides(self) -> None:
-        rows, task, seed = self.rows, self.setting.task, self.setting.seed
-        self.guides = []
-        for k, link in enumerate(self.plan.links):
+        rows, plan, seed = self.rows, self.plan, self.setting.seed
+        for k, link in enumerate(plan.links):
             if link.guide is None:
-                self.guides.append(self.fits[k + 1])
                 continue
             with naming(link.name):
-                goal = task.goal if self._is_last(k) else coordinates(k + 1)
-                guide = link.guide(rows, self._inputs(k), goal, seed)
-                self.guides.append(guide.step(rows, self._targets(k)))
+                if k + 1 == len(self.layers):
+                    guide = link.guide(rows, self._inputs(k), self.setting.task.goal, seed)
+                    self.fits.append(guide.step(rows, plan.targets))
+                else:
+                    guide = link.guide(rows, self._inputs(k), coordinates(k + 1), seed)
+                    self.stand_ins[k] = guide.step(rows, coordinates(k + 1))
+        self.descents = {span: self._descent(span, seed) for span in plan.descents}
+        if plan.lagrangian:
+            self.multipliers = Multipliers(plan.placed)
+            self.multipliers.clear(rows)
+
+    def _descent(self, span: range, seed: int) -> Descent:
+        units = [self.fits[k].unit() for k in span]
+        for k in span[:-1]:
+            after = Composed((*units[k - span[0]].after.maps, *self.through[k].maps))
+            units[k - span[0]] = units[k - span[0]]._replace(after=after)
+        loss = self.plan.links[span[-1] - 1].loss if span[-1] else Squared()
+        fixed = None if span[0] else self.fits[0].least_squares()
+        inputs = self._inputs(span[0] - 1) if span[0] else features_of
+        return Descent(units, loss, inputs, fixed and fixed[0], self.plan.batch_size, seed)
 
     def z_step(self, mu: float) -> None:
         """Move each row's coordinates, from the last layer back to the first."""
-        for k in reversed(range(len(self.fits))):
+        for k in reversed(self.plan.placed):
             self.rows.store(("before", k), coordinates(k))
-            # Between two layers both terms carry mu, which cancels.
-            self.rows.store(k, partial(self._solve, k, mu if self._is_last(k) else 1.0))
-        for k in range(len(self.fits)):
+            self.rows.store(k, self._solution(k, mu))
+        for k in self.plan.placed:
             self._whiten(k)
 
-    def _solve(self, k: int, mu: float, block: Block) -> Array:
-        link, model = self.plan.links[k], self._model(k)
-        targets, anchor = self._targets(k)(block), anchors(k)(block)
-        if link.guide is not None and not self._is_last(k):
-            # A stand-in lends only its slope: the residual is the real layer's.
-            targets = targets + self.guides[k].outputs(block) - anchors(k + 1)(block)
-        return link.solver(model, link.loss, targets, anchor, block.state[k], mu)
+    def _solution(self, k: int, mu: float) -> Column:
+        link, model, end = self.plan.links[k], self._model(k), self.plan.reach(k)
+        targets, stand_in = self._targets(end, mu), self.stand_ins.get(k)
+        # Between two layers both terms carry mu, which cancels.
+        weight = mu if end == len(self.layers) else 1.0
+
+        def solve(block: Block) -> Array:
+            T, anchor = targets(block), shifted(anchors(k)(block), block, k, 1 / mu)
+            if stand_in is not None:
+                # A stand-in lends only its slope: the residual is the real layer's.
+                T = T + stand_in.outputs(block) - anchors(end)(block)
+            return link.solver(model, link.loss, T, anchor, block.state[k], weight)
+
+        return solve
 
     def w_step(self, mu: float) -> None:
-        """Fit each layer and each guide, all independently, to the coordinates around it."""
-        for k, layer in enumerate(self.layers):
-            with naming(layer.step.name):
-                fit = self.fits[k].moved(self.rows) if k else self.fits[k]
-                self.fits[k] = fit.step(self.rows, partial(self._ahead, k), mu)
-                self.rows.store(("anchor", k), self.fits[k].outputs)
-        for k, link in enumerate(self.plan.links):
-            if link.guide is None:
-                self.guides[k] = self.fits[k + 1]
-                continue
-            with naming(link.name):
-                self.guides[k] = self.guides[k].moved(self.rows).step(self.rows, self._targets(k))
+        """Fit each span and each stand-in to the coordinates around it."""
+        *inner, last = self.plan.spans
+        for span in inner:
+            self._refit(span, self._ahead(span[-1], mu), mu, mu)
+            self.rows.store(("anchor", span[-1]), self._outputs(span))
+        self._refit(last, self.plan.targets, 1.0, mu)
+        for k, stand_in in self.stand_ins.items():
+            with naming(self.plan.links[k].name):
+                self.stand_ins[k] = stand_in.moved(self.rows).step(self.rows, coordinates(k + 1))
+        if self.multipliers is not None:
+            self.multipliers.update(self.rows, mu)
 
-    def _ahead(self, k: int, block: Block) -> Array:
-        """The coordinates, carried further along their last move."""
-        now = block.state[k]
-        return now + self.plan.pace.momentum * (now - block.state["before", k])
+    def _refit(self, span: range, targets: Column, weight: float, mu: float) -> None:
+        """The W step of one span, whose loss has `weight`."""
+        k, pace = span[0], self.plan.pace
+        with naming(self.plan.links[k - 1].name if k else self.layers[0].step.name):
+            if span not in self.descents:
+                fit = self.fits[k].moved(self.rows) if k else self.fits[k]
+                self.fits[k] = fit.step(self.rows, targets, weight)
+                return
+            # A larger mu means a shorter Z step. Without coordinates, it shortens the W step.
+            caution = 1.0 if self.plan.placed else max(mu / pace.mu, 1.0)
+            readouts = self.descents[span].step(self.rows, targets, pace.steps, weight, caution)
+            for k, readout in zip(span, readouts, strict=True):
+                self.fits[k] = replace(self.fits[k], readout=readout)  # type: ignore[type-var]
+
+    def _ahead(self, k: int, mu: float) -> Column:
+        """What layer k is fitted to: its targets, carried further along their last move."""
+        targets, momentum = self._targets(k, mu), self.plan.pace.momentum
+        return lambda b: targets(b) + momentum * (b.state[k] - b.state["before", k])
 
     def objective(self, mu: float) -> float:
         """Return the penalised objective."""
-        loss, last = self.plan.links[-1].loss, self._model(-1)
+        loss, targets, placed = self.plan.links[-1].loss, self.plan.targets, self.plan.placed
+        source = coordinates(placed[-1]) if placed else self.fits[0].outputs
+        scores = _then(source, self._model(placed[-1] if placed else 0))
 
-        def total(block: Block) -> float:
-            values = loss.values(last(block.state[len(self.fits) - 1]), self.plan.targets(block))
-            for k in range(len(self.fits)):
+        def total(block: Block) -> Array:
+            values = loss.values(scores(block), targets(block))
+            for k in placed:
                 values = values + mu * Squared().values(anchors(k)(block), block.state[k])
-            return block.weight.astype(np.float64) @ values
+            xp = namespace(values)
+            return xp.astype(block.weight, xp.float64) @ xp.astype(values, xp.float64)
 
-        costs = sum(fit.cost() for fit in (*self.fits, self.guides[-1]))
-        return float(self.rows.map_sum(total) + costs)
+        return float(self.rows.map_sum(total) + sum(fit.cost() for fit in self.fits))
 
     def _model(self, k: int) -> Any:
-        maps, model = self.through[k].maps, self.guides[k].model
-        return Composed((*maps, model)) if maps else model
+        """The map from layer k's output to the next coordinates, or to the last step's scores."""
+        maps = [
+            function
+            for j in range(k, self.plan.reach(k))
+            for function in (*self.through[j].maps, self.stand_ins.get(j, self.fits[j + 1]).model)
+        ]
+        return Composed(tuple(maps)) if len(maps) > 1 else maps[0]
 
-    def _is_last(self, k: int) -> bool:
-        return k + 1 == len(self.layers)
+    def _outputs(self, span: range) -> Column:
+        k = span[0]
+        if k and span in self.descents:
+            return _then(coordinates(k - 1), self._model(k - 1))
+        return (
+            self.fits[k].outputs if len(span) == 1 else _then(self.fits[0].outputs, self._model(0))
+        )
 
-    def _targets(self, k: int) -> Column:
-        return self.plan.targets if self._is_last(k) else coordinates(k + 1)
+    def _targets(self, k: int, mu: float) -> Column:
+        """What step k's outputs should be."""
+        if k == len(self.layers):
+            return self.plan.targets
+        return lambda block: shifted(block.state[k], block, k, -1 / mu)
 
     def _inputs(self, k: int) -> Column:
         """What the step after layer k is fitted to."""
-        source = anchors(k) if self.plan.pace.forward and self._is_last(k) else coordinates(k)
-        through = self.through[k]
-        return lambda block: through(source(block))
+        forward = self.plan.pace.forward and self.plan.reach(k) == len(self.layers)
+        return _then(anchors(k) if forward else coordinates(k), self.through[k])
 
     def _whiten(self, k: int) -> None:
         """Stop the objective from falling by shrinking Z while the next step grows."""
         if (whitener := self.plan.links[k].whitener) is not None:
-            whiten = whitener(self.rows, coordinates(k))
-            self.rows.store(k, lambda block: whiten(block.state[k]))
+            self.rows.store(k, _then(coordinates(k), whitener(self.rows, coordinates(k))))

@@ -9,10 +9,11 @@ from sklearn.utils import assert_all_finite, check_array, get_tags
 
 from jointfit.nested.chain import Step
 from jointfit.nested.data import Data, Split
+from jointfit.nested.embedding import check_embedding
 from jointfit.nested.failures import naming
-from jointfit.nested.starts import supervised_start
+from jointfit.nested.starts import first_step
 from jointfit.nested.task import Task
-from jointfit.rows import Rows
+from jointfit.rows import Array, Block, Column, Rows
 from jointfit.stages.base import Fit, Stage, features_of
 from jointfit.stages.foreign import weight_argument
 
@@ -35,12 +36,19 @@ UNSUPERVISED = tuple(
 
 @dataclass(frozen=True)
 class Setting:
-    """What every part of one fit shares. With `single`, coordinates are float32."""
+    """What every part of one fit shares.
+
+    With `single`, coordinates are float32. With `blind`, stages start at random.
+    """
 
     task: Task
     seed: int
     n_jobs: int | None
     single: bool
+    blind: bool = False
+
+    def start(self, stage: Stage, fit: Fit, rows: Rows, inputs: Column, width: int) -> Fit:
+        return first_step(stage, fit, rows, inputs, self.task, width, self.seed, blind=self.blind)
 
     def rows(self, stage: Stage, data: Data) -> Rows:
         """Check that `stage` can read the data, and cut them into blocks."""
@@ -83,25 +91,31 @@ class Flow:
             return self
         return type(self)(self.steps, self.train.take(split[0]), self.train.take(split[1]))
 
-    def through(self, step: Step, setting: Setting) -> Self:
-        """Fit a copy of `step`, and send the rows through it."""
+    def through(self, step: Step, setting: Setting, embedding: np.ndarray | None = None) -> Self:
+        """Fit a copy of `step`, a stage to `embedding` if given, and send the rows through it."""
         estimator, warm = clone(step.estimator), None
         with naming(step.name):
             if isinstance(estimator, Stage):
                 width = estimator.n_components or setting.task.width
-                rows, fit = warm = self._start_stage(estimator, width, setting)
+                rows, fit = warm = self._start_stage(estimator, width, setting, embedding)
                 estimator = estimator._fitted(fit, self.train.X, width)
                 X = rows.collect(fit.outputs).astype(rows.dtype)
             else:
                 X = _fit_transform(estimator, self.train)
         return replace(self._then(Step(step.name, estimator), X), warm=warm)
 
-    def _start_stage(self, stage: Stage, width: int, setting: Setting) -> tuple[Rows, Fit]:
+    def _start_stage(
+        self, stage: Stage, width: int, setting: Setting, embedding: np.ndarray | None
+    ) -> tuple[Rows, Fit]:
         rows = setting.rows(stage, self.train)
         if not any(isinstance(step.estimator, Stage) for step in self.steps):
             stage._check_width(width, rows.n_rows, rows.n_features)
-        fit = stage._prepare(rows, features_of, setting.task.goal, stage._seed())
-        return rows, supervised_start(fit, rows, features_of, setting.task, width, setting.seed)
+        if embedding is None:
+            fit = stage._prepare(rows, features_of, setting.task.goal, stage._seed())
+            return rows, setting.start(stage, fit, rows, features_of, width)
+        rows.assign("embedding", check_embedding(embedding, rows.n_rows, width))
+        fit = stage._prepare(rows, features_of, _embedding_of, stage._seed())
+        return rows, fit.straight().step(rows, _embedding_of).whole()
 
     def past(self, step: Step) -> Self:
         """Send the rows through a step that is fitted already."""
@@ -114,6 +128,10 @@ class Flow:
             with naming(step.name, "failed on the validation rows, which it was not fitted to"):
                 held = replace(held, X=step.estimator.transform(held.X))
         return type(self)((*self.steps, step), replace(self.train, X=X), held)
+
+
+def _embedding_of(block: Block) -> Array:
+    return block.state["embedding"]
 
 
 def _fit_transform(estimator: Any, data: Data) -> Any:

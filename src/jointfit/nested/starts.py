@@ -1,7 +1,8 @@
-"""The supervised start: a stage fitted to the directions of the targets that it predicts best.
+"""The first parameters of a stage.
 
-For classes this is linear discriminant analysis of the stage's features, and for regression it
-is reduced-rank regression.
+The supervised start fits it to the directions of the targets that it predicts best. For classes
+this is linear discriminant analysis of the stage's features, and for regression it is
+reduced-rank regression.
 """
 
 import numpy as np
@@ -11,11 +12,39 @@ from jointfit.nested.task import Classification, Task
 from jointfit.nested.whitening import whitener
 from jointfit.rows import Array, Block, Column, Rows
 from jointfit.stages import Linear
-from jointfit.stages.base import Fit
+from jointfit.stages.base import Fit, Stage
 from jointfit.stages.design import Design
 from jointfit.stages.maps import cast
 
 POWER_STEPS = 3
+
+
+def first_step(
+    stage: Stage,
+    fit: Fit,
+    rows: Rows,
+    inputs: Column,
+    task: Task,
+    width: int,
+    seed: int,
+    *,
+    blind: bool,
+) -> Fit:
+    """Give a prepared fit its first parameters: the stage's own, supervised or random ones."""
+    if (own := stage._start(fit, rows, width, seed, blind=blind)) is not None:
+        return own
+    if blind:
+        return _random_start(fit, rows, inputs, task, width, seed)
+    return supervised_start(fit, rows, inputs, task, width, seed)
+
+
+def _random_start(fit: Fit, rows: Rows, inputs: Column, task: Task, width: int, seed: int) -> Fit:
+    """Take the first W step towards a random, whitened projection of the stage's features."""
+    design, _ = fit.least_squares() or _linear_probe(rows, inputs, task, seed)
+    axes = np.random.default_rng(seed).standard_normal((len(design.mean), width))
+    projection = design.affine(axes, np.zeros(width))
+    whiten = whitener(rows, lambda block: design.outputs(block, projection))
+    return fit.step(rows, lambda block: whiten(design.outputs(block, projection)))
 
 
 def supervised_start(

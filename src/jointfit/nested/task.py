@@ -8,7 +8,10 @@ from array_api_compat import array_namespace
 from scipy.special import expit
 from sklearn.utils.class_weight import compute_class_weight
 
+from jointfit.nested.chain import Step
+from jointfit.nested.one_hot import as_stage
 from jointfit.rows import Array, Block
+from jointfit.stages.activation import RANGES
 
 
 @dataclass(frozen=True, eq=False)
@@ -89,10 +92,14 @@ class Regression:
     variance: float
 
     @classmethod
-    def of(cls, y: np.ndarray, weight: np.ndarray | None, scale_targets: bool) -> Self:
+    def of(cls, y: np.ndarray, weight: np.ndarray | None, scale_targets: bool, last: Step) -> Self:
         y = y.reshape(len(y), -1).astype(np.float64)
         offset = y[0] + np.average(y - y[0], axis=0, weights=weight)  # exact for a constant
         variance = np.average((y - offset) ** 2, axis=0, weights=weight)
+        if (stage := as_stage(last.estimator)) and (activation := stage._activation()):
+            _check_range(y, activation.name, last.name)
+            # An activation gives the targets as they are, or not at all.
+            offset, scale_targets = 0 * offset, False
         scale = (
             np.sqrt(np.where(variance > 0, variance, 1)) if scale_targets else np.ones(len(offset))
         )
@@ -124,6 +131,20 @@ class Regression:
     def row_losses(self, last: Any, X: Any, y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         error = self.encode(np.asarray(last.predict(X)), float) - self.encode(y, float)
         return np.mean(error**2, axis=1), np.zeros(len(y), bool)
+
+
+class Reconstruction(Regression):
+    """An autoencoder's targets, which are its inputs."""
+
+
+def _check_range(y: np.ndarray, activation: str, name: str) -> None:
+    low, high = RANGES[activation]
+    if y.min() < low - 1e-6 or y.max() > high + 1e-6:
+        raise ValueError(
+            f"Step {name!r} ends in a {activation}, which gives values from {low:g} to {high:g}, "
+            f"but the targets go from {y.min():g} to {y.max():g}. Rescale them, or end the chain "
+            "with Linear()."
+        )
 
 
 Task: TypeAlias = Classification | Regression

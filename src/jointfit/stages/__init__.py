@@ -1,8 +1,9 @@
 """Trainable steps of a chain. Each is also a scikit-learn regressor and transformer."""
 
+from jointfit.stages.dense import Dense
 from jointfit.stages.learner import Learner
 from jointfit.stages.linear import Linear
 from jointfit.stages.rbf import RBF
 from jointfit.stages.select import Select
 
-__all__ = ["RBF", "Learner", "Linear", "Select"]
+__all__ = ["RBF", "Dense", "Learner", "Linear", "Select"]

@@ -17,7 +17,9 @@ from sklearn.utils import Tags, check_random_state, get_tags
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from jointfit.rows import Array, Block, Column, Rows, check_weights
+from jointfit.stages.activation import Activation
 from jointfit.stages.design import Design
+from jointfit.stages.span import Unit
 
 
 class Output(Enum):
@@ -91,6 +93,22 @@ class Fit(ABC):
         """
         return self
 
+    def unit(self) -> Unit:
+        """Return the parameters that the chain rule trains, if the stage says that it can."""
+        raise NotImplementedError
+
+    def straight(self) -> Self:
+        """Return the fit up to its activation, if it has one."""
+        return self
+
+    def whole(self) -> Self:
+        """Undo `straight`."""
+        return self
+
+    def resumed(self, model: Any) -> Self:
+        """Go on from the `model` of a like fit, if W steps depend on where they start."""
+        return self
+
 
 class Stage(ClassNamePrefixFeaturesOutMixin, RegressorMixin, TransformerMixin, BaseEstimator, ABC):
     """Base of the stages: fitting alone and predicting, in terms of a `Fit`."""
@@ -98,6 +116,8 @@ class Stage(ClassNamePrefixFeaturesOutMixin, RegressorMixin, TransformerMixin, B
     n_components: int | None
     _input_names: np.ndarray
     _differentiable = True
+    # Whether the chain rule can train the parameters, through `Fit.unit`.
+    _chain_rule = False
     _affine = False
 
     @property
@@ -111,6 +131,14 @@ class Stage(ClassNamePrefixFeaturesOutMixin, RegressorMixin, TransformerMixin, B
     @abstractmethod
     def _prepare(self, rows: Rows, inputs: Column, goal: Column, seed: int) -> Fit:
         """Settle every "auto" parameter for predicting `goal`, ready for the first W step."""
+
+    def _start(self, fit: Any, rows: Rows, width: int, seed: int, *, blind: bool) -> Fit | None:
+        """Return the stage's own first parameters, if it has any; with `blind`, random ones."""
+        return None
+
+    def _activation(self) -> Activation | None:
+        """Return the nonlinearity that the stage ends in."""
+        return None
 
     def _describe(self, fit: Any) -> None:
         """Set the public fitted attributes that are particular to this stage."""
@@ -159,6 +187,10 @@ class Stage(ClassNamePrefixFeaturesOutMixin, RegressorMixin, TransformerMixin, B
         -------
         self
         """
+        return self._fit(X, y, sample_weight)
+
+    def _fit(self, X: Any, y: Any, sample_weight: Any = None, near: Any = None) -> Self:
+        """Fit alone. `near` is the model of a fit to nearly the same rows."""
         self._check_parameters()
         X, y = validate_data(self, X, y, multi_output=True, y_numeric=True, **self._input_rules())
         targets = np.asarray(y, dtype=np.float64).reshape(len(y), -1)
@@ -174,8 +206,11 @@ class Stage(ClassNamePrefixFeaturesOutMixin, RegressorMixin, TransformerMixin, B
             X, targets, weight = X[weight > 0], targets[weight > 0], weight[weight > 0]
         # Centred targets keep their digits in float32.
         offset = np.average(targets, axis=0, weights=weight)
+        if self._activation() is not None:
+            offset[:] = 0
         rows = Rows(X, (targets - offset).astype(X.dtype), weight)
-        fit = self._prepare(rows, features_of, targets_of, self._seed()).step(rows, targets_of)
+        fit = self._prepare(rows, features_of, targets_of, self._seed())
+        fit = (fit if near is None else fit.resumed(near)).step(rows, targets_of)
         self._adopt(fit.revised(rows, Reader.LINEAR), width, offset, flat=y.ndim == 1)
         return self
 

@@ -55,6 +55,10 @@ class Linear(Stage):
         self.ridge = ridge
         self.l1 = l1
 
+    @property
+    def _chain_rule(self) -> bool:  # type: ignore[override]
+        return not self.l1
+
     def _check_parameters(self) -> None:
         super()._check_parameters()
         check_number(self, "ridge", Real, 0, also="auto")

@@ -11,6 +11,9 @@ from scipy import sparse
 
 from jointfit.rows import Array, cast
 
+# Past this width, a matrix for each row is too large, and Jacobians come axis by axis.
+MOST_MULTIPLIED = 16
+
 
 class Linearization(NamedTuple):
     """A map's values at some rows, and its Jacobian J at each of them."""
@@ -96,13 +99,23 @@ class Composed:
         return reduce(lambda rows, function: function(rows), self.maps, X)
 
     def linearize(self, X: Array) -> Linearization:
-        parts = []
+        parts, inputs = [], X
         for function in self.maps:
             parts.append(function.linearize(X))
             X = parts[-1].output
-        return Linearization(
-            X,
-            lambda V: reduce(lambda rows, part: part.push(rows), parts, V),
-            lambda R: reduce(lambda rows, part: part.pull(rows), reversed(parts), R),
-            lambda: reduce(lambda left, right: left @ right, [part.jacobian() for part in parts]),
-        )
+
+        def push(V: Array) -> Array:
+            return reduce(lambda rows, part: part.push(rows), parts, V)
+
+        def pull(R: Array) -> Array:
+            return reduce(lambda rows, part: part.pull(rows), reversed(parts), R)
+
+        def jacobian() -> Array:
+            if all(part.output.shape[1] <= MOST_MULTIPLIED for part in parts[:-1]):
+                return reduce(lambda left, right: left @ right, [p.jacobian() for p in parts])
+            xp = array_namespace(inputs)
+            axes = cast(np.eye(inputs.shape[1]), inputs)
+            pushed = [push(xp.zeros_like(inputs) + axes[j, :]) for j in range(inputs.shape[1])]
+            return xp.stack(pushed, axis=1)
+
+        return Linearization(X, push, pull, jacobian)

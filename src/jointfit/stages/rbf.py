@@ -54,6 +54,8 @@ class RBF(Stage):
     n_components_ : int
     """
 
+    _chain_rule = True
+
     def __init__(
         self,
         n_components: int | None = None,

@@ -5,11 +5,12 @@ from typing import Any, Self
 
 import numpy as np
 
-from jointfit.rows import Array, Block, Column, Rows
+from jointfit.rows import Array, Block, Column, Rows, namespace
 from jointfit.stages.base import Fit
 from jointfit.stages.design import Design
 from jointfit.stages.gaussian import GaussianBasis, GaussianNetwork
-from jointfit.stages.maps import Affine
+from jointfit.stages.maps import Affine, cast
+from jointfit.stages.span import Unit
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,3 +57,15 @@ class RidgeFit(Fit):
 
     def least_squares(self) -> tuple[Design, np.ndarray]:
         return self.design, self.ridge
+
+    def unit(self) -> Unit:
+        return Unit(self.basis, self.readout, self.ridge)
+
+    def error(self, rows: Rows, targets: Column) -> float:
+        """Return the mean over the rows of ``||target - output||^2``."""
+
+        def total(block: Block) -> Array:
+            gap = targets(block) - self.outputs(block)
+            return cast(block.weight, gap) @ namespace(gap).vecdot(gap, gap)
+
+        return float(rows.map_sum(total))

@@ -1,0 +1,130 @@
+"""The nested autoencoder."""
+
+from typing import Any, Self
+
+import numpy as np
+from scipy import sparse
+from sklearn.metrics import r2_score
+from sklearn.utils import Tags, check_array
+
+from jointfit.nested.base import JointModel
+from jointfit.nested.chain import Step
+from jointfit.nested.data import Data
+from jointfit.nested.docstrings import SHARED_ATTRIBUTES, SHARED_PARAMETERS
+from jointfit.nested.task import Reconstruction
+from jointfit.nested.training import Training
+
+# Reconstructions are dense, so sparse rows are compared with them in dense form.
+MOST_DENSE_TARGETS = 2**28
+
+
+class JointAutoencoder(JointModel):
+    __doc__ = f"""A chain of steps that reproduces its input through a narrow code.
+
+    It minimises the squared error of the reconstruction, in the units of X. The steps up to
+    `output_step` are the encoder, and the rest are the decoder. With ``mu=1`` this is
+    dimensionality reduction by unsupervised regression.
+
+    Parameters
+    ----------
+    {SHARED_PARAMETERS}
+
+    Attributes
+    ----------
+    embedding_ : ndarray of shape (n_samples, n_components)
+        The training rows' own coordinates. Rows that had none, such as the validation rows, have
+        their `transform`.
+    {SHARED_ATTRIBUTES}
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_iris
+    >>> from jointfit.stages import RBF
+    >>> X = load_iris().data
+    >>> model = JointAutoencoder([RBF(2), RBF()], random_state=0).fit(X)
+    >>> model.inverse_transform(model.transform(X)).shape
+    (150, 4)
+    """
+
+    def _task(self, data: Data, last: Step) -> Reconstruction:
+        return Reconstruction.of(data.y, data.weight, False, last)
+
+    def fit(
+        self,
+        X: Any,
+        y: Any = None,
+        sample_weight: Any = None,
+        *,
+        groups: Any = None,
+        X_val: Any = None,
+        y_val: Any = None,
+        sample_weight_val: Any = None,
+    ) -> Self:
+        """Train the encoder and the decoder together.
+
+        Parameters
+        ----------
+        X : array-like, sparse matrix or data frame of shape (n_samples, n_features)
+            Finite numbers.
+        y, y_val : ignored
+        sample_weight : array-like of shape (n_samples,), optional
+        groups : array-like of shape (n_samples,), optional
+            Goes to `cv`. Without `cv`, whole groups are set aside for validation.
+        X_val, sample_weight_val : optional
+            Validation rows, in place of a split of X. They are never trained on.
+
+        Returns
+        -------
+        self
+        """
+        return super().fit(
+            X,
+            self._as_targets(X, "X"),
+            sample_weight,
+            groups=groups,
+            X_val=X_val,
+            y_val=None if X_val is None else self._as_targets(X_val, "X_val"),
+            sample_weight_val=sample_weight_val,
+        )
+
+    def _as_targets(self, X: Any, name: str) -> np.ndarray:
+        dtypes = [np.float64, np.float32]
+        X = check_array(X, accept_sparse="csr", dtype=dtypes, input_name=name, estimator=self)
+        if not sparse.issparse(X):
+            return X
+        if X.shape[0] * X.shape[1] > MOST_DENSE_TARGETS:
+            raise ValueError(
+                f"Reconstructions are dense, and those of a sparse {name} of shape {X.shape} are "
+                "too large. Reduce it first: make_pipeline(TruncatedSVD(256), JointAutoencoder())."
+            )
+        return X.toarray()
+
+    def _adopt(self, training: Training, X: Any) -> None:
+        super()._adopt(training, X)
+        encoder = self._through_output()
+        self.embedding_ = np.array(encoder.transform(X))
+        if (own := training.coordinates_of(encoder.steps[-1][0])) is not None:
+            self.embedding_[training.trained_rows] = own
+
+    def inverse_transform(self, Z: Any) -> np.ndarray:
+        """Decode what `transform` returns, of shape (n_samples, n_components)."""
+        decoder = self._pipeline()[len(self._through_output()) if self._widths else 0 :]
+        return decoder.predict(check_array(Z, accept_sparse="csr", input_name="Z"))
+
+    def predict(self, X: Any) -> np.ndarray:
+        """Return the reconstructions of X."""
+        return super().predict(X)
+
+    def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
+        """Return the share of the variance of X that the reconstructions explain."""
+        return r2_score(
+            self._as_targets(X, "X"),
+            self.predict(X),
+            sample_weight=sample_weight,
+            multioutput="variance_weighted",
+        )
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.required = False
+        return tags

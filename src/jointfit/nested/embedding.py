@@ -1,0 +1,84 @@
+"""First coordinates from another method's embedding."""
+
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+from sklearn.base import clone
+from sklearn.manifold import TSNE
+from sklearn.metrics import pairwise_distances_argmin
+from sklearn.utils import check_array
+
+from jointfit.nested.chain import Chain
+from jointfit.nested.data import Data
+from jointfit.stages import RBF
+
+LEAST_TSNE_ROWS = 200
+MOST_TSNE_ROWS = 2000
+
+
+def check_init(init: Any) -> None:
+    is_name = isinstance(init, str) and init in ("auto", "random")
+    if not is_name and (isinstance(init, type) or not hasattr(init, "fit_transform")):
+        raise ValueError(
+            f"init must be 'auto', 'random' or an instance with fit_transform, such as TSNE(); "
+            f"got {init!r}."
+        )
+
+
+def embedded_layer(chain: Chain, output_step: str | None) -> int:
+    """Return the layer that `output_step` belongs to, or else the last of the narrowest."""
+    layers = range(len(chain.layers))
+    for k in layers:
+        if output_step in [step.name for step in (chain.layers[k].step, *chain.layers[k].passes)]:
+            return k
+    if output_step is not None or not layers:
+        raise ValueError(
+            "init gives first coordinates to output_step, which must be a trained step before the "
+            f"last. Choose from {[layer.step.name for layer in chain.layers]}, or use init='auto'."
+        )
+    return min(reversed(layers), key=lambda k: declared_width(chain, k) or np.inf)
+
+
+def declared_width(chain: Chain, k: int) -> int | None:
+    width = getattr(chain.layers[k].step.estimator, "n_components", None)
+    return int(width) if isinstance(width, Integral) else None
+
+
+def embed(init: Any, data: Data, seed: int, *, supervised: bool) -> np.ndarray:
+    """Return a copy of `init`'s embedding of the rows, centred and with unit mean variance."""
+    twin = clone(init, safe=False)
+    if getattr(twin, "random_state", 0) is None:
+        twin.random_state = seed
+    Z = twin.fit_transform(data.X, data.y) if supervised else twin.fit_transform(data.X)
+    return _standardised(check_array(Z.toarray() if sparse.issparse(Z) else Z, input_name="init"))
+
+
+def check_embedding(Z: np.ndarray, n_rows: int, width: int) -> np.ndarray:
+    if Z.shape != (n_rows, width):
+        raise ValueError(
+            f"init gave an embedding of shape {Z.shape}, but there are {n_rows} training rows and "
+            f"{width} outputs. Give init and this step the same n_components."
+        )
+    return Z
+
+
+def suits_tsne(chain: Chain, k: int, n_rows: int) -> bool:
+    """Whether an autoencoder's code is a map that its encoder and decoder could bend to."""
+    is_curved = isinstance(chain.layers[k].stage, RBF) and isinstance(chain.last.estimator, RBF)
+    return is_curved and declared_width(chain, k) == 2 and n_rows >= LEAST_TSNE_ROWS
+
+
+def tsne_start(X: Any, n_rows: int, seed: int) -> np.ndarray:
+    """Map a sample by a brief t-SNE, and put each other row where its nearest sampled row is."""
+    X = check_array(X, accept_sparse="csr")
+    sample = X[np.sort(np.random.default_rng(seed).permutation(n_rows)[:MOST_TSNE_ROWS])]
+    is_flat = sparse.issparse(X) or X.shape[1] < 2
+    tsne = TSNE(max_iter=500, init="random" if is_flat else "pca", random_state=seed)
+    return _standardised(tsne.fit_transform(sample)[pairwise_distances_argmin(X, sample)])
+
+
+def _standardised(Z: np.ndarray) -> np.ndarray:
+    Z = Z - Z.mean(axis=0, dtype=np.float64)
+    return Z / (np.sqrt(np.mean(Z * Z)) or 1.0)
