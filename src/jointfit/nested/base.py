@@ -29,7 +29,7 @@ from jointfit.nested.placement import Wishes
 from jointfit.nested.sequence import Setting
 from jointfit.nested.task import Task
 from jointfit.nested.training import Controls, Training
-from jointfit.stages.base import check_number
+from jointfit.stages.base import Output, check_number
 
 # With more rows than this, coordinates are float32 under mu="auto": they only steer.
 MOST_DOUBLE = 2000
@@ -236,7 +236,10 @@ class JointModel(TransformerMixin, BaseEstimator):
     def _through_output(self) -> Pipeline:
         pipeline = self._pipeline()
         name = self.output_step
-        if name is None and self._widths:
+        codes = [key for key, step in self._steps if getattr(step, "_output", None) is Output.BITS]
+        if name is None and codes:
+            name = codes[-1]
+        elif name is None and self._widths:
             name = min(reversed(self._widths), key=self._widths.__getitem__)
         if name is None:
             return pipeline[:-1] if len(pipeline) > 1 else Pipeline([("input", "passthrough")])

@@ -17,9 +17,8 @@ from jointfit.nested.plan import Plan
 from jointfit.nested.run import Run
 from jointfit.nested.sequence import Flow, Setting
 from jointfit.nested.task import Classification
+from jointfit.stages.base import Stage
 
-# A joint fit must beat the sequential one by this many standard errors.
-STANDARD_ERRORS = 2.0
 HALF_SAMPLES = 12
 
 
@@ -34,6 +33,12 @@ class Verdict:
     score: float
     losses: np.ndarray
     wrong: np.ndarray
+
+    @property
+    def widths(self) -> dict[str, int]:
+        """The number of outputs of each stage before the last step."""
+        body = self.steps[:-1]
+        return {name: step.n_components_ for name, step in body if isinstance(step, Stage)}
 
 
 class Judge:
@@ -114,20 +119,25 @@ class Judge:
         weights = {} if data.weight is None else {"sample_weight": data.weight}
         return self.scorer(Pipeline(list(steps)), data.X, data.y, **weights)
 
+    def is_preferred(self, verdict: Verdict, best: Verdict) -> bool:
+        """Whether `verdict` scores higher, or is narrower and not clearly worse."""
+        narrower = sum(verdict.widths.values()) < sum(best.widths.values())
+        return verdict.score > best.score or (narrower and not self.is_clear_gain(best, verdict))
+
     def is_clear_gain(self, verdict: Verdict, baseline: Verdict) -> bool:
         """Whether `verdict` beats `baseline` by more than the noise of the validation rows."""
         gain = verdict.score - baseline.score
         if not gain > 1e-9 * abs(baseline.score) or self.entry.held is None:
             return gain > 1e-9 * abs(baseline.score)
         if self.scorer is not None:
-            return gain > STANDARD_ERRORS * self._scorer_noise(verdict, baseline)
+            return gain > self.plan.standard_errors * self._scorer_noise(verdict, baseline)
         share = self.weight / self.weight.sum()
         # Better calibration alone must not buy more mistakes.
         if share @ verdict.wrong > share @ baseline.wrong + 1e-12:
             return False
         # The spread that the gain would have if each row's difference had a random sign.
         noise = np.linalg.norm(share * (baseline.losses - verdict.losses))
-        return bool(gain > STANDARD_ERRORS * noise)
+        return bool(gain > self.plan.standard_errors * noise)
 
     def _scorer_noise(self, verdict: Verdict, baseline: Verdict) -> float:
         """Return the gain's standard error, which is its spread over random halves of the rows."""

@@ -69,6 +69,8 @@ class Trials:
         X = validate_data(twin, data.X, accept_sparse="csr", dtype=[np.float64, np.float32])
         narrow = X.astype(np.float32, copy=False) if self.setting.single else X
         rows = self.setting.rows(Linear(), replace(data, X=narrow))
+        if self.latest is not None and len(self.latest.weight) != X.shape[1]:
+            self.latest = None
         guide: Any = self.plan.links[-1].guide
         fit = replace(guide(rows, features_of, self.setting.task.goal, 0), readout=self.latest)
         self.latest = readout = fit.solve(rows, self.plan.targets).readout

@@ -8,7 +8,7 @@ reduced-rank regression.
 import numpy as np
 from scipy import sparse
 
-from jointfit.nested.task import Classification, Task
+from jointfit.nested.task import Classification, Reconstruction, Task
 from jointfit.nested.whitening import whitener
 from jointfit.rows import Array, Block, Column, Rows
 from jointfit.stages import Linear
@@ -51,7 +51,7 @@ def supervised_start(
     fit: Fit, rows: Rows, inputs: Column, task: Task, width: int, seed: int
 ) -> Fit:
     """Take the first W step of `fit`, towards `width` standardised summaries of the targets."""
-    if (started := fit.own_start(rows, reconstruct=False)) is not None:
+    if (started := fit.own_start(rows, reconstruct=isinstance(task, Reconstruction))) is not None:
         return started
     own = fit.least_squares()
     design, ridge = own or _linear_probe(rows, inputs, task, seed)

@@ -202,8 +202,9 @@ class Training:
         with bar, serial_blas():
             for verdict, start, mu, objective, rows in iterates:
                 self._record(mu, objective, verdict.score, start)
-                if verdict.score > best.score and judge.is_clear_gain(verdict, baseline):
+                if judge.is_preferred(verdict, best) and judge.is_clear_gain(verdict, baseline):
                     best, self.steps, self.best_rows = verdict, verdict.steps, rows
+                    self.widths = {name: verdict.widths[name] for name in self.widths}
                     self.best_iteration = len(self.history) - 1
                 bar.set_postfix(mu=mu, validation=verdict.score, refresh=False)
                 bar.update()

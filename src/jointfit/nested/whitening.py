@@ -10,10 +10,11 @@ from jointfit.stages.maps import Affine
 LEAST_VARIANCE = 1e-10
 
 
-def whitener(rows: Rows, column: Column) -> Affine:
+def whitener(rows: Rows, column: Column, *, isotropic: bool = False) -> Affine:
     """Return the map to zero mean and unit covariance that moves the rows least.
 
-    It has no rotation, which would ruin a tree fitted to the coordinates.
+    It has no rotation, which would ruin a tree fitted to the coordinates. If `isotropic`,
+    it scales all directions alike, to a mean variance of one.
     """
 
     def sums(block: Block) -> tuple[Array, Array]:
@@ -26,5 +27,7 @@ def whitener(rows: Rows, column: Column) -> Affine:
     mean, square = rows.map_sum(sums)
     variances, axes = np.linalg.eigh(square - np.outer(mean, mean))
     alive = variances > LEAST_VARIANCE * np.trace(square)
+    if isotropic and alive.any():
+        variances, alive = np.full_like(variances, variances.mean()), np.ones_like(alive)
     axes = axes[:, alive]
     return Affine(axes / np.sqrt(variances[alive]) @ axes.T, np.zeros_like(mean), mean)
