@@ -4,6 +4,8 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from jointfit.io.model_file import load, save
+    from jointfit.io.onnx import to_onnx
     from jointfit.lifted import (
         GaugeClassifier,
         GaugeRegressor,
@@ -27,17 +29,22 @@ __all__ = [
     "TraceNormClassifierCV",
     "TraceNormRegressor",
     "TraceNormRegressorCV",
+    "load",
+    "save",
+    "to_onnx",
     "trace_norm_path",
 ]
+
+_HOMES = {"load": "io.model_file", "save": "io.model_file", "to_onnx": "io.onnx"}
 
 
 def __getattr__(name: str) -> Any:
     # Names load on first use, so that the command line starts without importing scikit-learn.
-    if name in ("gauges", "stages"):
+    if name in ("gauges", "plot", "stages"):
         return import_module(f"jointfit.{name}")
     if name not in __all__:
         raise AttributeError(f"module 'jointfit' has no attribute {name!r}")
-    home = "nested" if name.startswith("Joint") else "lifted"
+    home = _HOMES.get(name, "nested" if name.startswith("Joint") else "lifted")
     return getattr(import_module(f"jointfit.{home}"), name)
 
 

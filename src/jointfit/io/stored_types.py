@@ -1,0 +1,94 @@
+"""jointfit's own types, as a model file names them.
+
+The names of types and fields are part of the format, and never change. When a class moves or an
+attribute is renamed, change only its side of the entry. When a class gains an attribute, add a
+field, and give it a class-level default for the files that lack it.
+"""
+
+from importlib import import_module
+from typing import Any, NamedTuple
+
+
+class Stored(NamedTuple):
+    """Where a class lives within `jointfit`, and the attribute that each field goes to."""
+
+    home: str
+    fields: dict[str, str]
+
+    def resolve(self) -> Any:
+        module, _, name = self.home.rpartition(".")
+        return getattr(import_module(f"jointfit.{module}"), name)
+
+
+def _fields(attributes: str) -> dict[str, str]:
+    return {attribute.strip("_"): attribute for attribute in attributes.split()}
+
+
+_ESTIMATOR = _fields("n_features_in_ feature_names_in_ _sklearn_output_config _metadata_request")
+_JOINT = _ESTIMATOR | _fields(
+    "_steps _seed _targets _widths history_ n_iter_ best_iteration_ _explanation"
+)
+_STAGE = _ESTIMATOR | _fields("_model _offset _flat _n_features_out n_components_ _input_names")
+_READOUT = _STAGE | _fields("coef_ intercept_ ridge_")
+_LIFTED = _ESTIMATOR | _fields(
+    "components_ singular_values_ rank_ _atoms _coef _atoms_of intercept_ alpha_ history_ "
+    "objective_ dual_gap_ n_iter_"
+)
+_CLASSIFIER = _LIFTED | _fields("class_embedding_ classes_ _multilabel")
+_REGRESSOR = _LIFTED | _fields("target_embedding_ _is_vector")
+_FOLDS = _fields("alphas_ cv_scores_")
+
+# Estimators are built from their parameters; the fields are then set, as far as they are present.
+ESTIMATORS = {
+    "JointClassifier": Stored("nested.JointClassifier", _JOINT),
+    "JointRegressor": Stored("nested.JointRegressor", _JOINT),
+    "JointAutoencoder": Stored("nested.JointAutoencoder", _JOINT | _fields("embedding_")),
+    "OneHotClassifier": Stored(
+        "nested.one_hot.OneHotClassifier", _ESTIMATOR | _fields("classes_ stage_")
+    ),
+    "Linear": Stored("stages.Linear", _READOUT),
+    "RBF": Stored("stages.RBF", _READOUT | _fields("centers_ gamma_")),
+    "Dense": Stored("stages.Dense", _READOUT),
+    "Learner": Stored("stages.Learner", _STAGE | _fields("estimators_")),
+    "Select": Stored("stages.Select", _STAGE | _fields("_decoder _columns")),
+    "TraceNormClassifier": Stored("lifted.TraceNormClassifier", _CLASSIFIER),
+    "TraceNormRegressor": Stored("lifted.TraceNormRegressor", _REGRESSOR),
+    "TraceNormClassifierCV": Stored("lifted.TraceNormClassifierCV", _CLASSIFIER | _FOLDS),
+    "TraceNormRegressorCV": Stored("lifted.TraceNormRegressorCV", _REGRESSOR | _FOLDS),
+    "GaugeClassifier": Stored("lifted.GaugeClassifier", _CLASSIFIER),
+    "GaugeRegressor": Stored("lifted.GaugeRegressor", _REGRESSOR),
+    "TableModel": Stored("io.table_model.TableModel", _fields("encoder_ estimator_ _held_out")),
+}
+
+# Records are built from their fields.
+RECORDS = {
+    "Step": Stored("nested.chain.Step", _fields("name estimator")),
+    "Classification": Stored("nested.task.Classification", _fields("classes emphasis")),
+    "Regression": Stored("nested.task.Regression", _fields("offset scale variance")),
+    "Reconstruction": Stored("nested.task.Reconstruction", _fields("offset scale variance")),
+    "Activation": Stored("stages.activation.Activation", _fields("name")),
+    "Affine": Stored("stages.maps.Affine", _fields("weight bias origin")),
+    "Composed": Stored("stages.maps.Composed", _fields("maps")),
+    "Columns": Stored("stages.select.Columns", _fields("indices n_features")),
+    "GaussianBasis": Stored("stages.gaussian.GaussianBasis", _fields("spokes origin gamma")),
+    "GaussianNetwork": Stored("stages.gaussian.GaussianNetwork", _fields("basis readout")),
+    "Ensemble": Stored("stages.learner.Ensemble", _fields("members mixes bias")),
+    "TraceNorm": Stored("gauges.TraceNorm", {}),
+    "RowGroups": Stored("gauges.RowGroups", {}),
+    "L1": Stored("gauges.L1", {}),
+}
+
+TYPES = ESTIMATORS | RECORDS
+
+
+def is_own(value: Any) -> bool:
+    return type(value).__module__.partition(".")[0] == "jointfit"
+
+
+def stored_name(value: Any) -> str:
+    """Return the name under which one of jointfit's own objects is stored."""
+    kind = type(value)
+    for name, stored in TYPES.items():
+        if stored.home.endswith(f".{kind.__name__}") and stored.resolve() is kind:
+            return name
+    raise TypeError(f"{kind.__module__}.{kind.__name__} has no entry in {__name__}")

@@ -1,0 +1,153 @@
+"""A model with the encoding of a table's columns in front of it."""
+
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+from sklearn.base import BaseEstimator, clone
+from sklearn.compose import ColumnTransformer
+from sklearn.feature_extraction.text import TfidfVectorizer
+from sklearn.impute import SimpleImputer
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import OneHotEncoder, StandardScaler
+from sklearn.utils import Tags, get_tags
+from sklearn.utils.metaestimators import available_if
+
+from jointfit.io.cells import MISSING, Cells, Kind
+from jointfit.io.table import Table
+
+# With more indicator columns than this, features are sparse.
+MOST_DENSE_CATEGORIES = 1000
+
+
+def _delegate(method: str) -> Any:
+    def call(model: "TableModel", X: Any) -> Any:
+        return getattr(model.estimator_, method)(model.encode(X))
+
+    call.__name__, call.__doc__ = method, f"Encode the columns of X, and call `{method}` on them."
+    return available_if(lambda model: hasattr(model.estimator_, method))(call)
+
+
+class TableModel(BaseEstimator):
+    """What ``jointfit fit`` saves. Its methods take a data frame, and match columns by name.
+
+    Parameters
+    ----------
+    estimator : estimator
+    kinds : dict
+        The kind of each feature column, by name: "number", "category" or "text".
+    targets : tuple of str
+    missing : tuple of str
+        The spellings of a missing cell, beside the empty one.
+    scale : bool
+        Whether numbers are standardised.
+    vectorizer : estimator or None
+        Encodes each text column. None: TF-IDF of words.
+
+    Attributes
+    ----------
+    encoder_ : ColumnTransformer
+    estimator_ : estimator
+        Fitted to the output of `encode`.
+    """
+
+    # Which rows of which table `jointfit fit` held out, and the scores on them.
+    _held_out: dict[str, Any] | None = None
+
+    def __init__(
+        self,
+        estimator: Any,
+        kinds: dict[str, Kind],
+        targets: tuple[str, ...] = (),
+        *,
+        missing: tuple[str, ...] = MISSING,
+        scale: bool = True,
+        vectorizer: Any = None,
+    ) -> None:
+        self.estimator = estimator
+        self.kinds = kinds
+        self.targets = targets
+        self.missing = missing
+        self.scale = scale
+        self.vectorizer = vectorizer
+
+    def fit(self, X: Any, y: Any = None) -> Self:
+        """Fit the encoding of the columns, then the estimator."""
+        frame = self._frame(X, {})
+        self.encoder_ = self._encoder(frame)
+        self.estimator_ = clone(self.estimator).fit(self.encoder_.fit_transform(frame), y)
+        return self
+
+    def encode(self, X: Any) -> Any:
+        """Return the features that the estimator sees."""
+        return self.encoder_.transform(self._frame(X, self._categories()))
+
+    predict = _delegate("predict")
+    predict_proba = _delegate("predict_proba")
+    decision_function = _delegate("decision_function")
+    transform = _delegate("transform")
+
+    def score(self, X: Any, y: Any = None) -> float:
+        """Return the estimator's own score."""
+        return float(self.estimator_.score(self.encode(X), y))
+
+    @available_if(lambda model: hasattr(model.estimator_, "explain"))
+    def explain(self) -> str:
+        """Return the estimator's account of its fit."""
+        return str(self.estimator_.explain())
+
+    @property
+    def classes_(self) -> np.ndarray:
+        return self.estimator_.classes_
+
+    @property
+    def feature_names_in_(self) -> np.ndarray:
+        return self.encoder_.feature_names_in_
+
+    def __sklearn_tags__(self) -> Tags:
+        return get_tags(self.estimator)
+
+    def _named(self, kind: Kind) -> list[str]:
+        return [name for name, other in self.kinds.items() if other == kind]
+
+    def _categories(self) -> dict[str, np.ndarray]:
+        if not (names := self._named("category")):
+            return {}
+        known = self.encoder_.named_transformers_["category"].categories_
+        return dict(zip(names, known, strict=True))
+
+    def _frame(self, X: Any, known: dict[str, np.ndarray]) -> pd.DataFrame:
+        """Return the feature columns, as floats and strings."""
+        cells = X if isinstance(X, Cells) else Cells(_as_table(X), missing=self.missing)
+        columns = {}
+        for name, kind in self.kinds.items():
+            if kind == "number":
+                columns[name] = pd.Series(cells.numbers(name))
+            else:
+                words = (
+                    cells.categories(name, known[name]) if name in known else cells.strings(name)
+                )
+                columns[name] = pd.Series(words, dtype=object)
+        return pd.DataFrame(columns)
+
+    def _encoder(self, frame: pd.DataFrame) -> ColumnTransformer:
+        imputer = SimpleImputer(strategy="median", add_indicator=True, keep_empty_features=True)
+        # Scaling comes first, so that the indicators of missing cells stay 0 or 1.
+        numbers = make_pipeline(StandardScaler(), imputer) if self.scale else imputer
+        words = TfidfVectorizer(sublinear_tf=True) if self.vectorizer is None else self.vectorizer
+        categories, texts = self._named("category"), self._named("text")
+        is_wide = texts or frame[categories].nunique().sum() > MOST_DENSE_CATEGORIES
+        return ColumnTransformer(
+            [
+                ("number", numbers, self._named("number")),
+                ("category", OneHotEncoder(handle_unknown="ignore"), categories),
+                *((f"text{at}", words, name) for at, name in enumerate(texts)),
+            ],
+            sparse_threshold=1.0 if is_wide else 0.0,
+        )
+
+
+def _as_table(X: Any) -> Table:
+    frame = pd.DataFrame(X)
+    columns = [column.to_numpy() for _, column in frame.items()]
+    return Table("X", [*map(str, frame.columns)], columns, np.arange(len(frame)))

@@ -1,0 +1,21 @@
+from functools import cache
+from pathlib import Path
+from runpy import run_path
+from types import SimpleNamespace
+
+import pytest
+
+MODELS = SimpleNamespace(**run_path(str(Path(__file__).with_name("models.py"))))
+MODELS.fitted = cache(MODELS.fitted)
+
+
+@pytest.fixture
+def models():
+    """The names of models.py. Fitted models are shared, so tests must not change them."""
+    return MODELS
+
+
+@pytest.fixture(params=MODELS.RECIPES)
+def case(request):
+    _, X, y = MODELS.RECIPES[request.param]
+    return SimpleNamespace(name=request.param, model=MODELS.fitted(request.param), X=X, y=y)

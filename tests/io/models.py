@@ -1,0 +1,113 @@
+"""A small model of every kind that jointfit stores and exports.
+
+``python tests/io/models.py`` writes into format_1/ each model that has no file there yet, with its
+outputs. The files stand for those of users: once released, they are never written again.
+"""
+
+import warnings
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+from sklearn.base import clone
+from sklearn.decomposition import PCA
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.linear_model import LogisticRegression, Ridge
+from sklearn.model_selection import KFold
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import Normalizer, StandardScaler
+from sklearn.svm import SVC, SVR
+
+import jointfit
+from jointfit import gauges, stages
+from jointfit.io.table_model import TableModel
+
+FOLDER = Path(__file__).with_name("format_1")
+METHODS = "predict", "predict_proba", "decision_function", "transform"
+
+random = np.random.RandomState(0)  # unlike Generator's, its stream never changes
+codes = np.arange(90) % 3
+X = random.standard_normal((90, 5)) * [0.3, 0.3, 3, 2, 2]
+X[:, :2] += np.array([[0, 1], [1, 0], [-1, 0]])[codes]
+LABELS = np.array(["007", "b", "é"])[codes]
+TARGETS = np.column_stack([X[:, 0] + np.sin(X[:, 1]), X[:, 1] ** 2, X[:, 0] - X[:, 1]])
+FRAME = pd.DataFrame(X, columns=[*"abcde"])
+SPARSE = sparse.csr_array(np.where(abs(X) > 0.4, X, 0))
+MIXED = FRAME.assign(
+    a=np.where(np.arange(90) % 11, X[:, 0], np.nan),
+    d=np.where(X[:, 3] > 0, "up", "NA"),
+    e=[f"the Word{code} of row{row % 7} Été" for row, code in enumerate(codes)],
+)
+DENSE = (
+    stages.Dense(4, mask=1 - np.eye(4, 5)),
+    stages.Dense(4, activation="relu"),
+    stages.Dense(2, activation="tanh"),
+)
+KINDS = {"a": "number", "b": "number", "d": "category", "e": "text"}
+
+
+def rbf(*width):
+    return stages.RBF(*width, n_centers=8)
+
+
+def classifier(*steps, **options):
+    return jointfit.JointClassifier([*steps], max_iter=3, random_state=0, **options)
+
+
+def regressor(*steps, **options):
+    return jointfit.JointRegressor([*steps], max_iter=3, random_state=0, **options)
+
+
+def lifted(name, *arguments, **options):
+    return getattr(jointfit, name)(*arguments, tol=0.02, random_state=0, **options)
+
+
+RECIPES = {
+    "pca-svc": (classifier(PCA(2), SVC(), validation_fraction=None), X, LABELS),
+    "rbf-logistic": (classifier(rbf(2), Normalizer(), LogisticRegression()), FRAME, codes),
+    "linear-rbf": (classifier(stages.Linear(2), rbf(), cv=KFold(3)), X.astype("f"), codes > 0),
+    "sparse-rbf-ridge": (regressor(rbf(2), Ridge(), mu=[1.0, 2.0]), SPARSE, TARGETS),
+    "learner-linear": (regressor(stages.Learner(SVR(), 2), stages.Linear()), X, TARGETS[:, 0]),
+    "select-map": (regressor(stages.Select(3, 2), rbf()), FRAME, TARGETS),
+    "dense": (classifier(*DENSE, LogisticRegression(), coordinates=[]), X, codes),
+    "autoencoder": (
+        jointfit.JointAutoencoder([rbf(2), rbf()], init=PCA(2), max_iter=2, random_state=0),
+        FRAME,
+        None,
+    ),
+    "select": (stages.Select(2), X, TARGETS),
+    "linear": (stages.Linear(l1=0.01), FRAME, TARGETS[:, 0]),
+    "trace-norm-classifier": (lifted("TraceNormClassifier", 0.05), FRAME, LABELS),
+    "trace-norm-labels": (lifted("TraceNormClassifier", 0.05), SPARSE, 1 * (TARGETS > 0.5)),
+    "trace-norm-regressor": (lifted("TraceNormRegressor", 0.05), X.astype("f"), TARGETS),
+    "rank-0": (lifted("TraceNormRegressor", alpha_ratio=2), X, TARGETS[:, 0]),
+    "classifier-cv": (lifted("TraceNormClassifierCV", [0.1, 0.03], cv=2), X, codes > 0),
+    "regressor-cv": (lifted("TraceNormRegressorCV", 3, cv=2), X, TARGETS),
+    "row-groups": (lifted("GaugeClassifier", gauges.RowGroups(), 0.05), X, codes),
+    "l1": (lifted("GaugeRegressor", gauges.L1(), 0.05), X, TARGETS),
+    "pipeline": (
+        make_pipeline(StandardScaler(), lifted("GaugeClassifier", gauges.TraceNorm(), 0.05)),
+        X,
+        codes,
+    ),
+    "table": (TableModel(classifier(rbf(2), LogisticRegression()), KINDS, ("y",)), MIXED, LABELS),
+}
+
+
+def fitted(name):
+    model, X, y = RECIPES[name]
+    with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+        return clone(model).fit(X, y)
+
+
+def outputs(model, X):
+    found = {name: np.asarray(getattr(model, name)(X)) for name in METHODS if hasattr(model, name)}
+    return {name: a.astype(str) if a.dtype == object else a for name, a in found.items()}
+
+
+if __name__ == "__main__":
+    for name, (_, rows, _) in RECIPES.items():
+        if not (path := FOLDER / f"{name}.jointfit").exists():
+            jointfit.save(model := fitted(name), path)
+            np.savez_compressed(path.with_suffix(".npz"), **outputs(model, rows[:10]))

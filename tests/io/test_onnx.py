@@ -1,0 +1,195 @@
+import json
+import subprocess
+import sys
+import warnings
+
+import numpy as np
+import onnxruntime
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy import sparse
+from sklearn.base import clone, is_classifier, is_regressor
+from sklearn.compose import make_column_transformer
+from sklearn.decomposition import PCA
+from sklearn.feature_extraction.text import CountVectorizer, TfidfVectorizer
+from sklearn.impute import SimpleImputer
+from sklearn.linear_model import LogisticRegression
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import FunctionTransformer, OneHotEncoder, StandardScaler
+
+import jointfit
+from jointfit.cli.literals import parse
+from jointfit.io.onnx.converters import CONVERTERS
+
+METHODS = {
+    "probabilities": "predict_proba",
+    "scores": "decision_function",
+    "coordinates": "transform",
+}
+# Settings beside the defaults, which every converter of scikit-learn's is tested with too.
+SETTINGS = """
+    PCA(2, whiten=True), KernelPCA(2, kernel="rbf"), KernelPCA(2, kernel="poly"), Normalizer("l1"),
+    Normalizer("max"), MinMaxScaler((1, 2), clip=True), StandardScaler(with_mean=False),
+    SVC(kernel="poly", break_ties=True), SVC(kernel="sigmoid", decision_function_shape="ovo"),
+    SVR(kernel="linear"), HistGradientBoostingRegressor(loss="poisson", max_iter=3),
+    DecisionTreeClassifier(min_samples_split=999), GaussianRandomProjection(3), SelectKBest(k=2),
+    SparseRandomProjection(3), SelectFromModel(Ridge()), MultiOutputRegressor(SVR()), CCA(1),
+    PLSCanonical(1), PLSSVD(1), MultiTaskLasso(0.1)
+"""
+
+
+def run(exported, X):
+    session = onnxruntime.InferenceSession(exported.SerializeToString())
+    feed = {}
+    for entry in session.get_inputs():
+        values = X if entry.name == "X" else X[[entry.name]]
+        values = values.toarray() if sparse.issparse(values) else np.asarray(values)
+        dtype = {"tensor(float)": "f", "tensor(double)": "d", "tensor(string)": "O"}[entry.type]
+        feed[entry.name] = values.astype(dtype)
+    return dict(zip([o.name for o in session.get_outputs()], session.run(None, feed), strict=True))
+
+
+def assert_reproduces(model, sample, X):
+    """Check the export on rows other than those that `to_onnx` has checked."""
+    found = run(jointfit.to_onnx(model, sample), X)
+    if is_classifier(model):
+        assert next(iter(found)) == "label"
+        assert_array_equal(found.pop("label"), model.predict(X))
+    for name, values in found.items():
+        expected = getattr(model, METHODS.get(name, "predict"))(X)
+        expected = expected.toarray() if sparse.issparse(expected) else expected
+        assert values.shape == expected.shape
+        assert_allclose(values, expected, atol=1e-4, rtol=0)
+    return found
+
+
+def test_every_kind_of_model_is_reproduced_with_all_its_outputs(case, models):
+    found = assert_reproduces(case.model, case.X[:2], case.X)
+    outputs = [values for values in models.outputs(case.model, case.X).values() if values.size]
+    assert len(found) + is_classifier(case.model) == len(outputs)
+
+
+def foreign_steps():
+    special = parse(SETTINGS, "SETTINGS")
+    apart = "Pipeline FrozenEstimator ColumnTransformer OneHotEncoder CountVectorizer "
+    apart += "TfidfVectorizer GaussianRandomProjection SparseRandomProjection SelectKBest CCA "
+    apart += "SelectFromModel MultiOutputRegressor PLSCanonical PLSSVD MultiTaskLasso"
+    names = [name for home, name in CONVERTERS if home == "sklearn" and name not in apart.split()]
+    return [*special, *parse(", ".join(names), "names")]
+
+
+@pytest.mark.parametrize("step", foreign_steps(), ids=repr)
+def test_the_steps_of_scikit_learn_are_reproduced(step, models):
+    sizes = {"n_estimators": 4, "random_state": 0} | (
+        {"max_iter": 4} if "Hist" in str(step) else {}
+    )
+    step = clone(step).set_params(**{k: v for k, v in sizes.items() if k in step.get_params()})
+    X = models.X
+    if is_regressor(step):
+        is_wide = type(step).__name__.startswith(("Multi", "DecisionTree", "KNeighbors", "PLS"))
+        targets = [abs(models.TARGETS if is_wide else models.TARGETS[:, 0])]
+    else:
+        targets = [models.LABELS, models.codes > 0] if is_classifier(step) else [models.codes]
+    for y in targets:
+        with warnings.catch_warnings(action="ignore"):
+            step.fit(X[:60], y[:60])
+        assert_reproduces(step, X[:2], 1.2 * X)
+
+
+@pytest.mark.parametrize("name", ["HistGradientBoostingRegressor", "DecisionTreeRegressor", "LGBM"])
+def test_trees_send_missing_values_the_same_way(name, models):
+    if name == "LGBM":
+        trees = pytest.importorskip("lightgbm").LGBMRegressor(n_estimators=5, min_child_samples=5)
+    else:
+        (trees,) = parse(name, "name")
+    X = np.where(np.arange(450).reshape(90, 5) % 7, models.X, np.nan)
+    model = jointfit.stages.Learner(trees).fit(X, models.TARGETS[:, :2])
+    assert_reproduces(model, models.X, X)
+
+
+@pytest.mark.parametrize(
+    "words",
+    [
+        TfidfVectorizer(),
+        TfidfVectorizer(ngram_range=(1, 2), sublinear_tf=True, norm="l1"),
+        TfidfVectorizer(stop_words="english", lowercase=False, use_idf=False),
+        CountVectorizer(binary=True, ngram_range=(2, 3)),
+    ],
+)
+def test_text_is_tokenised_as_scikit_learn_does(words, models):
+    texts = [*models.MIXED["e"]]
+    model = make_pipeline(words, LogisticRegression()).fit(texts, models.LABELS)
+    assert_reproduces(model, texts, ["ÉTÉ été, the word1's ROW3", "", "a", "word2 word2 of row1"])
+    assert_reproduces(model, texts, [""])
+
+
+def test_a_data_frame_with_strings_has_an_input_for_each_column(models):
+    X = models.MIXED.assign(c=models.codes % 2)
+    columns = make_column_transformer(
+        (make_pipeline(SimpleImputer(add_indicator=True), StandardScaler()), slice("a", "b")),
+        (
+            make_pipeline(SimpleImputer(strategy="most_frequent"), OneHotEncoder(drop="first")),
+            ["d"],
+        ),
+        (OneHotEncoder(handle_unknown="ignore"), [2]),
+        (TfidfVectorizer(), "e"),
+        sparse_threshold=0,
+    )
+    model = models.classifier(columns, PCA(2), LogisticRegression()).fit(X, models.LABELS)
+    assert_reproduces(model, X[:3], X.assign(c=7))
+    assert_reproduces(model.to_pipeline(), X[:3], X)
+    exported = jointfit.to_onnx(model, X)
+    assert [entry.name for entry in exported.graph.input] == [*"abcde"]
+    notes = {note.key: json.loads(note.value) for note in exported.metadata_props}
+    assert notes == {"classes": ["007", "b", "é"], "columns": [*"abcde"]}
+
+
+def test_a_low_rank_model_stays_factored():
+    random = np.random.default_rng(0)
+    X = random.standard_normal((300, 200), np.float32)
+    model = jointfit.TraceNormRegressor(0.1, max_rank=2).fit(X, X[:, :2] @ random.random((2, 150)))
+    assert jointfit.to_onnx(model, X).ByteSize() < model.coef_.nbytes / 10
+
+
+def test_an_export_that_differs_from_the_model_is_refused(models):
+    # Python lowers a final sigma in its own way.
+    texts = ["ΟΔΟΣ", "other words"] * 3
+    model = make_pipeline(TfidfVectorizer(), LogisticRegression()).fit(texts, [0, 1] * 3)
+    with pytest.raises(ValueError, match=r"differs from the model's in 3 of 6 sample rows"):
+        jointfit.to_onnx(model, texts)
+
+
+def test_a_step_with_no_converter_and_a_bad_sample_are_named(models):
+    model = make_pipeline(FunctionTransformer(np.sin), LogisticRegression())
+    model.fit(models.X, models.codes)
+    with pytest.raises(ValueError, match="FunctionTransformer cannot be exported"):
+        jointfit.to_onnx(model, models.X)
+    for sample in models.X[:0], models.X[0]:
+        with pytest.raises(ValueError, match="X_sample has shape"):
+            jointfit.to_onnx(models.fitted("l1"), sample)
+
+
+def test_other_steps_go_through_skl2onnx_or_say_that_it_is_unusable(models):
+    steps = parse("PolynomialFeatures(), PCA(2), GaussianNB()", "steps")
+    model = models.classifier(*steps).fit(models.X, models.LABELS)
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            import skl2onnx  # noqa: F401
+    except ImportError:
+        with pytest.raises(ValueError, match=r"PolynomialFeatures.*skl2onnx"):
+            jointfit.to_onnx(model, models.X)
+    else:
+        assert "probabilities" in assert_reproduces(model, models.X, models.X)
+
+
+def test_an_export_runs_without_jointfit_or_scikit_learn(models, tmp_path):
+    model = models.fitted("pca-svc")
+    (tmp_path / "m.onnx").write_bytes(jointfit.to_onnx(model, models.X).SerializeToString())
+    np.save(tmp_path / "X.npy", models.X)
+    code = (
+        "import sys; sys.modules.update(jointfit=None, sklearn=None, onnx=None);"
+        "import json, numpy, onnxruntime; session = onnxruntime.InferenceSession('m.onnx');"
+        "print(json.dumps(session.run(None, {'X': numpy.load('X.npy')})[0].tolist()))"
+    )
+    labels = json.loads(subprocess.check_output([sys.executable, "-c", code], cwd=tmp_path))
+    assert labels == model.predict(models.X).tolist()
