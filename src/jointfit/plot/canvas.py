@@ -1,0 +1,76 @@
+"""What the pictures share: axes, colours, text, and the model within its wrappers."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from matplotlib import colormaps
+from matplotlib.axes import Axes
+from sklearn.pipeline import Pipeline
+from sklearn.utils.validation import check_is_fitted
+
+AS_WRITTEN: dict[str, Any] = {"parse_math": False, "usetex": False}
+LONGEST_LABEL = 28
+
+
+def axes_for(ax: Axes | None) -> Axes:
+    if ax is None:
+        from matplotlib import pyplot  # it starts a backend, which callers with axes may not want
+
+        ax = pyplot.subplots(layout="constrained")[1]
+    ax.spines[["top", "right"]].set_visible(False)
+    return ax
+
+
+def unwrapped(model: Any, needs: str, what: str, X: Any = None) -> tuple[Any, Any]:
+    """Return the estimator that has the attribute `needs`, and X as that estimator takes it."""
+    check_is_fitted(model)
+    if isinstance(model, Pipeline):
+        X = model[:-1].transform(X) if X is not None and len(model) > 1 else X
+        return unwrapped(model[-1], needs, what, X)
+    if hasattr(model, "encoder_"):  # from the command line
+        return unwrapped(model.estimator_, needs, what, None if X is None else model.encode(X))
+    if not hasattr(model, needs):
+        raise TypeError(f"This picture needs {what}; got {type(model).__name__}.")
+    return model, X
+
+
+def palette(count: int) -> np.ndarray:
+    """Return RGB rows that tell neighbouring classes apart."""
+    if count <= 20:
+        pairs = colormaps["tab20"](np.arange(20))
+        return np.vstack([pairs[::2], pairs[1::2]])[:count, :3]
+    return colormaps["turbo"](0.05 + 0.9 * (np.arange(count) * 0.618 % 1))[:, :3]
+
+
+def label(value: Any) -> str:
+    text = "".join(c if c.isprintable() else " " for c in str(value))
+    return text if len(text) <= LONGEST_LABEL else f"{text[: LONGEST_LABEL - 1]}…"
+
+
+def annotate(ax: Axes, points: np.ndarray, names: Sequence[Any], lift: float = 0) -> None:
+    """Write names at points, in order, leaving out those that would cover an earlier one."""
+    figure = ax.get_figure(root=True)
+    assert figure is not None
+    figure.draw_without_rendering()  # settles the layout, on which the overlaps depend
+    taken: list[Any] = []
+    box = {"boxstyle": "round,pad=0.15", "facecolor": "white", "alpha": 0.75, "linewidth": 0}
+    size = 10 if len(names) <= 30 else 7
+    for point, name in zip(points, names, strict=True):
+        text = ax.annotate(
+            label(name),
+            tuple(point),
+            (0, lift),
+            textcoords="offset points",
+            ha="center",
+            va="bottom" if lift else "center",
+            size=size,
+            bbox=box,
+            in_layout=False,
+            **AS_WRITTEN,
+        )
+        extent = text.get_window_extent().padded(1)
+        if extent.count_overlaps(taken):
+            text.remove()
+        else:
+            taken.append(extent)
