@@ -1,34 +1,135 @@
 """The command line. Commands import what they need when they run, so that --help is quick."""
 
-from importlib.util import find_spec
 from pathlib import Path
+from typing import Any
 
 import click
 
 from jointfit import __version__
+from jointfit.cli.failures import Commands, check_output, require
+from jointfit.cli.options import (
+    EXISTING,
+    WRITABLE,
+    Dialect,
+    ModelSource,
+    dialect_options,
+    model_options,
+)
 
 
-@click.group()
+@click.group(cls=Commands, context_settings={"help_option_names": ["-h", "--help"]})
 @click.version_option(__version__, prog_name="jointfit")
 def main() -> None:
     """Fit jointly what is usually fitted separately."""
 
 
 @main.command()
+@click.argument("table", type=EXISTING)
+@click.option(
+    "-t", "--target", multiple=True, metavar="COLUMN", help="What to predict. Repeat for several."
+)
+@click.option("-o", "--output", type=WRITABLE, required=True, help="Where the model goes.")
+@click.option("--steps", help='The chain, as in Python: "RBF(2), LogisticRegression()".')
+@click.option(
+    "--estimator",
+    help='As in Python: "TraceNormClassifier(max_rank=20)". Default: a joint classifier or '
+    "regressor.",
+)
+@click.option(
+    "--task",
+    type=click.Choice(["classification", "regression"]),
+    help="Default: inferred from the steps and the target.",
+)
+@click.option("--drop", multiple=True, metavar="COLUMN", help="Leave a column out.")
+@click.option("--numeric", multiple=True, metavar="COLUMN", help="Read a column as numbers.")
+@click.option("--categorical", multiple=True, metavar="COLUMN", help="Read it as categories.")
+@click.option("--text", multiple=True, metavar="COLUMN", help="Read it as running text.")
+@click.option("--scale/--no-scale", default=True, help="Standardise numbers, as is the default.")
+@click.option(
+    "--holdout",
+    type=click.FloatRange(0, 1, max_open=True),
+    help="The share of rows that is scored and not trained on; 0 trains on all. Default: 0.2, up "
+    "to 2,000 rows.",
+)
+@click.option("--seed", type=click.IntRange(0, 2**32 - 1), default=0, help="Default: 0.")
+@click.option("--progress/--no-progress", default=None, help="Show a bar. Default: on a terminal.")
+@dialect_options
+def fit(table: Path, output: Path, dialect: Dialect, **choices: Any) -> None:
+    """Train a model on a CSV, TSV or Parquet TABLE."""
+    require("duckdb", "pandas")
+    check_output(output, table)
+    from jointfit.cli.training import Choices, run
+
+    run(table, output, dialect, Choices(**choices))
+
+
+@main.command()
+@model_options
+@click.argument("table", type=EXISTING)
+@click.option("-o", "--output", type=WRITABLE, help="Default: CSV on standard output.")
+@click.option("--keep", multiple=True, metavar="COLUMN", help="Copy a column to the output.")
+@click.option("--probabilities", is_flag=True, help="Add each class's probability.")
+@click.option("--coordinates", is_flag=True, help="Add the row's place in the learned space.")
+@dialect_options
+def predict(
+    model: ModelSource, table: Path, output: Path | None, dialect: Dialect, **extras: Any
+) -> None:
+    """Write a prediction for each row of TABLE."""
+    require("duckdb", "pandas")
+    check_output(output, model.path, table)
+    from jointfit.cli.prediction import run
+
+    run(model, table, output, dialect, **extras)
+
+
+@main.command()
+@model_options
+@click.argument("table", type=EXISTING)
+@click.option("-o", "--output", type=WRITABLE, required=True, help="Where the page goes.")
+@click.option(
+    "-t", "--target", multiple=True, metavar="COLUMN", help="For a model saved from Python."
+)
+@dialect_options
+def report(
+    model: ModelSource, table: Path, output: Path, target: tuple[str, ...], dialect: Dialect
+) -> None:
+    """Score and draw a model on TABLE, in one HTML page."""
+    require("duckdb", "pandas", "matplotlib")
+    check_output(output, model.path, table)
+    from jointfit.cli.reporting import run
+
+    run(model, table, output, target, dialect)
+
+
+@main.command()
+@model_options
+@click.option("-o", "--output", type=WRITABLE, required=True, help="Where the ONNX file goes.")
+@click.option(
+    "--sample", type=EXISTING, help="A table to check the export on. Default: made-up rows."
+)
+@dialect_options
+def export(model: ModelSource, output: Path, sample: Path | None, dialect: Dialect) -> None:
+    """Write a model as ONNX, to run it without jointfit."""
+    require("onnx", "onnxruntime", "duckdb", "pandas")
+    check_output(output, model.path, sample)
+    from jointfit.cli.exporting import run
+
+    run(model, output, sample, dialect)
+
+
+@main.command()
 @click.option(
     "-o",
     "--output",
-    type=click.Path(dir_okay=False, writable=True, path_type=Path),
+    type=WRITABLE,
     default="jointfit-demo.png",
     show_default=True,
     help="Where the picture goes.",
 )
 def demo(output: Path) -> None:
     """Compare joint with separate fits on bundled data."""
-    if find_spec("matplotlib") is None:
-        raise click.ClickException("The demo draws a picture. Run: pip install matplotlib")
-    if not output.parent.is_dir():
-        raise click.BadParameter(f"There is no folder '{output.parent}'.", param_hint="--output")
+    require("matplotlib")
+    check_output(output)
     if output.suffix.lower() not in (".png", ".pdf", ".svg"):
         raise click.BadParameter("End the name with .png, .pdf or .svg.", param_hint="--output")
     from jointfit.cli import demo_chain, demo_trace_norm

@@ -1,0 +1,87 @@
+"""The estimator that ``--steps`` and ``--estimator`` ask for."""
+
+from dataclasses import dataclass
+from typing import Any, Self
+
+from sklearn.base import is_classifier, is_regressor
+from sklearn.feature_extraction.text import CountVectorizer
+
+from jointfit.cli import literals
+from jointfit.cli.targets import Task
+from jointfit.lifted import TraceNormClassifier, TraceNormRegressor
+from jointfit.lifted.base import LiftedModel
+from jointfit.nested import JointClassifier, JointRegressor
+from jointfit.nested.base import JointModel
+from jointfit.nested.chain import named
+from jointfit.stages.base import Stage
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """What the user has named. Whatever is None follows from the table."""
+
+    estimator: Any
+    steps: list[Any] | None
+    vectorizer: Any
+
+    @classmethod
+    def parse(cls, steps_text: str | None, estimator_text: str | None) -> Self:
+        steps = None if steps_text is None else literals.parse(steps_text, "--steps")
+        estimator = vectorizer = None
+        if steps and isinstance(steps[0], CountVectorizer):  # TfidfVectorizer is one too
+            vectorizer, steps = steps[0], steps[1:] or None
+        if estimator_text is not None:
+            estimator, *others = literals.parse(estimator_text, "--estimator")
+            if others or not isinstance(estimator, JointModel | LiftedModel):
+                raise ValueError(
+                    f"--estimator: {estimator_text!r} is not one estimator of jointfit, such as "
+                    "TraceNormClassifier(). Give a chain as --steps."
+                )
+            if steps and getattr(estimator, "steps", ...) is not None:
+                raise ValueError(f"--steps: {estimator_text} takes no steps from it. Leave it out.")
+        elif steps and len(steps) == 1 and isinstance(steps[0], JointModel | LiftedModel):
+            estimator, steps = steps[0], None
+        return cls(estimator, steps, vectorizer)
+
+    @property
+    def is_autoencoder(self) -> bool:
+        return self.estimator is not None and self.task is None
+
+    @property
+    def task(self) -> str | None:
+        """The task that the estimator or the last step settles. A stage can serve either."""
+        last = self.estimator
+        if last is None and self.steps:
+            last = named(self.steps)[-1].estimator
+        if last is None or isinstance(last, Stage):
+            return None
+        return (
+            "classification"
+            if is_classifier(last)
+            else "regression"
+            if is_regressor(last)
+            else None
+        )
+
+    def complete(self, task: Task, *, has_text: bool, seed: int) -> Any:
+        """Return the estimator, with the defaults for a task."""
+        if self.task and (self.task == "regression") != (task == "regression"):
+            raise ValueError(f"--task: the estimator or last step is for {self.task}. Change one.")
+        estimator = self.estimator
+        if estimator is None:
+            # Thousands of word columns suit a linear model better than basis functions.
+            is_linear = task == "multi-label" or (has_text and not self.steps)
+            if task == "regression":
+                estimator = TraceNormRegressor() if is_linear else JointRegressor()
+            else:
+                estimator = TraceNormClassifier() if is_linear else JointClassifier()
+        if task == "multi-label" and (self.steps or isinstance(estimator, JointModel)):
+            raise ValueError(
+                "A chain predicts one class for each row. For several 0/1 targets, pass "
+                "--estimator TraceNormClassifier and no --steps, or --task regression."
+            )
+        if self.steps:
+            estimator.set_params(steps=self.steps)
+        if estimator.random_state is None:
+            estimator.set_params(random_state=seed)
+        return estimator

@@ -1,0 +1,106 @@
+"""The groups of options that several commands share, each handed over as one value."""
+
+import codecs
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, fields
+from functools import wraps
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+if TYPE_CHECKING:
+    from jointfit.io.cells import Cells
+
+Command = Callable[..., None]
+
+EXISTING = click.Path(exists=True, dir_okay=False, path_type=Path)
+WRITABLE = click.Path(dir_okay=False, readable=False, writable=True, path_type=Path)
+
+
+@dataclass(frozen=True)
+class Dialect:
+    """How a table is written."""
+
+    separator: str | None
+    decimal: str
+    encoding: str
+    missing: tuple[str, ...]
+    not_missing: tuple[str, ...]
+
+    def read(
+        self, path: Path, required: Sequence[str], missing: Sequence[str] | None = None
+    ) -> "Cells":
+        """Read a table. `missing` is how missing cells are spelt, before the options change it."""
+        from jointfit.io.cells import MISSING, Cells
+        from jointfit.io.table import read_table
+
+        marks = dict.fromkeys([*(MISSING if missing is None else missing), *self.missing])
+        table = read_table(path, required, self.separator, self.encoding)
+        return Cells(table, self.decimal, tuple(m for m in marks if m not in self.not_missing))
+
+
+@dataclass(frozen=True)
+class ModelSource:
+    """A model file, and how far it is trusted."""
+
+    path: Path
+    trust: tuple[str, ...]
+    max_bytes: int | None
+
+    def load(self) -> Any:
+        from jointfit.io.model_file import MAX_BYTES, load
+
+        return load(self.path, self.trust, max_bytes=self.max_bytes or MAX_BYTES)
+
+
+def _separator(context: click.Context, option: click.Parameter, value: str | None) -> str | None:
+    value = "\t" if value in ("tab", "\\t") else value
+    if value is not None and (len(value) != 1 or value in '"\r\n'):
+        raise click.BadParameter("Give one character, such as ';', or 'tab'.")
+    return value
+
+
+def _encoding(context: click.Context, option: click.Parameter, value: str) -> str:
+    try:
+        codecs.lookup(value)
+    except LookupError:
+        raise click.BadParameter(f"{value!r} is unknown. Try cp1252 or utf-16.") from None
+    return value
+
+
+def _gathered(name: str, kind: type, *options: Callable[[Command], Command]) -> Any:
+    """Return a decorator that adds the options, and passes their values on as one `kind`."""
+
+    def decorate(command: Command) -> Command:
+        @wraps(command)
+        def gather(**values: Any) -> None:
+            group = kind(*(values.pop(field.name) for field in fields(kind)))
+            command(**values, **{name: group})
+
+        for option in reversed(options):
+            option(gather)
+        return gather
+
+    return decorate
+
+
+dialect_options = _gathered(
+    "dialect",
+    Dialect,
+    click.option(
+        "--separator", "--sep", callback=_separator, help="Default: found among , ; | and tab."
+    ),
+    click.option("--decimal", type=click.Choice([".", ","]), default=".", help="The decimal mark."),
+    click.option("--encoding", default="utf-8", callback=_encoding, help="Default: utf-8."),
+    click.option("--missing", multiple=True, help="One more spelling of a missing cell, as -999."),
+    click.option("--not-missing", multiple=True, help="A spelling that is a real value, as NA."),
+)
+
+model_options = _gathered(
+    "model",
+    ModelSource,
+    click.argument("path", type=EXISTING, metavar="MODEL"),
+    click.option("--trust", multiple=True, metavar="TYPE", help="A type that MODEL may hold."),
+    click.option("--max-bytes", type=click.IntRange(1), help="MODEL's size limit. Default: 2 GiB."),
+)

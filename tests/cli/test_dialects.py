@@ -1,0 +1,115 @@
+import csv
+import gzip
+import re
+import unicodedata
+from pathlib import Path
+
+import duckdb
+import pytest
+
+PREDICT = "predict birds.model {} --probabilities"
+
+
+def decimal_commas(shell):
+    return shell.text([[r[0], r[1].replace(".", ","), *r[2:]] for r in shell.rows], delimiter=";")
+
+
+DIALECTS = {
+    "mark.csv": lambda s: "\ufeff" + s.text(s.rows, quoting=csv.QUOTE_ALL),
+    "windows.CSV": lambda s: s.text(s.rows, lineterminator="\r\n"),
+    "mac.csv": lambda s: s.text(s.rows, lineterminator="\r").rstrip(),
+    "semicolons.csv": lambda s: "sep=;\n" + s.text(s.rows, delimiter=";"),
+    "tabs.tsv.gz": lambda s: gzip.compress(s.text(s.rows, delimiter="\t").encode()),
+    "gaps.csv": lambda s: s.text([[], s.rows[0], [" "], *s.rows[1:9], [""] * 6, *s.rows[9:], []]),
+    "title.csv": lambda s: s.text([["kind", *[""] * 5], ["Made", "today"], [], *s.rows]),
+    "header.csv": lambda s: s.text([[f" {name.upper()} " for name in s.rows[0]], *s.rows[1:]]),
+    "padded.csv": lambda s: s.text([[f" {cell} " for cell in row] + [""] for row in s.rows]),
+    "accents[1].csv": lambda s: unicodedata.normalize("NFD", s.text(s.rows)),
+    "commas.csv --decimal ,": decimal_commas,
+    "western.csv --encoding cp1252": lambda s: s.text(s.rows).encode("cp1252"),
+    "wide.csv --encoding utf-16": lambda s: s.text(s.rows).encode("utf-16"),
+    "colons.csv --separator :": lambda s: s.text(s.rows, delimiter=":"),
+}
+
+
+@pytest.mark.parametrize("table", DIALECTS)
+def test_a_table_in_another_dialect_gives_the_same_predictions_and_model(shell, table):
+    shell.write(table.split()[0], DIALECTS[table](shell))
+    expected = shell.table(PREDICT.format("birds.csv"))
+    assert shell.table(PREDICT.format(table)) == expected
+    shell.run(f"fit {table} -t kind {shell.steps} -o birds.model")
+    assert shell.table(PREDICT.format("birds.csv")) == expected
+
+
+def test_parquet_is_read_and_written_with_its_labels_as_strings(shell):
+    types = "types = {'kind': 'VARCHAR'}, nullstr = 'NA'"
+    duckdb.sql(f"COPY (FROM read_csv('birds.csv', {types})) TO 'b[1].parquet'")
+    expected = shell.table(PREDICT.format("birds.csv"))
+    shell.run(f"fit b[1].parquet -t kind {shell.steps} -o birds.model")
+    assert shell.table(PREDICT.format("b[1].parquet")) == expected
+    shell.run("predict birds.model birds.csv -o out.parquet")
+    assert duckdb.sql("FROM 'out.parquet'").fetchall() == [(row[0],) for row in expected[1:]]
+
+
+def test_columns_are_matched_by_name_and_rows_keep_their_order(shell):
+    expected = shell.table("predict birds.model birds.csv --keep row")
+    assert expected == [["row", "prediction"], *([row[0], row[-1]] for row in shell.rows[1:])]
+    turned = [["extra", *row[-2::-1]] for row in [shell.rows[0], *shell.rows[:0:-1]]]
+    shell.write("turned.csv", turned)
+    shell.run("predict birds.model turned.csv --keep row -o out.tsv.gz")
+    with gzip.open("out.tsv.gz", "rt") as file:
+        assert [*csv.reader(file, delimiter="\t")][:0:-1] == expected[1:]
+
+
+def test_quotes_in_unquoted_tab_separated_text_are_kept(shell):
+    rows = [[*row[:4], f'"{row[4]}', row[5]] for row in shell.rows[1:]]
+    shell.write("t.tsv", "\n".join("\t".join(row) for row in [shell.rows[0], *rows]))
+    kept = shell.table("predict birds.model t.tsv --keep note")
+    assert [row[0] for row in kept[1:]] == [row[4] for row in rows]
+
+
+def with_cell(row, column, cell):
+    def content(shell):
+        rows = [[*r[:4], r[4].replace(",", ""), r[5]] for r in shell.rows]
+        rows[row - 2][column] = cell
+        return "\n" + "\n".join(map(",".join, rows))
+
+    return content
+
+
+BROKEN = {
+    "commas.csv": (decimal_commas, "row 2 of column 'Bill length' .* --decimal ','"),
+    "western.csv": (lambda s: s.text(s.rows).encode("cp1252"), "--encoding"),
+    "typo.csv": (with_cell(9, 2, "3o00"), "row 9 of column 'mass' holds '3o00'"),
+    "unit.csv": (lambda s: re.sub(r",(3\d{3}),", r",\1 g,", s.text(s.rows)), "'mass'"),
+    "infinite.csv": (with_cell(9, 2, "inf"), "row 9 of column 'mass'"),
+    "long.csv": (with_cell(9, 3, "a,b"), "row 9 has more cells"),
+    "quote.csv": (with_cell(9, 3, '"Ness'), "row 9 has a quote"),
+    "footer.csv": (lambda s: s.text([*s.rows, ["60 birds"]]), "row 62 .*'60 birds'"),
+    "twice.csv": (with_cell(2, 0, "mass"), "2 columns are named 'mass'"),
+    "empty.csv": (lambda s: "", "empty"),
+    "header.csv": (lambda s: s.rows[:1], "no rows"),
+    "cut.csv.gz": (lambda s: gzip.compress(s.text(s.rows).encode())[:-20], "gzip"),
+    "cut.parquet": (lambda s: b"PAR1", "Parquet"),
+    "book.xlsx": (lambda s: b"PK", "as CSV"),
+}
+
+
+@pytest.mark.parametrize("name", BROKEN)
+def test_a_broken_table_gets_one_line_and_harms_no_file(shell, name):
+    content, pattern = BROKEN[name]
+    shell.write(name, content(shell))
+    shell.write("old", "kept")
+    for command in f"fit {name} -t kind -o old", f"predict birds.model {name} -o old":
+        assert re.search(f"{name}: .*{pattern}", shell.fail(command))
+    assert Path("old").read_text() == "kept"
+
+
+def test_short_rows_and_new_categories_are_predicted_with_a_warning(shell):
+    shell.rows[3][3], shell.rows[4][3], shell.rows[5] = "Atlantis", "NESS", shell.rows[5][:4]
+    shell.write("new.csv", shell.rows)
+    result = shell.run("predict birds.model new.csv")
+    assert len(result.stdout.splitlines()) == 61
+    short, new = result.stderr.splitlines()
+    assert "first row 6" in short
+    assert "1 cell(s) that training never saw, first 'Atlantis' in row 4" in new
