@@ -4,7 +4,7 @@ import numpy as np
 from scipy import sparse
 from sklearn.metrics import pairwise_distances_argmin
 
-from jointfit.rows import Array, Column, Rows
+from jointfit.rows import Array, Block, Column, Rows, cast, namespace
 from jointfit.stages.smoothing import fingerprints
 
 ROWS_PER_CENTER = 10
@@ -34,6 +34,24 @@ def place_centers(rows: Rows, inputs: Column, count: int, seed: int) -> Array:
         means = sparse.csr_array(shares, shape=(count, len(index))) @ X
         centers[mass > 0] = (means.toarray() if sparse.issparse(X) else means)[mass > 0]
     return centers
+
+
+def lloyd_step(rows: Rows, inputs: Column, centers: np.ndarray) -> np.ndarray:
+    """Move each centre to the mean of the dense rows nearest to it, if it has any."""
+    origin = centers.mean(axis=0)
+    spokes, halves = centers - origin, np.sum((centers - origin) ** 2, axis=1) / 2
+
+    def sums(block: Block) -> tuple[Array, Array]:
+        X = inputs(block)
+        X, xp = X - cast(origin, X), namespace(X)
+        nearest = xp.argmax(X @ cast(spokes.T, X) - cast(halves, X), axis=1, keepdims=True)
+        member = xp.astype(nearest == xp.arange(len(spokes), device=X.device), X.dtype)
+        weight = cast(block.weight, X)
+        return weight @ member, member.T @ (weight[:, None] * X)
+
+    mass, totals = rows.map_sum(sums)
+    means = np.divide(totals, mass[:, None], out=spokes.astype(float), where=mass[:, None] > 0)
+    return (origin + means).astype(centers.dtype)
 
 
 def mean_squared_distance(X: Array, weight: np.ndarray) -> float:

@@ -15,7 +15,7 @@ from jointfit.stages.conjugate import conjugate_gradients
 from jointfit.stages.descent import Descent
 from jointfit.stages.design import make_design
 from jointfit.stages.maps import Affine, Composed
-from jointfit.stages.ridge import RidgeFit
+from jointfit.stages.ridge import RidgeFit, mean_error
 from jointfit.stages.span import Unit
 
 # The spread of a unit's first inputs: enough to bend, too little to saturate.
@@ -171,7 +171,7 @@ class DenseFit(RidgeFit):
         if self.readout is None:
             fit = self._least_squares(rows, lambda b: activation.inverse(targets(b), MARGIN), mu)
         if fit.automatic:
-            fit = fit.beside(fit.error(rows, targets) / len(fit.readout.bias))
+            fit = fit.beside(mean_error(rows, fit.outputs, targets) / len(fit.readout.bias))
         descent = Descent([fit.unit()], Squared(), fit.design.shifted.features, fit.design)
         steps = FIRST_STEPS if self.readout is None else LATER_STEPS
         return replace(fit, readout=descent.step(rows, targets, steps, mu)[0])

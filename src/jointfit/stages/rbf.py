@@ -1,17 +1,18 @@
 """The radial-basis-function stage."""
 
+from dataclasses import dataclass, replace
 from functools import cache
 from numbers import Integral, Real
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
 from jointfit.rows import Array, Block, Column, Rows
 from jointfit.stages.base import Stage, check_number, features_of, targets_of
-from jointfit.stages.centers import mean_squared_distance, place_centers
+from jointfit.stages.centers import lloyd_step, mean_squared_distance, place_centers
 from jointfit.stages.design import Design, Factored, Shifted
 from jointfit.stages.gaussian import GaussianBasis
-from jointfit.stages.ridge import RidgeFit
+from jointfit.stages.ridge import RidgeFit, mean_error
 from jointfit.stages.smoothing import Smoothing, choose_ridge, count_distinct, descend
 
 MOST_CENTERS = 2000
@@ -22,12 +23,14 @@ PILOT_CENTERS = 500
 # Above this many basis values, they are held in float32 whatever the dtype of the data.
 MOST_DOUBLE = 500_000
 FIRST_RIDGE = 1e-3
+STEPS_BETWEEN_KMEANS = 4
 
 
 class RBF(Stage):
     """Gaussian basis functions ``exp(-gamma * ||x - center||^2)``, then an affine map.
 
     Distances treat all columns alike, so scale columns that are in different units first.
+    After another trained stage, the centres follow their moving input by k-means.
 
     Parameters
     ----------
@@ -107,7 +110,9 @@ class RBF(Stage):
             ridge = _smoothing(rows, design, goal, relative, count).penalty
         else:
             ridge = np.full(centers.shape[0], float(self.ridge))
-        return RidgeFit(design, ridge, self.ridge == "auto", basis)
+        if inputs is features_of:
+            return RidgeFit(design, ridge, self.ridge == "auto", basis)
+        return MovingFit(design, ridge, self.ridge == "auto", basis, inputs=inputs, dtype=dtype)
 
     def _describe(self, fit: Any) -> None:
         self.centers_ = fit.basis.centers
@@ -115,6 +120,38 @@ class RBF(Stage):
         self.coef_ = fit.readout.weight.T
         self.intercept_ = fit.readout.intercept + self._offset
         self.ridge_ = float(fit.ridge[0])
+
+
+@dataclass(frozen=True, eq=False)
+class MovingFit(RidgeFit):
+    """A network whose inputs move. Now and then, a W step begins with a k-means step."""
+
+    inputs: Any = None
+    dtype: Any = None
+    moves: int = 0
+
+    @property
+    def _is_due(self) -> bool:
+        return self.moves % STEPS_BETWEEN_KMEANS == STEPS_BETWEEN_KMEANS - 1
+
+    def moved(self, rows: Rows) -> Self:
+        later = replace(self, moves=self.moves + 1)
+        return later if later._is_due else RidgeFit.moved(later, rows)
+
+    def step(self, rows: Rows, targets: Column, mu: float = 1.0) -> Self:
+        if not self._is_due:
+            return super().step(rows, targets, mu)
+        model: Any = self.model
+        inputs, fit = self.inputs, replace(self, moves=0)
+        before = mu / 2 * mean_error(rows, lambda b: model(inputs(b)), targets) + self.cost()
+        centers = lloyd_step(rows, inputs, model.basis.centers)
+        basis = GaussianBasis.around(centers, model.basis.gamma)
+        trial = replace(fit, basis=basis, design=_design(rows, inputs, basis, self.dtype))
+        trial = trial.step(rows, targets, mu)
+        # k-means knows nothing of the targets, so its centres can be worse.
+        if mu / 2 * mean_error(rows, trial.outputs, targets) + trial.cost() <= before:
+            return trial
+        return RidgeFit.moved(fit, rows).step(rows, targets, mu)
 
 
 def _design(rows: Rows, inputs: Column, basis: GaussianBasis, dtype: type) -> Design:

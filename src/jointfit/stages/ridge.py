@@ -61,11 +61,13 @@ class RidgeFit(Fit):
     def unit(self) -> Unit:
         return Unit(self.basis, self.readout, self.ridge)
 
-    def error(self, rows: Rows, targets: Column) -> float:
-        """Return the mean over the rows of ``||target - output||^2``."""
 
-        def total(block: Block) -> Array:
-            gap = targets(block) - self.outputs(block)
-            return cast(block.weight, gap) @ namespace(gap).vecdot(gap, gap)
+def mean_error(rows: Rows, outputs: Column, targets: Column) -> float:
+    """Return the mean over the rows of ``||target - output||^2``."""
 
-        return float(rows.map_sum(total))
+    def total(block: Block) -> Array:
+        T = targets(block)
+        gap = T - cast(outputs(block), T)
+        return cast(block.weight, gap) @ namespace(gap).vecdot(gap, gap)
+
+    return float(rows.map_sum(total))
