@@ -13,6 +13,7 @@ from jointfit.nested.data import Data
 from jointfit.nested.docstrings import SHARED_ATTRIBUTES, SHARED_PARAMETERS
 from jointfit.nested.task import Reconstruction
 from jointfit.nested.training import Training
+from jointfit.stages import RBF
 
 # Reconstructions are dense, so sparse rows are compared with them in dense form.
 MOST_DENSE_TARGETS = 2**28
@@ -47,6 +48,8 @@ class JointAutoencoder(JointModel):
     """
 
     def _task(self, data: Data, last: Step) -> Reconstruction:
+        if isinstance(last.estimator, RBF):
+            last.estimator._decodes = True  # it is the chain's own copy
         return Reconstruction.of(data.y, data.weight, False, last)
 
     def fit(

@@ -1,7 +1,7 @@
 """First coordinates from another method's embedding."""
 
 from numbers import Integral
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
@@ -16,6 +16,14 @@ from jointfit.stages import RBF
 
 LEAST_TSNE_ROWS = 200
 MOST_TSNE_ROWS = 2000
+# Lower than usual: a decoder needs each row's nearest neighbours kept in order, not tight clusters.
+PERPLEXITY = 12
+
+
+class Embedding(NamedTuple):
+    """First coordinates that their layer has yet to choose its "auto" parameters for."""
+
+    values: np.ndarray
 
 
 def check_init(init: Any) -> None:
@@ -75,7 +83,7 @@ def tsne_start(X: Any, n_rows: int, seed: int) -> np.ndarray:
     X = check_array(X, accept_sparse="csr")
     sample = X[np.sort(np.random.default_rng(seed).permutation(n_rows)[:MOST_TSNE_ROWS])]
     is_flat = sparse.issparse(X) or X.shape[1] < 2
-    tsne = TSNE(max_iter=500, init="random" if is_flat else "pca", random_state=seed)
+    tsne = TSNE(perplexity=PERPLEXITY, max_iter=500, init="random" if is_flat else "pca", random_state=seed)
     return _standardised(tsne.fit_transform(sample)[pairwise_distances_argmin(X, sample)])
 
 

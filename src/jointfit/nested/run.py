@@ -13,6 +13,7 @@ import numpy as np
 
 from jointfit.losses import Squared
 from jointfit.nested.chain import Layer, Step
+from jointfit.nested.embedding import Embedding
 from jointfit.nested.failures import naming
 from jointfit.nested.multipliers import Multipliers, shifted
 from jointfit.nested.passes import fit_passes
@@ -85,13 +86,15 @@ class Run:
 
     def _begin_layer(self, k: int, fit: Fit, origin: Any) -> Fit:
         rows, link, stage = self.rows, self.plan.links[k], self.layers[k].stage
-        if is_given := isinstance(origin, np.ndarray):
-            rows.assign(k, origin)
+        inputs = self._inputs(k - 1) if k else features_of
+        if is_given := isinstance(origin, np.ndarray | Embedding):
+            rows.assign(k, origin.values if isinstance(origin, Embedding) else origin)
             self._whiten(k)
+            if isinstance(origin, Embedding):
+                fit = stage._prepare(rows, inputs, coordinates(k), self.setting.seed)
             if fit.model is None:
                 fit = fit.straight().step(rows, coordinates(k)).whole()
         elif origin is None:
-            inputs = self._inputs(k - 1) if k else features_of
             fit = self.setting.start(stage, fit, rows, inputs, self.widths[k])
         else:
             fit = fit.resumed(origin)

@@ -13,7 +13,7 @@ from tqdm import tqdm
 
 from jointfit.nested.chain import Chain, Step
 from jointfit.nested.data import Data, Split
-from jointfit.nested.embedding import check_embedding, embed, embedded_layer, suits_tsne, tsne_start
+from jointfit.nested.embedding import Embedding, check_embedding, embed, embedded_layer, suits_tsne, tsne_start
 from jointfit.nested.failures import naming
 from jointfit.nested.judge import Judge, Verdict
 from jointfit.nested.last import fit_last, refit_last
@@ -239,7 +239,9 @@ class Training:
         if self.embedding is not None:
             k, Z = self.embedding
             with naming(layers[k].step.name):
-                fresh[k] = check_embedding(Z, len(entry.train), self.widths[layers[k].step.name])
+                check_embedding(Z, len(entry.train), self.widths[layers[k].step.name])
+            # A stage at the front has been fitted to it already.
+            fresh[k] = Z if k == 0 and outputs[0].warm else Embedding(Z)
             return {"init": fresh}
         if self.setting.blind and self.previous is None:
             return {"random": fresh}
@@ -251,7 +253,7 @@ class Training:
         k = embedded_layer(chain, None)
         if isinstance(self.setting.task, Reconstruction) and suits_tsne(chain, k, len(entry.train)):
             Z = tsne_start(entry.train.X, len(entry.train), self.setting.seed)
-            starts["t-SNE"] = [*fresh[:k], Z, *fresh[k + 1 :]]
+            starts["t-SNE"] = [*fresh[:k], Embedding(Z), *fresh[k + 1 :]]
         return starts
 
     def _origin(self, flow: Flow) -> Any:

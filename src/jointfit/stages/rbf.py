@@ -24,6 +24,11 @@ PILOT_CENTERS = 500
 MOST_DOUBLE = 500_000
 FIRST_RIDGE = 1e-3
 STEPS_BETWEEN_KMEANS = 4
+LEAST_RIDGE = 1e-5
+# A decoder is fitted to codes that are more exact than those of new rows will be, so
+# cross-validation on them chooses too sharp a fit. These bounds hold it back.
+DECODER_SHARPNESS = 1.1  # gamma times the mean squared distance, over the root of the rows
+DECODER_RIDGE = 3e-3
 
 
 class RBF(Stage):
@@ -58,6 +63,7 @@ class RBF(Stage):
     """
 
     _chain_rule = True
+    _decodes = False
 
     def __init__(
         self,
@@ -74,6 +80,12 @@ class RBF(Stage):
         self.ridge = ridge
         self.random_state = random_state
 
+    def __sklearn_clone__(self) -> Self:
+        twin = super().__sklearn_clone__()
+        if self._decodes:
+            twin._decodes = True
+        return twin
+
     def _check_parameters(self) -> None:
         super()._check_parameters()
         check_number(self, "n_centers", Integral, 1, also="auto")
@@ -83,6 +95,8 @@ class RBF(Stage):
     def _count(self, n_rows: int, n_features: int, most: int = MOST_CENTERS) -> int:
         if self.n_centers != "auto":
             return int(self.n_centers)
+        if self._decodes:
+            return int(min(MOST_MOVING_CENTERS, max(n_rows / 2, 200)))
         return int(min(most, max(n_rows / 2, 200), 30 * 2 ** min(n_features, 10)))
 
     def _check_width(self, width: int, n_rows: int, n_features: int) -> None:
@@ -104,10 +118,15 @@ class RBF(Stage):
             gamma, relative = _pilot(rows, inputs, goal, centers, dtype, seed)
         else:
             gamma, relative = float(self.gamma), FIRST_RIDGE
+        least = DECODER_RIDGE if self._decodes else LEAST_RIDGE
+        if self._decodes and self.gamma == "auto":
+            index = rows.sample(PILOT_ROWS, seed)
+            spread = mean_squared_distance(rows.collect(inputs, index), rows.weights(index)) or 1.0
+            gamma = min(gamma, DECODER_SHARPNESS * count**0.5 / spread)
         basis = GaussianBasis.around(centers, gamma)
         design = _design(rows, inputs, basis, dtype)
         if self.ridge == "auto":
-            ridge = _smoothing(rows, design, goal, relative, count).penalty
+            ridge = _smoothing(rows, design, goal, max(relative, least), count, least).penalty
         else:
             ridge = np.full(centers.shape[0], float(self.ridge))
         if inputs is features_of:
@@ -115,6 +134,7 @@ class RBF(Stage):
         return MovingFit(design, ridge, self.ridge == "auto", basis, inputs=inputs, dtype=dtype)
 
     def _describe(self, fit: Any) -> None:
+        vars(self).pop("_decodes", None)
         self.centers_ = fit.basis.centers
         self.gamma_ = fit.basis.gamma
         self.coef_ = fit.readout.weight.T
@@ -162,9 +182,9 @@ def _design(rows: Rows, inputs: Column, basis: GaussianBasis, dtype: type) -> De
     return Factored(rows, Shifted(rows, values, dtype))
 
 
-def _smoothing(rows: Rows, design: Design, goal: Column, relative: float, count: int) -> Smoothing:
+def _smoothing(rows: Rows, design: Design, goal: Column, relative: float, count: int, least: float = LEAST_RIDGE) -> Smoothing:
     first = np.full(len(design.variance), relative * (design.variance.mean() or 1.0))
-    lowest = round(2 * np.log10(1e-5 / relative))
+    lowest = round(2 * np.log10(least / relative))
     return choose_ridge(rows, design, design.moments(rows, goal), first, count, lowest=lowest)
 
 
