@@ -60,7 +60,6 @@ def test_newton_steps_descend_to_the_minimum(monkeypatch, most_dense, model, los
 def test_the_compiled_direction_is_that_of_its_array_form(monkeypatch, loss, targets):
     compiled = newton(NETWORK, loss, targets, ANCHOR, ANCHOR, 2.0)
     monkeypatch.setattr(smooth, "MOST_DENSE", 0)
-    monkeypatch.setattr(smooth, "CG_TOLERANCE", 1e-12)
     assert_allclose(compiled, newton(NETWORK, loss, targets, ANCHOR, ANCHOR, 2.0), atol=1e-9)
 
 

@@ -57,7 +57,9 @@ def choose_alpha(
         return largest_alpha, None
     searches = [make_search(problem.rows.subset(~mask)) for mask in masks]
     held_out = [problem.rows.widened().subset(mask) for mask in masks]
-    limits = replace(limits, tol=max(limits.tol, WALK_TOL), max_iter=min(limits.max_iter, WALK_STEPS))
+    limits = replace(
+        limits, tol=max(limits.tol, WALK_TOL), max_iter=min(limits.max_iter, WALK_STEPS)
+    )
     origin = np.zeros(problem.shape[0])
 
     def errors() -> Array:

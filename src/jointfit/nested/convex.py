@@ -5,11 +5,17 @@ from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
-from array_api_compat import array_namespace
 from scipy import linalg, optimize
 
 from jointfit.losses import Loss
-from jointfit.rows import Array, Block, Column, Rows
+from jointfit.rows import (
+    Array,
+    Block,
+    Column,
+    Rows,
+    namespace,
+    slice_rows,
+)
 from jointfit.stages.maps import Affine, cast
 from jointfit.stages.ridge import RidgeFit
 
@@ -60,7 +66,7 @@ class ConvexFit(RidgeFit):
             scores += cast(theta[-1], A)
             weight = cast(block.weight, A)
             value, residual = self.loss.residuals(scores, targets(block), weight)
-            return value, A.T @ residual, array_namespace(A).ones_like(weight) @ residual
+            return value, A.T @ residual, namespace(A).ones_like(weight) @ residual
 
         value, slope, bias_slope = rows.map_sum(sums)
         shrink = self.ridge[:, None] * theta[:-1]
@@ -96,9 +102,10 @@ class ConvexFit(RidgeFit):
     def _curvature(
         self, block: Block, targets: Column, theta: np.ndarray, stride: int = 1
     ) -> tuple[Array, ...]:
-        A = self.design.shifted.read(block)[::stride]
+        chosen = block.every(stride)
+        A = slice_rows(self.design.shifted.read(block), chosen)
         scores = A @ cast(theta[:-1], A) + cast(theta[-1], A)
-        return A, *self.loss.derivatives(scores, targets(block)[::stride])[1]
+        return A, *self.loss.derivatives(scores, slice_rows(targets(block), chosen))[1]
 
     def _hessian_root(
         self, rows: Rows, targets: Column, theta: np.ndarray
@@ -108,15 +115,15 @@ class ConvexFit(RidgeFit):
 
         def sums(block: Block) -> tuple[Array, Array]:
             A, diagonal, coupling = self._curvature(block, targets, theta)
-            xp = array_namespace(A)
+            xp = namespace(A)
             A = (
                 xp.concat([A, xp.ones_like(A[:, :1])], axis=1)
                 * cast(block.weight, A)[:, None] ** 0.5
             )
-            pairs = xp.reshape(A[:, :, None] * A[:, None, :], (len(A), -1))
+            pairs = xp.reshape(A[:, :, None] * A[:, None, :], (len(block), -1))
             if coupling is None:
-                return pairs.T @ diagonal, xp.zeros((theta.size, theta.size))
-            coupled = xp.reshape(A[:, :, None] * coupling[:, None, :], (len(A), -1))
+                return pairs.T @ diagonal, np.zeros((theta.size, theta.size))
+            coupled = xp.reshape(A[:, :, None] * coupling[:, None, :], (len(block), -1))
             return pairs.T @ diagonal, coupled.T @ coupled
 
         within, between = rows.map_sum(sums)
@@ -136,7 +143,7 @@ class ConvexFit(RidgeFit):
             # A mean needs few rows.
             _, diagonal, coupling = self._curvature(block, targets, theta, STRIDE)
             coupling = 0 * diagonal if coupling is None else coupling
-            weight = STRIDE * block.weight[::STRIDE]
+            weight = STRIDE * cast(block.weight[block.every(STRIDE)], diagonal)
             return weight @ diagonal, (weight[:, None] * coupling).T @ coupling
 
         diagonal, between = rows.map_sum(sums)

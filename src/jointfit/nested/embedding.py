@@ -83,7 +83,9 @@ def tsne_start(X: Any, n_rows: int, seed: int) -> np.ndarray:
     X = check_array(X, accept_sparse="csr")
     sample = X[np.sort(np.random.default_rng(seed).permutation(n_rows)[:MOST_TSNE_ROWS])]
     is_flat = sparse.issparse(X) or X.shape[1] < 2
-    tsne = TSNE(perplexity=PERPLEXITY, max_iter=500, init="random" if is_flat else "pca", random_state=seed)
+    tsne = TSNE(
+        perplexity=PERPLEXITY, max_iter=500, init="random" if is_flat else "pca", random_state=seed
+    )
     return _standardised(tsne.fit_transform(sample)[pairwise_distances_argmin(X, sample)])
 
 

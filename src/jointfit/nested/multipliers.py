@@ -30,7 +30,7 @@ class Multipliers:
 
     def update(self, rows: Rows, mu: float) -> None:
         """Take the ADMM step, or start again more gently if the constraints are coming apart."""
-        layers, length = self.layers, self.rate * mu
+        layers, length = self.layers, float(self.rate * mu)
 
         def squares(block: Block) -> float:
             xp = array_namespace(block.weight)
@@ -55,4 +55,4 @@ def _gap(block: Block, k: int) -> Array:
 def shifted(values: Array, block: Block, k: int, factor: float) -> Array:
     """Add `factor` times layer k's multipliers, if it has any."""
     multipliers = block.state.get(("multiplier", k))
-    return values if multipliers is None else values + factor * multipliers
+    return values if multipliers is None else values + float(factor) * multipliers

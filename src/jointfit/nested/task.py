@@ -4,13 +4,17 @@ from dataclasses import dataclass
 from typing import Any, Self, TypeAlias
 
 import numpy as np
-from array_api_compat import array_namespace
 from scipy.special import expit
 from sklearn.utils.class_weight import compute_class_weight
 
+from jointfit.losses.softmax import indicators
 from jointfit.nested.chain import Step
 from jointfit.nested.one_hot import as_stage
-from jointfit.rows import Array, Block
+from jointfit.rows import (
+    Array,
+    Block,
+    cast,
+)
 from jointfit.stages.activation import RANGES
 
 
@@ -49,8 +53,7 @@ class Classification:
 
     def goal(self, block: Block) -> Array:
         """One indicator column for each class."""
-        xp = array_namespace(block.y)
-        return xp.astype(block.y[:, None] == xp.arange(self.width), block.weight.dtype)
+        return indicators(block.y, self.width, block.weight)
 
     def row_weights(self, y: np.ndarray, weight: np.ndarray | None) -> np.ndarray:
         emphasis = self.emphasis[np.minimum(self.encode(y, None), self.width - 1)]
@@ -120,7 +123,7 @@ class Regression:
         return ((y.reshape(len(y), -1) - self.offset) / self.scale).astype(dtype)
 
     def goal(self, block: Block) -> Array:
-        return block.y
+        return cast(block.y, block.weight)
 
     def row_weights(self, y: np.ndarray, weight: np.ndarray | None) -> np.ndarray:
         return np.ones(len(y)) if weight is None else weight

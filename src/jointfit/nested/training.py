@@ -13,7 +13,14 @@ from tqdm import tqdm
 
 from jointfit.nested.chain import Chain, Step
 from jointfit.nested.data import Data, Split
-from jointfit.nested.embedding import Embedding, check_embedding, embed, embedded_layer, suits_tsne, tsne_start
+from jointfit.nested.embedding import (
+    Embedding,
+    check_embedding,
+    embed,
+    embedded_layer,
+    suits_tsne,
+    tsne_start,
+)
 from jointfit.nested.failures import naming
 from jointfit.nested.judge import Judge, Verdict
 from jointfit.nested.last import fit_last, refit_last

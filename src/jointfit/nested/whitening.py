@@ -1,9 +1,14 @@
 """Symmetric whitening of coordinates."""
 
 import numpy as np
-from array_api_compat import array_namespace
 
-from jointfit.rows import Array, Block, Column, Rows
+from jointfit.rows import (
+    Array,
+    Block,
+    Column,
+    Rows,
+    as_float,
+)
 from jointfit.stages.maps import Affine
 
 # Directions with less than this share of the largest variance are rounding error.
@@ -18,11 +23,8 @@ def whitener(rows: Rows, column: Column, *, isotropic: bool = False) -> Affine:
     """
 
     def sums(block: Block) -> tuple[Array, Array]:
-        Z = column(block)
-        xp = array_namespace(Z)
-        Z = xp.astype(Z, xp.float64)
-        weighted = block.weight[:, None] * Z
-        return xp.sum(weighted, axis=0), weighted.T @ Z
+        Z, weight = as_float(column(block), np.float64), as_float(block.weight, np.float64)
+        return weight @ Z, (weight[:, None] * Z).T @ Z
 
     mean, square = rows.map_sum(sums)
     variances, axes = np.linalg.eigh(square - np.outer(mean, mean))

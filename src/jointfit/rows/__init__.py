@@ -4,7 +4,17 @@ Every solver has one shape: work on a block of rows, then add up something small
 """
 
 from jointfit.rows.apply import check_finite, map_rows
-from jointfit.rows.arrays import Array, as_float, beside, cast, namespace, slice_rows, to_host
+from jointfit.rows.arrays import (
+    Array,
+    as_float,
+    beside,
+    cast,
+    namespace,
+    slice_rows,
+    take_rows,
+    to_host,
+    working_dtype,
+)
 from jointfit.rows.block import Block, Column
 from jointfit.rows.cache import Cached
 from jointfit.rows.footprint import check_memory
@@ -32,5 +42,7 @@ __all__ = [
     "settled",
     "slice_rows",
     "stand_in",
+    "take_rows",
     "to_host",
+    "working_dtype",
 ]

@@ -94,6 +94,14 @@ class Rows:
     def shape(self) -> tuple[int, int]:
         return self.n_rows, self.n_features
 
+    @property
+    def n_threads(self) -> int:
+        """The threads that this process may use for work of its own."""
+        return self._tasks.count
+
+    def __len__(self) -> int:
+        return self.n_rows
+
     def map_sum(self, function: Callable[..., Any], *parameters: Any) -> Any:
         """Add up ``function(block, *parameters)`` over the blocks, in float64 on the host.
 

@@ -2,9 +2,7 @@
 
 from collections.abc import Callable
 
-from array_api_compat import array_namespace
-
-from jointfit.rows import Array
+from jointfit.rows import Array, namespace
 
 
 def conjugate_gradients(
@@ -21,7 +19,7 @@ def conjugate_gradients(
     `scaling` is a diagonal preconditioner. The iteration ends after `steps`, or when the
     residuals together are `tolerance` times the size of `right`.
     """
-    xp = array_namespace(right)
+    xp = namespace(right)
     solution = xp.zeros_like(right) if start is None else start
     residual = right if start is None else right - times(start)
     enough = tolerance**2 * xp.sum(right * scaling * right)
@@ -32,10 +30,10 @@ def conjugate_gradients(
             break
         image = times(direction)
         curvature = xp.sum(direction * image, axis=1, keepdims=True)
-        length = size / xp.where(curvature > 0, curvature, xp.inf)
+        length = size / xp.where(curvature > 0, curvature, float("inf"))
         solution = solution + length * direction
         residual = residual - length * image
         scaled = scaling * residual
         previous, size = size, xp.sum(residual * scaled, axis=1, keepdims=True)
-        direction = scaled + size / xp.where(previous > 0, previous, xp.inf) * direction
+        direction = scaled + size / xp.where(previous > 0, previous, float("inf")) * direction
     return solution

@@ -5,13 +5,19 @@ With features A, targets T and row weights that sum to one, a W step solves
 """
 
 from abc import ABC, abstractmethod
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
-from array_api_compat import array_namespace
 from scipy import linalg, sparse
 
-from jointfit.rows import Array, Block, Column, Rows
+from jointfit.rows import (
+    Array,
+    Block,
+    Cached,
+    Column,
+    Rows,
+    as_float,
+)
 from jointfit.stages.conjugate import conjugate_gradients
 from jointfit.stages.maps import Affine, cast
 
@@ -31,13 +37,14 @@ class Moments(NamedTuple):
     variance: np.ndarray
 
 
-class Shifted:
+class Shifted(Cached):
     """A column of features less a point near their mean. Sparse features stay as they are.
 
     `precision` is the dtype in which each block's Gram matrix is formed.
     """
 
     def __init__(self, rows: Rows, features: Column, precision: type) -> None:
+        super().__init__()
         self.features, self.precision = features, precision
         first = rows.collect(features, np.arange(min(rows.n_rows, 256)))
         self.is_sparse = sparse.issparse(first)
@@ -79,13 +86,9 @@ class Design(ABC):
     def moments(self, rows: Rows, targets: Column) -> Moments:
         def sums(block: Block) -> tuple[Array, Array, Array]:
             A, T = self.shifted.read(block), targets(block)
-            xp = array_namespace(T)
-            weighted = block.weight[:, None] * T
-            return (
-                (cast(weighted, A).T @ A).T,
-                xp.sum(weighted, axis=0, dtype=xp.float64),
-                xp.sum(weighted * T, axis=0, dtype=xp.float64),
-            )
+            weight, double = as_float(block.weight, np.float64), as_float(T, np.float64)
+            weighted = cast(block.weight[:, None] * T, A)
+            return (weighted.T @ A).T, weight @ double, weight @ (double * double)
 
         cross, mean, square = rows.map_sum(sums)
         return Moments(cross - np.outer(self.mean, mean), mean, np.maximum(square - mean**2, 0))
@@ -107,10 +110,10 @@ class Factored(Design):
         super().__init__(rows, shifted)
 
         def sums(block: Block) -> tuple[Array, Array]:
-            root = block.weight.astype(shifted.precision) ** 0.5
+            root = as_float(block.weight, shifted.precision) ** 0.5
             A = shifted.read(block) * root[:, None]
             gram = A.T @ A
-            return gram.toarray() if shifted.is_sparse else gram, root @ A
+            return gram.toarray() if shifted.is_sparse else gram, cast(root, A) @ A
 
         self.covariance, self.mean = rows.map_sum(sums)
         square = self.covariance.diagonal().copy()
@@ -120,6 +123,10 @@ class Factored(Design):
         self._floor = np.finfo(shifted.precision).eps * np.sqrt(len(square))
         self._floor *= np.where(square > 0, square, 1.0)
         self._factored: tuple[np.ndarray, np.ndarray] | None = None
+
+    def __getstate__(self) -> dict[str, Any]:
+        # A design travels to workers inside block functions, which solve nothing.
+        return {"shifted": self.shifted, "mean": self.mean}
 
     def times(self, rows: Rows, W: np.ndarray) -> np.ndarray:
         return self.covariance @ W
@@ -150,8 +157,8 @@ class MatrixFree(Design):
 
         def sums(block: Block) -> tuple[Array, Array]:
             A = shifted.read(block)
-            weight = block.weight.astype(np.float64)
-            return weight @ A, weight @ (A * A)
+            weight = as_float(block.weight, np.float64)
+            return weight @ cast(A, weight), weight @ cast(A * A, weight)
 
         self.mean, square = rows.map_sum(sums)
         self.variance = _variance(square, self.mean)
@@ -159,7 +166,8 @@ class MatrixFree(Design):
     def times(self, rows: Rows, W: np.ndarray) -> np.ndarray:
         def product(block: Block, W: Array, offset: Array) -> Array:
             A = self.shifted.read(block)
-            return A.T @ (block.weight[:, None] * (A @ W - offset))
+            scores = A @ cast(W, A) - cast(offset, A)
+            return A.T @ (cast(block.weight, A)[:, None] * scores)
 
         return rows.map_sum(product, W.astype(rows.dtype), (self.mean @ W).astype(rows.dtype))
 

@@ -3,11 +3,15 @@
 from dataclasses import dataclass
 
 import numpy as np
-from array_api_compat import array_namespace
 from scipy import sparse
 from sklearn.metrics import euclidean_distances
 
-from jointfit.rows import Array
+from jointfit.rows import (
+    Array,
+    as_float,
+    namespace,
+    working_dtype,
+)
 from jointfit.stages.maps import Affine, Linearization, cast
 
 # Lower exponents lead to subnormal float32 products, which many processors take slowly.
@@ -39,19 +43,19 @@ class GaussianBasis:
 
     def __call__(self, X: Array, dtype: type | None = None) -> Array:
         """Return the basis values, in `dtype` if that is given and else in the dtype of X."""
-        dtype = dtype or X.dtype
-        spokes = cast(self.spokes, X)
-        if sparse.issparse(X) or sparse.issparse(spokes):
+        xp, working = namespace(X), dtype or working_dtype(X)
+        if xp is np and (sparse.issparse(X) or sparse.issparse(self.spokes)):
             exponent = -self.gamma * euclidean_distances(X, self.centers, squared=True)
-            exponent = exponent.astype(dtype, copy=False)
+            exponent = exponent.astype(working, copy=False)
         else:
-            xp = array_namespace(X)
-            X = X - cast(self.origin, X)
+            X, spokes = X - cast(self.origin, X), cast(self.spokes, X)
             # Two more columns let the product add both squared norms, saving two passes.
             left = xp.concat([X, xp.vecdot(X, X)[:, None], xp.ones_like(X[:, :1])], axis=1)
             norms = xp.vecdot(spokes, spokes)[:, None]
             right = xp.concat([2 * spokes, -xp.ones_like(norms), -norms], axis=1)
-            exponent = xp.astype(left, dtype) @ xp.astype(self.gamma * right, dtype).T
+            exponent = as_float(left, working) @ as_float(float(self.gamma) * right, working).T
+        if xp is not np:
+            return xp.exp(xp.clip(exponent, LOWEST_EXPONENT, 0.0))
         np.clip(exponent, LOWEST_EXPONENT, 0.0, out=exponent)
         return np.exp(exponent, out=exponent)
 
@@ -70,12 +74,13 @@ class GaussianNetwork:
         return values @ cast(self.readout.weight, values) + cast(self.readout.intercept, values)
 
     def linearize(self, X: Array) -> Linearization:
-        xp = array_namespace(X)
+        xp = namespace(X)
         values = self.basis(X)
         output = self._read(values)
         weight, spokes = cast(self.readout.weight, X), cast(self.basis.spokes, X)
         X = X - cast(self.basis.origin, X)
-        rate = 2 * self.basis.gamma  # a basis function's gradient is rate * value * (spoke - x)
+        # A basis function's gradient is rate * value * (spoke - x).
+        rate = 2 * float(self.basis.gamma)
 
         def push(V: Array) -> Array:
             return rate * ((values * (V @ spokes.T - xp.vecdot(V, X)[:, None])) @ weight)
@@ -85,7 +90,7 @@ class GaussianNetwork:
             return rate * (demand @ spokes - xp.sum(demand, axis=1, keepdims=True) * X)
 
         def jacobian() -> Array:
-            pairs = xp.reshape(spokes[:, :, None] * weight[:, None, :], (len(spokes), -1))
+            pairs = xp.reshape(spokes[:, :, None] * weight[:, None, :], (spokes.shape[0], -1))
             towards = xp.reshape(values @ (rate * pairs), (*X.shape, -1))
             swing = rate * (output - cast(self.readout.intercept, X))
             return towards - X[:, :, None] * swing[:, None, :]

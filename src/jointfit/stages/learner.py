@@ -5,11 +5,12 @@ from numbers import Real
 from typing import Any, Self
 
 import numpy as np
+from joblib import parallel_config
 from sklearn.base import is_regressor
 from sklearn.multioutput import MultiOutputRegressor
 from sklearn.utils import Tags, get_tags
 
-from jointfit.rows import Array, Block, Column, Rows
+from jointfit.rows import Array, Block, Cached, Column, Rows
 from jointfit.stages.base import Fit, Stage
 from jointfit.stages.foreign import check_takes_weights, quiet_clone, weight_argument
 from jointfit.stages.maps import cast
@@ -59,7 +60,7 @@ class Learner(Stage):
         return super().fit(X, y, sample_weight)
 
     def _prepare(self, rows: Rows, inputs: Column, goal: Column, seed: int) -> "LearnerFit":
-        return LearnerFit(self.regressor, inputs)
+        return LearnerFit(self.regressor, inputs, seed)
 
     def _describe(self, fit: "LearnerFit") -> None:
         self.estimators_ = list(fit.model.members)
@@ -97,12 +98,13 @@ class LearnerFit(Fit):
 
     regressor: Any
     inputs: Column
+    seed: int
     model: Any = None
     columns: tuple[Column, ...] = ()
 
     def step(self, rows: Rows, targets: Column, mu: float = 1.0) -> Self:
-        T = rows.collect(targets).astype(np.float64)
-        weight = rows.weights()
+        index = rows.bounded(self.inputs, self.seed)
+        T, weight = rows.collect(targets, index).astype(np.float64), rows.weights(index)
         member = quiet_clone(self.regressor)
         kept = Ensemble((), (), np.zeros(T.shape[1]))
         columns: tuple[Column, ...] = ()
@@ -110,7 +112,7 @@ class LearnerFit(Fit):
         if size and self.model is not None:
             # Whitening turns and stretches the coordinates. An affine map follows that exactly,
             # which leaves the new trees only what is new to learn.
-            F = np.column_stack([rows.collect(self.outputs), np.ones(len(T))])
+            F = np.column_stack([rows.collect(self.outputs, index), np.ones(len(T))])
             root = np.sqrt(weight)[:, None]
             turn = np.linalg.lstsq(root * F, root * T)[0]
             mixes = tuple(mix @ turn[:-1] for mix in self.model.mixes)
@@ -120,12 +122,13 @@ class LearnerFit(Fit):
         weights = weight_argument(member, None if np.allclose(weight, 1) else weight)
         if T.shape[1] > 1 and not get_tags(member).target_tags.multi_output:
             member = MultiOutputRegressor(member)
-        member.fit(rows.collect(self.inputs), T if T.shape[1] > 1 else T[:, 0], **weights)
+        with parallel_config(backend="threading", n_jobs=rows.n_threads):
+            X = rows.collect(self.inputs, index)
+            member.fit(X, T if T.shape[1] > 1 else T[:, 0], **weights)
         model = Ensemble((*kept.members, member), (*kept.mixes, np.eye(T.shape[1])), kept.bias)
         inputs = self.inputs
-        return replace(
-            self, model=model, columns=(*columns, lambda block: _predict(member, inputs(block)))
-        )
+        column = Cached(lambda block: _predict(member, inputs(block)))
+        return replace(self, model=model, columns=(*columns, column))
 
     def moved(self, rows: Rows) -> Self:
         return replace(self, model=None, columns=())

@@ -144,11 +144,12 @@ class SparseFit(RidgeFit):
             X, T = scale * lower.T, scale * np.linalg.solve(lower, moments.cross)
             solver, weight = ElasticNet(l1, l1_ratio=1.0, fit_intercept=False), None
         else:
-            X, T = rows.collect(self.design.shifted.read), rows.collect(targets)
+            index = rows.bounded(self.design.shifted.read, 0)
+            X, T = rows.collect(self.design.shifted.read, index), rows.collect(targets, index)
             if sparse.issparse(X):  # the solver takes no 64-bit indices
                 X = sparse.csr_array((X.data, *sparse.safely_cast_index_arrays(X)), X.shape)
             solver = ElasticNet(l1 + ridge, l1_ratio=l1 / (l1 + ridge))
-            weight = rows.weights()
+            weight = rows.weights(index)
         solver.set_params(tol=1e-7, warm_start=True)
         if self.readout is not None:
             solver.coef_ = self.readout.weight.T.copy()

@@ -6,10 +6,9 @@ from functools import reduce
 from typing import NamedTuple, Protocol
 
 import numpy as np
-from array_api_compat import array_namespace
 from scipy import sparse
 
-from jointfit.rows import Array, cast
+from jointfit.rows import Array, cast, namespace
 
 # Past this width, a matrix for each row is too large, and Jacobians come axis by axis.
 MOST_MULTIPLIED = 16
@@ -72,15 +71,15 @@ class Normalize:
         return self.linearize(X).output
 
     def linearize(self, X: Array) -> Linearization:
-        xp = array_namespace(X)
-        order = {"l1": 1, "l2": 2, "max": xp.inf}[self.norm]
+        xp = namespace(X)
+        order = {"l1": 1, "l2": 2, "max": np.inf}[self.norm]
         length = xp.linalg.vector_norm(X, axis=1, keepdims=True, ord=order)
         length = xp.where(length > 0, length, 1.0)
         unit = X / length
         slope = unit if self.norm == "l2" else xp.sign(X)  # the norm's gradient
         if self.norm == "max":
             slope = xp.where(xp.abs(X) == length, slope, 0.0)
-        eye = xp.eye(X.shape[1], dtype=X.dtype)
+        eye = xp.eye(X.shape[1], dtype=X.dtype, device=X.device)
         return Linearization(
             unit,
             lambda V: (V - unit * xp.vecdot(slope, V)[:, None]) / length,
@@ -113,7 +112,7 @@ class Composed:
         def jacobian() -> Array:
             if all(part.output.shape[1] <= MOST_MULTIPLIED for part in parts[:-1]):
                 return reduce(lambda left, right: left @ right, [p.jacobian() for p in parts])
-            xp = array_namespace(inputs)
+            xp = namespace(inputs)
             axes = cast(np.eye(inputs.shape[1]), inputs)
             pushed = [push(xp.zeros_like(inputs) + axes[j, :]) for j in range(inputs.shape[1])]
             return xp.stack(pushed, axis=1)

@@ -182,7 +182,14 @@ def _design(rows: Rows, inputs: Column, basis: GaussianBasis, dtype: type) -> De
     return Factored(rows, Shifted(rows, values, dtype))
 
 
-def _smoothing(rows: Rows, design: Design, goal: Column, relative: float, count: int, least: float = LEAST_RIDGE) -> Smoothing:
+def _smoothing(
+    rows: Rows,
+    design: Design,
+    goal: Column,
+    relative: float,
+    count: int,
+    least: float = LEAST_RIDGE,
+) -> Smoothing:
     first = np.full(len(design.variance), relative * (design.variance.mean() or 1.0))
     lowest = round(2 * np.log10(least / relative))
     return choose_ridge(rows, design, design.moments(rows, goal), first, count, lowest=lowest)

@@ -1,19 +1,16 @@
 """Z steps through a differentiable model."""
 
 import numpy as np
-from array_api_compat import array_namespace
 
 from jointfit.losses import Curvature, Loss
-from jointfit.rows import Array
+from jointfit.rows import Array, as_float, namespace, to_host
 from jointfit.stages.conjugate import conjugate_gradients
 from jointfit.stages.maps import Linearization, Smooth, cast
 
-NEWTON_STEPS = 1
 HALVINGS = 6
 # Wider coordinates take conjugate gradients, which form no matrix for each row.
 MOST_DENSE = 10
 CG_STEPS = 4
-CG_TOLERANCE = 1e-2
 
 
 def closed_form(
@@ -21,7 +18,7 @@ def closed_form(
 ) -> Array:
     """The exact step for an affine model and squared loss: one solve serves all rows."""
     local = model.linearize(anchor)
-    W = local.jacobian()[0].astype(np.float64)
+    W = to_host(local.jacobian())[0].astype(np.float64)
     gain = np.linalg.solve(W @ W.T + mu * np.eye(len(W)), W).T
     return anchor + (targets - local.output) @ cast(gain, anchor)
 
@@ -29,43 +26,45 @@ def closed_form(
 def newton(
     model: Smooth, loss: Loss, targets: Array, anchor: Array, start: Array, mu: float
 ) -> Array:
-    """Damped Newton steps from `start` (Gauss-Newton if the model is not affine).
+    """A damped Newton step from `start` (Gauss-Newton if the model is not affine).
 
     Each row has its own step size, and no row's objective rises.
     """
-    xp = array_namespace(start)
+    xp, mu = namespace(start), float(mu)
 
-    def objective(Z: Array, scores: Array, which: Array | slice) -> Array:
-        gap = Z - anchor[which]
-        return loss.values(scores, targets[which]) + mu / 2 * xp.sum(gap * gap, axis=1)
+    def objective(Z: Array, scores: Array, targets: Array, anchor: Array) -> Array:
+        gap = Z - anchor
+        return loss.values(scores, targets) + mu / 2 * xp.vecdot(gap, gap)
 
-    Z = xp.asarray(start, copy=True)
-    for _ in range(NEWTON_STEPS):
-        local = model.linearize(Z)
-        slope, curvature = loss.derivatives(local.output, targets)
-        steps = _directions(local, slope, mu * (Z - anchor), curvature, mu)
-        before = objective(Z, local.output, slice(None))
-        # Rows with next to nothing to gain would only fail the test below by rounding.
-        which = xp.nonzero(mu * xp.sum(steps * steps, axis=1) > 8 * xp.finfo(Z.dtype).eps * before)[
-            0
-        ]
-        for _ in range(HALVINGS):
-            if which.shape[0] == 0:
-                break
-            trial = Z[which] + steps[which]
-            better = objective(trial, model(trial), which) <= before[which]
-            Z[which[better]] = trial[better]
-            which, steps = which[~better], steps / 3
-    return Z
+    local = model.linearize(start)
+    slope, curvature = loss.derivatives(local.output, targets)
+    steps = _directions(local, slope, mu * (start - anchor), curvature, mu)
+    before = objective(start, local.output, targets, anchor)
+    # Rows with next to nothing to gain would only fail the test below by rounding.
+    pending = mu * xp.vecdot(steps, steps) > 8 * float(xp.finfo(start.dtype).eps) * before
+    lengths = xp.zeros_like(start[:, 0])
+    for length in (3.0**-count for count in range(HALVINGS)):
+        which = xp.nonzero(pending)[0]
+        if which.shape[0] == 0:
+            break
+        Z, step, ceiling, *rest = (
+            xp.take(part, which, axis=0) for part in (start, steps, before, targets, anchor)
+        )
+        trial = Z + length * step
+        lengths[pending] = length * cast(objective(trial, model(trial), *rest) <= ceiling, start)
+        pending = pending & (lengths == 0)
+    return xp.where(lengths[:, None] > 0, start + lengths[:, None] * steps, start)
 
 
 def _directions(
     local: Linearization, slope: Array, pull_back: Array, curvature: Curvature, mu: float
 ) -> Array:
     """Solve ``(J' H J + mu I) step = -(J' slope + pull_back)`` for each row."""
-    xp = array_namespace(slope)
+    xp = namespace(slope)
     diagonal, coupling = curvature
     gradient = local.pull(slope) + pull_back
+    if gradient.shape[1] <= MOST_DENSE and not isinstance(gradient, np.ndarray):
+        return array_directions(local.jacobian(), gradient, curvature, mu)
     if gradient.shape[1] <= MOST_DENSE:
         from jointfit.nested.zsteps.kernels import newton_directions
 
@@ -80,4 +79,16 @@ def _directions(
             bent -= coupling * xp.vecdot(coupling, change)[:, None]
         return local.pull(bent) + mu * V
 
-    return conjugate_gradients(times, -gradient, steps=CG_STEPS, tolerance=CG_TOLERANCE)
+    # A tolerance on a block's residuals would make a row's step depend on the cuts.
+    return conjugate_gradients(times, -gradient, steps=CG_STEPS, tolerance=0.0)
+
+
+def array_directions(jacobian: Array, gradient: Array, curvature: Curvature, mu: float) -> Array:
+    """The array form of `kernels.newton_directions`."""
+    xp, J = namespace(gradient), as_float(jacobian, np.float64)
+    matrix = (J * cast(curvature.diagonal, J)[:, None, :]) @ J.mT
+    if curvature.coupling is not None:
+        coupled = J @ cast(curvature.coupling, J)[:, :, None]
+        matrix -= coupled * coupled.mT
+    matrix += cast(mu * np.eye(gradient.shape[1]), J)
+    return cast(xp.linalg.solve(matrix, -cast(gradient, J)[:, :, None])[:, :, 0], gradient)
