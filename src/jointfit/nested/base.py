@@ -22,9 +22,11 @@ from jointfit.nested.chain import (
     named,
     read_chain,
 )
+from jointfit.nested.criteria import CRITERIA
 from jointfit.nested.data import Data, check_data, validation_split
 from jointfit.nested.embedding import check_init
 from jointfit.nested.explain import explanation
+from jointfit.nested.grid import Grid
 from jointfit.nested.placement import Wishes
 from jointfit.nested.sequence import Setting
 from jointfit.nested.task import Task
@@ -54,6 +56,8 @@ class JointModel(TransformerMixin, BaseEstimator):
         scoring: Any = None,
         output_step: str | None = None,
         batch_size: int | None = None,
+        param_grid: Any = None,
+        criterion: str = "cv",
         warm_start: bool = False,
         n_jobs: int | None = None,
         verbose: int = 0,
@@ -72,6 +76,8 @@ class JointModel(TransformerMixin, BaseEstimator):
         self.scoring = scoring
         self.output_step = output_step
         self.batch_size = batch_size
+        self.param_grid = param_grid
+        self.criterion = criterion
         self.warm_start = warm_start
         self.n_jobs = n_jobs
         self.verbose = verbose
@@ -129,18 +135,32 @@ class JointModel(TransformerMixin, BaseEstimator):
             task.check_alike(held.y)
         if warm:
             self._check_warm_start(X, chain, task)
+        grid = None if self.param_grid is None else Grid.read(self.param_grid, chain)
         split = None
-        if held is None and self.max_iter:
+        if held is None and (self.max_iter or grid):
             split = validation_split(
                 given, self.cv, self.validation_fraction, groups, seed, classify
+            )
+        if grid and self.criterion == "cv" and split is None and held is None:
+            raise ValueError(
+                "criterion='cv' compares candidates on validation rows, and there are none. Set "
+                "validation_fraction or cv, pass X_val, or use criterion='aic'."
             )
         scorer = None if self.scoring is None else check_scoring(scoring=self.scoring)
         automatic, lagrangian = isinstance(self.mu, str), self.method == "lagrangian"
         controls = Controls(
-            Wishes(automatic, self.coordinates, lagrangian, self.batch_size),
+            Wishes(
+                automatic,
+                self.coordinates,
+                lagrangian,
+                self.batch_size,
+                tuple(grid.values) if grid else (),
+            ),
             self.mu,
             self.init,
             self.output_step,
+            grid,
+            self.criterion,
             self.max_iter,
             self.max_time,
             self.tol,
@@ -169,6 +189,9 @@ class JointModel(TransformerMixin, BaseEstimator):
         self.history_ = training.history
         self.n_iter_ = len(training.history) - 1
         self.best_iteration_ = training.best_iteration
+        self.__dict__.pop("best_params_", None)
+        if training.selection is not None:
+            self.best_params_ = dict(training.history[training.best_iteration]["params"])
         self._explanation = explanation(training)
         name_inputs(training.steps)
 
@@ -178,6 +201,8 @@ class JointModel(TransformerMixin, BaseEstimator):
         check_number(self, "tol", Real, 0)
         check_number(self, "batch_size", Integral, 1, also=None)
         check_init(self.init)
+        if self.criterion not in CRITERIA:
+            raise ValueError(f"criterion must be one of {CRITERIA}; got {self.criterion!r}.")
         if self.method not in ("penalty", "lagrangian"):
             raise ValueError(f"method must be 'penalty' or 'lagrangian'; got {self.method!r}.")
         is_auto = isinstance(self.coordinates, str) and self.coordinates == "auto"

@@ -3,10 +3,19 @@
 SHARED_PARAMETERS = """steps : list or Pipeline, default=None
         Steps, or (name, step) pairs. They are copied, never changed. None: a scaler, an `RBF`
         stage and a linear model.
+    coordinates : "auto" or list of str, default="auto"
+        The steps whose output gets auxiliary coordinates. Steps with none between them train
+        together by the chain rule. "auto" puts them on every trained step, except inside a run of
+        `Dense` and affine steps under ``mu="auto"`` and the penalty method.
+    method : {"penalty", "lagrangian"}, default="penalty"
+        "lagrangian" adds multipliers, which close the constraints at a finite mu.
     mu : "auto", float or sequence of float, default="auto"
         The weight of the penalty that ties coordinates to stages. "auto" raises it when the score
         stalls, whitens the coordinates, adds momentum and races two starts. A number is held
         fixed, and a sequence gives one value an iteration; both run the plain method.
+    init : "auto", "random" or transformer, default="auto"
+        A transformer's `fit_transform`, such as t-SNE's, gives the first coordinates of
+        `output_step`.
     max_iter : int, default=50
         The most iterations, each a few Z and W steps and one scoring. 0 fits the steps in sequence.
     max_time : float, default=None
@@ -21,6 +30,13 @@ SHARED_PARAMETERS = """steps : list or Pipeline, default=None
         None: the Brier score, a margin loss or the squared error, negated.
     output_step : str, default=None
         The step whose output `transform` returns. None: the narrowest trained layer.
+    batch_size : int, default=None
+        Rows in each minibatch of the W steps of `Linear`, `RBF`, `Dense` and a linear last step.
+        None: only steps that train together by the chain rule take minibatches, from 1,000 rows on.
+    param_grid : dict, default=None
+        Lists of values, keyed ``step__parameter``, from which each step chooses during the fit.
+    criterion : {"cv", "aic", "bic", "mdl"}, default="cv"
+        What they choose by: the score on the validation rows, or an information criterion.
     warm_start : bool, default=False
         Go on from the fitted chain. Its frozen steps stay as they are.
     n_jobs : int, default=None
@@ -37,4 +53,7 @@ SHARED_ATTRIBUTES = """named_steps_ : dict
         0 if the sequential fit won.
     history_ : list of dict
         From iterate 0 on: `seconds`, `mu`, the penalised `objective`, the `validation` score
-        (higher is better), and the `start` that led."""
+        (higher is better), and the `start` that led. With `param_grid`, also the `params` and any
+        information `criterion`.
+    best_params_ : dict
+        With `param_grid`, the values that the kept iterate has."""

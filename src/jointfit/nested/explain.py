@@ -16,7 +16,13 @@ def explanation(training: Training) -> str:
         )
     roles = _roles(training, training.plan)
     lines += [fill(role, 96, initial_indent="- ", subsequent_indent="  ") for role in roles]
-    return "\n".join([*lines, "", fill(_course(training), 96), "", fill(_outcome(training), 96)])
+    paragraphs = [
+        _method(training, training.plan),
+        _course(training),
+        _choices(training),
+        _outcome(training),
+    ]
+    return "\n\n".join(["\n".join(lines), *(fill(text, 96) for text in paragraphs if text)])
 
 
 def _roles(training: Training, plan: Plan) -> list[str]:
@@ -30,16 +36,57 @@ def _roles(training: Training, plan: Plan) -> list[str]:
         size = ""
         if isinstance(stage, RBF):
             size = f" ({stage.centers_.shape[0]} centres, gamma {stage.gamma_:.3g})"
-        roles.append(
-            f"{name}: trained as a stage of kind {type(layer.stage).__name__}{size}, with "
-            f"{training.widths[name]} coordinates on its output. Their Z step, towards "
-            f"{link.name}: {link.reason}."
-        )
+        role = f"{name}: trained as a stage of kind {type(layer.stage).__name__}{size}, "
+        if link.placed:
+            where = "on its output" if link.activation is None else "before its nonlinearity"
+            role += f"with {training.widths[name]} coordinates {where}. Their Z step, towards "
+            roles.append(f"{role}{link.name}: {link.reason}.")
+        else:
+            roles.append(f"{role}together with {link.name}, with no coordinates between them.")
         roles += [f"{step.name}: training passes through it." for step in layer.passes]
     sample = ""
     if plan.judge_rows is not None and plan.judge_rows < training.n_train:
         sample = f" To save time, scoring fits it to {plan.judge_rows} rows."
     return [*roles, f"{chain.last.name}: the last step, fitted to the forward pass.{sample}"]
+
+
+def _method(training: Training, plan: Plan) -> str:
+    sentences = []
+    if plan.placed:
+        sentences.append(
+            "Coordinates are the outputs that a step ought to give for each row. A Z step moves "
+            "them to suit the steps on both sides, and a W step fits each step to them."
+        )
+    if any(link.activation is not None for link in plan.links):
+        sentences.append("They sit before a nonlinearity so that the W step is least squares.")
+    if plan.lagrangian:
+        sentences.append("Multipliers pull each step's outputs and coordinates together.")
+    if len(plan.placed) < len(plan.links):
+        sentences.append(
+            "Steps with no coordinates between them train by the chain rule, which is "
+            "backpropagation, here preconditioned by each layer's curvature."
+        )
+        if isinstance(training.controls.wishes.coordinates, str):
+            sentences.append("For Dense layers that is faster than coordinates, and as accurate.")
+    if plan.batch_size is None:
+        sentences.append(
+            "Each W step uses all rows, since a stored factorisation or few rows make that cheap."
+        )
+    else:
+        why = "as asked" if training.controls.wishes.batch_size else "since there are enough rows"
+        sentences.append(f"Gradient steps take minibatches of {plan.batch_size} rows, {why}.")
+    return " ".join(sentences)
+
+
+def _choices(training: Training) -> str:
+    if (selection := training.selection) is None:
+        return ""
+    chosen = training.history[training.best_iteration]["params"]
+    by = "the validation score" if selection.criterion == "cv" else selection.criterion.upper()
+    return (
+        f"The steps chose their own parameters by {by}, in {selection.n_candidates} shallow fits: "
+        f"{', '.join(f'{key}={value!r}' for key, value in chosen.items())}."
+    )
 
 
 def _course(training: Training) -> str:
@@ -62,7 +109,7 @@ def _outcome(training: Training) -> str:
             f"Kept the {training.first_start} fit, whose {measure} on the {rows} rows is "
             f"{sign * before:.4g}: no iterate beat it by more than the noise."
         )
-    gain = f", a gain of {(after - before) / abs(before):.0%}" if before else ""
+    gain = f", a gain of {(after - before) / abs(before):.0%}" if after > before != 0 else ""
     return (
         f"Kept iteration {best}, from the {history[best]['start']} start. Its {measure} on the "
         f"{rows} rows is {sign * after:.4g}, against {sign * before:.4g} for the "

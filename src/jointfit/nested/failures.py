@@ -9,7 +9,7 @@ def naming(name: str, doing: str = "failed") -> Iterator[None]:
     """Put the step's name in front of any error raised inside."""
     try:
         yield
-    except (MemoryError, Warning):
+    except (FloatingPointError, MemoryError, Warning):
         raise
     except Exception as error:
         kinds = (ValueError, TypeError)

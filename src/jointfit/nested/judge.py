@@ -3,10 +3,12 @@
 import warnings
 from collections.abc import Callable
 from contextlib import suppress
+from copy import copy
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
+from sklearn.exceptions import ConvergenceWarning
 from sklearn.pipeline import Pipeline
 
 from jointfit.nested.chain import Chain, Step
@@ -26,13 +28,15 @@ HALF_SAMPLES = 12
 class Verdict:
     """A complete fitted chain with its score, which is higher for better chains.
 
-    `losses` and `wrong` are each validation row's, under the default scoring.
+    `losses` and `wrong` are each validation row's, under the default scoring. `flow` is the forward
+    pass up to the last step.
     """
 
     steps: tuple[Step, ...]
     score: float
     losses: np.ndarray
     wrong: np.ndarray
+    flow: Flow
 
     @property
     def widths(self) -> dict[str, int]:
@@ -77,8 +81,27 @@ class Judge:
             return np.union1d(index, np.unique(y, return_index=True)[1])
         return np.sort(index)
 
+    def end_in(self, last: Step, plan: Plan) -> None:
+        """Score with this last step from now on."""
+        self._trials = Trials(last, plan, self.setting)
+
+    def ending_in(self, last: Step, plan: Plan) -> Self:
+        """Return a judge that scores with this last step."""
+        twin = copy(self)
+        twin.end_in(last, plan)
+        return twin
+
+    def concurrently(self, function: Callable[[Any], Any], items: list[Any]) -> list[Any]:
+        # Warning filters are global, so threads must not be the ones to set them last.
+        with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+            return self._held_rows.concurrently(function, items)
+
     def of_run(self, run: Run) -> Verdict:
         """Score the forward pass of a run's parameters."""
+        return self.of_sample(self.forward(run), run.fits[-1].model)
+
+    def forward(self, run: Run) -> Flow:
+        """Send the sample and the judging rows through a run's layers."""
         train, sample, dtype = self.entry.train, self.sample, run.rows.dtype
         first = run.fits[0].whole()
         name, stage = run.layers[0].step.name, run.layers[0].stage
@@ -94,15 +117,14 @@ class Judge:
             flow = flow.past(Step(layer.step.name, stage))
         for step in run.layers[-1].passes:
             flow = flow.through(step, self.setting)
-        return self._verdict(flow, run.fits[-1].model)
+        return flow
 
-    def of_flow(self, flow: Flow) -> Verdict:
-        """Score a chain that is fitted up to its last step."""
-        return self._verdict(
-            Flow(flow.steps, flow.train.take(self.sample), flow.held or flow.train)
-        )
+    def sampled(self, flow: Flow) -> Flow:
+        """Keep the sample and the judging rows of a flow that has reached the last step."""
+        return Flow(flow.steps, flow.train.take(self.sample), flow.held or flow.train)
 
-    def _verdict(self, flow: Flow, near: Any = None) -> Verdict:
+    def of_sample(self, flow: Flow, near: Any = None) -> Verdict:
+        """Fit the last step to such a flow, perhaps from the model `near`, and score the chain."""
         assert flow.held is not None
         last = self._trials.fit(flow.train, near)
         steps = (*flow.steps, last)
@@ -112,7 +134,7 @@ class Judge:
             score = -np.average(losses, weights=self.weight)
         else:
             score = self._score(steps, self.raw)
-        return Verdict(steps, float(score), losses, wrong)
+        return Verdict(steps, float(score), losses, wrong, flow)
 
     def _score(self, steps: tuple[Step, ...], data: Data) -> float:
         assert self.scorer is not None

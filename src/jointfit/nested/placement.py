@@ -14,12 +14,16 @@ MOST_BATCH_ROWS = 500
 
 
 class Wishes(NamedTuple):
-    """The estimator's parameters that the planner heeds. `automatic` is ``mu="auto"``."""
+    """The estimator's parameters that the planner heeds. `automatic` is ``mu="auto"``.
+
+    The `choosing` steps select their own parameters, for which each needs a W step to itself.
+    """
 
     automatic: bool = True
     coordinates: Any = "auto"
     lagrangian: bool = False
     batch_size: int | None = None
+    choosing: tuple[str, ...] = ()
 
 
 def place_coordinates(chain: Chain, head: Stage | None, wishes: Wishes) -> list[bool]:
@@ -29,10 +33,12 @@ def place_coordinates(chain: Chain, head: Stage | None, wishes: Wishes) -> list[
     """
     names = [*(layer.step.name for layer in chain.layers), chain.last.name]
     stages = [*(layer.stage for layer in chain.layers), head]
+    choosers = [k for k, name in enumerate(names[:-1]) if name in wishes.choosing]
+    needed = {j for k in choosers for j in (k - 1, k)}
     if isinstance(wishes.coordinates, str):
         if not wishes.automatic or wishes.lagrangian:
             return [True] * len(chain.layers)
-        return [not _is_within_net(stages, k) for k in range(len(chain.layers))]
+        return [k in needed or not _is_within_net(stages, k) for k in range(len(chain.layers))]
     if unknown := [name for name in wishes.coordinates if name not in names[:-1]]:
         raise ValueError(
             f"coordinates names {unknown[0]!r}, which is not a trained step before the last. "
@@ -40,6 +46,11 @@ def place_coordinates(chain: Chain, head: Stage | None, wishes: Wishes) -> list[
         )
     placed = [name in wishes.coordinates for name in names[:-1]]
     for k in np.flatnonzero(np.logical_not(placed)):
+        if k in needed:
+            raise ValueError(
+                "A step in param_grid needs coordinates on its input and its output. "
+                f"Add {names[k]!r} to coordinates."
+            )
         for name, stage in zip(names[k : k + 2], stages[k : k + 2], strict=True):
             if stage is None or not stage._chain_rule:
                 raise ValueError(

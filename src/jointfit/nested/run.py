@@ -6,8 +6,9 @@ plus the penalties on the parameters. A layer without coordinates joins the next
 which stands in this sum as one layer does.
 """
 
+from copy import copy
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -19,10 +20,15 @@ from jointfit.nested.multipliers import Multipliers, shifted
 from jointfit.nested.passes import fit_passes
 from jointfit.nested.plan import Plan
 from jointfit.nested.sequence import Setting
+from jointfit.nested.task import Reconstruction
 from jointfit.rows import Array, Block, Column, Rows, namespace
-from jointfit.stages.base import Fit, Output, features_of
+from jointfit.stages.base import Fit, Output, Stage, features_of
 from jointfit.stages.descent import Descent
 from jointfit.stages.maps import Composed
+from jointfit.stages.ridge import mean_error
+
+# Outputs whose mean square has grown this much are diverging.
+RUNAWAY = 1e8
 
 
 def coordinates(k: int) -> Column:
@@ -53,6 +59,8 @@ class Run:
         map begins with the layer's activation, if the coordinates sit before that.
     descents : dict
         The W step of each span that trains by the chain rule.
+    sizes : dict
+        How large each layer's outputs were at first.
     """
 
     start: str
@@ -65,6 +73,7 @@ class Run:
     passes: list[list[Step]] = field(default_factory=list)
     through: list[Composed] = field(default_factory=list)
     descents: dict[range, Descent] = field(default_factory=dict)
+    sizes: dict[int, float] = field(default_factory=dict)
     multipliers: Multipliers | None = None
     setting: Setting = field(init=False)
 
@@ -126,6 +135,34 @@ class Run:
         if changed:
             self._begin_guides()
 
+    def prepared_for(self, k: int, stage: Stage) -> Fit:
+        """Prepare another stage to be layer k."""
+        task, inputs = self.setting.task, self._inputs(k - 1) if k else features_of
+        # An encoder's goal is its own input, which says nothing of how curved its code is.
+        goal = coordinates(k) if isinstance(task, Reconstruction) else task.goal
+        fit = stage._prepare(self.rows, inputs, goal, stage._seed(self.setting.seed))
+        fit = fit.beside(self.plan.pace.curvature)
+        return fit if self.plan.links[k].activation is None else fit.straight()
+
+    def with_layer(self, k: int, layer: Layer, prepared: Fit, mu: float) -> Self:
+        """Return a copy, for scoring only, in which `prepared` has taken layer k's W step."""
+        twin = copy(self)
+        twin.layers = (*self.layers[:k], layer, *self.layers[k + 1 :])
+        twin.fits = list(self.fits)
+        twin.fits[k] = prepared.step(self.rows, self._ahead(k, mu), mu)
+        return twin
+
+    def adopt_layer(self, k: int, twin: Self) -> None:
+        if twin is not self:
+            self.layers, self.fits = twin.layers, twin.fits
+            self.rows.store(("anchor", k), self.fits[k].outputs)
+
+    def follow(self, plan: Plan) -> None:
+        """Go on under a plan for other parameters of the same steps."""
+        self.plan = plan
+        del self.fits[-1]
+        self._begin_guides()
+
     def _keep_outputs_after(self, k: int) -> None:
         """Store the outputs of later layers that have no coordinates, as if they had."""
         for j in range(k + 1, len(self.layers)):
@@ -137,6 +174,7 @@ class Run:
         """Make `fit` layer k and, for now, the last. Fit the passes to its coordinates."""
         rows, link = self.rows, self.plan.links[k]
         rows.store(("anchor", k), fit.outputs)
+        self.sizes[k] = 1 + self._size(k)
         self.widths[k] = rows.collect(coordinates(k), np.arange(1)).shape[1]
         bend = Composed(() if link.activation is None else (link.activation,))
         outputs = _then(coordinates(k), bend)
@@ -200,12 +238,18 @@ class Run:
         for span in inner:
             self._refit(span, self._ahead(span[-1], mu), mu, mu)
             self.rows.store(("anchor", span[-1]), self._outputs(span))
+            if not self._size(span[-1]) <= RUNAWAY * self.sizes[span[-1]]:
+                raise FloatingPointError
         self._refit(last, self.plan.targets, 1.0, mu)
         for k, stand_in in self.stand_ins.items():
             with naming(self.plan.links[k].name):
                 self.stand_ins[k] = stand_in.moved(self.rows).step(self.rows, coordinates(k + 1))
         if self.multipliers is not None:
             self.multipliers.update(self.rows, mu)
+
+    def _size(self, k: int) -> float:
+        """Return the mean squared length of layer k's outputs."""
+        return mean_error(self.rows, anchors(k), lambda block: 0.0 * block.state[k])
 
     def _refit(self, span: range, targets: Column, weight: float, mu: float) -> None:
         """The W step of one span, whose loss has `weight`."""

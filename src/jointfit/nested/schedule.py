@@ -32,6 +32,10 @@ class Schedule:
     def finished(self) -> bool:
         return self.stalls >= self.patience
 
+    def restart(self) -> None:
+        """Forget the scores so far, which were those of another architecture."""
+        self.best, self.stalls = -np.inf, 0
+
     def advance(self, score: float) -> None:
         progress = score - self.tol * abs(score) > self.best
         self.best = max(self.best, score)

@@ -1,5 +1,6 @@
 """One fit from end to end: the sequential fit, the joint iterations, and the final refit."""
 
+import warnings
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from itertools import islice
@@ -7,33 +8,33 @@ from time import perf_counter
 from typing import Any
 
 import numpy as np
-from scipy import sparse
+from sklearn.exceptions import ConvergenceWarning
 from sklearn.pipeline import Pipeline
 from tqdm import tqdm
 
 from jointfit.nested.chain import Chain, Step
 from jointfit.nested.data import Data, Split
-from jointfit.nested.embedding import (
-    Embedding,
-    check_embedding,
-    embed,
-    embedded_layer,
-    suits_tsne,
-    tsne_start,
-)
+from jointfit.nested.embedding import embed, embedded_layer
 from jointfit.nested.failures import naming
+from jointfit.nested.grid import Grid
 from jointfit.nested.judge import Judge, Verdict
 from jointfit.nested.last import fit_last, refit_last
 from jointfit.nested.loop import alternate
 from jointfit.nested.placement import Wishes
 from jointfit.nested.plan import Plan, make_plan
+from jointfit.nested.race import begin_runs, given_start, origin_at, rival_starts
 from jointfit.nested.run import Run, coordinates
 from jointfit.nested.schedule import make_schedule
+from jointfit.nested.selection import Selection
 from jointfit.nested.sequence import Flow, Setting, ignores_targets
 from jointfit.nested.task import Reconstruction
 from jointfit.rows import Rows
 from jointfit.rows.threads import serial_blas
-from jointfit.stages.base import Stage, features_of
+
+DIVERGED = (
+    "The iterations diverged, so iterate {} is kept, the best before that. Try a larger mu or "
+    "ridge, method='penalty', or scaled columns."
+)
 
 
 @dataclass(frozen=True)
@@ -44,6 +45,8 @@ class Controls:
     mu: Any
     init: Any
     output_step: str | None
+    grid: Grid | None
+    criterion: str
     max_iter: int
     max_time: float | None
     tol: float
@@ -86,6 +89,7 @@ class Training:
     stopped: str = "it was interrupted"
     embedding: tuple[int, np.ndarray] | None = None
     best_rows: Rows | None = None
+    selection: Selection | None = None
 
     def __post_init__(self) -> None:
         self.data = self.given.weighty()
@@ -119,34 +123,35 @@ class Training:
         return "sequential" if self.previous is None else "previous"
 
     def run(self) -> None:
-        plan = self._make_plan() if self.chain.layers else None
-        if reason := self._reason_not_to_iterate():
-            self.stopped = reason
-            self._record(np.nan, np.nan, np.nan, self.first_start)
+        plan = self._make_plan(self.chain) if self.chain.layers else None
+        if self.controls.grid is not None:
+            grid, criterion = self.controls.grid, self.controls.criterion
+            self.selection = Selection(grid, criterion, self.chain, self._make_plan)
+            self.chain = self.selection.chain()
+        if (reason := self._reason_not_to_iterate()) or plan is None:
+            self.stopped = reason or "no step can be trained jointly"
             self._finish_in_sequence(Flow((), self.data))
+            self._record(np.nan, np.nan, np.nan, self.first_start)
             return
-        self.plan = plan
         flows, shared = self._fit_in_sequence()
         entry = flows[len(self.chain.frozen)].split(self.split)
-        best = self._iterate(entry, flows)
+        best = self._iterate(plan, entry, flows)
         if self.best_iteration:
             self._finish_jointly(entry, best)
         else:
             self._finish_in_sequence(replace(shared, held=None))
 
-    def _make_plan(self) -> Plan:
+    def _make_plan(self, chain: Chain) -> Plan:
         train = self.data if self.split is None else self.data.labelling(None, self.split[0])
         weights = self.setting.task.row_weights(train.y, train.weight)
-        return make_plan(self.chain, self.setting.task, weights, self.controls.wishes)
+        return make_plan(chain, self.setting.task, weights, self.controls.wishes)
 
     @property
     def _embeds(self) -> bool:
         return self.previous is None and not isinstance(self.controls.init, str)
 
     def _reason_not_to_iterate(self) -> str | None:
-        if not self.chain.layers:
-            return "no step can be trained jointly"
-        if self.controls.max_iter == 0:
+        if self.controls.max_iter == 0 and self.selection is None:
             return "max_iter is 0"
         if self.split is None:
             return None
@@ -168,7 +173,13 @@ class Training:
         if self.previous is None:
             k, first = self.embedding or (0, None)
             is_embedded = first is not None and self.chain.layers[k].step is step
-            flow = flow.through(step, self.setting, first if is_embedded else None)
+            try:
+                flow = flow.through(step, self.setting, first if is_embedded else None)
+            except Exception as error:
+                if self.selection is None or not self.selection.retry(step.name, error):
+                    raise
+                self.chain = self.selection.chain()
+                return self._advance(flow)
         else:
             flow = flow.past(self.previous[position])
         if any(layer.step is step for layer in self.chain.layers):
@@ -191,89 +202,98 @@ class Training:
                 shared = flows[-1]
         return flows, shared
 
-    def _iterate(self, entry: Flow, flows: list[Flow]) -> Verdict:
-        assert self.plan is not None
-        controls = self.controls
+    def _iterate(self, plan: Plan, entry: Flow, flows: list[Flow]) -> Verdict:
+        controls, selection = self.controls, self.selection
         raw = self.held or (self.data if self.split is None else self.data.take(self.split[1]))
-        schedule = make_schedule(controls.mu, self.plan.pace, controls.tol)
-        judge = Judge(self.chain, self.plan, self.setting, entry, raw, controls.scorer)
-        best = baseline = judge.of_flow(flows[-1].split(self.split))
-        self._record(schedule.mu, np.nan, baseline.score, self.first_start)
-        self.steps = best.steps
-        runs = self._begin(self.plan, entry, flows)
+        schedule = make_schedule(controls.mu, plan.pace, controls.tol)
+        judge = Judge(self.chain, plan, self.setting, entry, raw, controls.scorer)
+        sample = judge.sampled(flows[-1].split(self.split))
+        if selection is None:
+            baseline = judge.of_sample(sample)
+        else:
+            baseline = selection.choose_last(judge, sample)
+            plan = self._make_plan(selection.chain())
+        self.plan, best = plan, baseline
+        self._record(schedule.mu, np.nan, baseline.score, self.first_start, baseline, judge)
+        self._keep(baseline, None)
+        if controls.max_iter == 0:
+            self.stopped = "max_iter is 0"
+            return best
+        runs = self._begin(plan, entry, flows)
         self.history[0]["objective"] = runs[0].objective(schedule.mu)
         deadline = self.began + (np.inf if controls.max_time is None else controls.max_time)
-        iterates = islice(alternate(runs, judge.of_run, schedule, deadline), controls.max_iter)
+        iterates = islice(alternate(runs, judge, schedule, deadline, selection), controls.max_iter)
         bar = tqdm(total=controls.max_iter, disable=not controls.verbose, desc="jointfit")
-        # The iterations' products are too thin to share, and idle BLAS threads spin.
-        with bar, serial_blas():
-            for verdict, start, mu, objective, rows in iterates:
-                self._record(mu, objective, verdict.score, start)
-                if judge.is_preferred(verdict, best) and judge.is_clear_gain(verdict, baseline):
-                    best, self.steps, self.best_rows = verdict, verdict.steps, rows
-                    self.widths = {name: verdict.widths[name] for name in self.widths}
-                    self.best_iteration = len(self.history) - 1
-                bar.set_postfix(mu=mu, validation=verdict.score, refresh=False)
-                bar.update()
-            bar.total = bar.n
+        try:
+            # The iterations' products are too thin to share, and idle BLAS threads spin.
+            with bar, serial_blas():
+                for verdict, start, mu, objective, rows in iterates:
+                    self._record(mu, objective, verdict.score, start, verdict, judge)
+                    if self._is_better(verdict, best, baseline, judge):
+                        best = self._keep(verdict, rows)
+                    bar.set_postfix(mu=mu, validation=verdict.score, refresh=False)
+                    bar.update()
+                bar.total = bar.n
+        except FloatingPointError:
+            self.stopped = "it diverged"
+            warnings.warn(DIVERGED.format(self.best_iteration), ConvergenceWarning, stacklevel=4)
+            return best
         if len(self.history) > controls.max_iter:
             self.stopped = "it reached max_iter"
         else:
             self.stopped = "the score stalled" if schedule.finished else "it reached max_time"
         return best
 
+    def _is_better(self, verdict: Verdict, best: Verdict, baseline: Verdict, judge: Judge) -> bool:
+        """An information criterion decides between architectures, and the score within one."""
+        now, kept = self.history[-1], self.history[self.best_iteration]
+        if "criterion" in now and now["params"] != kept["params"]:
+            return now["criterion"] < kept["criterion"]
+        if "criterion" in now and self.best_iteration:
+            return judge.is_preferred(verdict, best)
+        return judge.is_preferred(verdict, best) and judge.is_clear_gain(verdict, baseline)
+
+    def _keep(self, verdict: Verdict, rows: Rows | None) -> Verdict:
+        """Make the latest iterate the best."""
+        self.steps, self.best_rows = verdict.steps, rows
+        self.best_iteration = len(self.history) - 1
+        self.widths |= verdict.widths
+        if self.selection is not None:
+            self.chain = self.selection.chain()
+        return verdict
+
     def _begin(self, plan: Plan, entry: Flow, flows: list[Flow]) -> list[Run]:
-        """Start from the sequential fit and, if that had a reducer, from the targets too."""
-        layers, stage = self.chain.layers, self.chain.layers[0].stage
-        outputs = [flow for flow in flows[1:] if flow.steps[-1].name in self.widths]
-        if outputs[0].warm is not None:
-            rows, first = outputs[0].warm
-        else:
-            with naming(layers[0].step.name):
-                rows = self.setting.rows(stage, entry.train)
-                first = stage._prepare(rows, features_of, self.setting.task.goal, self.setting.seed)
-        starts = self._starts(entry, outputs)
-        runs = [Run(name, layers, [*self.widths.values()], plan, rows.fork()) for name in starts]
-        with serial_blas():
-            for run in runs:
-                run.begin(first, starts[run.start], self.setting)
-        return runs
-
-    def _starts(self, entry: Flow, outputs: list[Flow]) -> dict[str, list[Any]]:
-        """Name the starts that race, each with an origin for every layer."""
-        layers, chain = self.chain.layers, self.chain
-        fresh: list[Any] = [None] * len(layers)
+        outputs = [f.split(self.split) for f in flows[1:] if f.steps[-1].name in self.widths]
+        warm = self.previous is not None
         if self.embedding is not None:
-            k, Z = self.embedding
-            with naming(layers[k].step.name):
-                check_embedding(Z, len(entry.train), self.widths[layers[k].step.name])
-            # A stage at the front has been fitted to it already.
-            fresh[k] = Z if k == 0 and outputs[0].warm else Embedding(Z)
-            return {"init": fresh}
-        if self.setting.blind and self.previous is None:
-            return {"random": fresh}
-        starts = {self.first_start: [self._origin(flow) for flow in outputs]}
-        if self.previous is not None or not self.controls.wishes.automatic:
-            return starts
-        if not all(isinstance(layer.step.estimator, Stage) for layer in layers):
-            starts["supervised"] = fresh
-        k = embedded_layer(chain, None)
-        if isinstance(self.setting.task, Reconstruction) and suits_tsne(chain, k, len(entry.train)):
-            Z = tsne_start(entry.train.X, len(entry.train), self.setting.seed)
-            starts["t-SNE"] = [*fresh[:k], Embedding(Z), *fresh[k + 1 :]]
-        return starts
+            starts = given_start(outputs, *self.embedding)
+        elif self.setting.blind and not warm:
+            starts = {"random": [None] * len(outputs)}
+        else:
+            starts = {self.first_start: [origin_at(flow, warm=warm) for flow in outputs]}
+            if self.controls.wishes.automatic and not warm:
+                starts |= rival_starts(self.chain, self.setting, entry)
+        return begin_runs(self.chain, plan, self.setting, entry, outputs, starts)
 
-    def _origin(self, flow: Flow) -> Any:
-        """Return what lets a run begin where the flow's latest step is."""
-        step = flow.steps[-1].estimator
-        if isinstance(step, Stage) and step._activation() is not None:
-            # Outputs do not determine such a stage. Its start repeats, and suits whitened inputs.
-            return None if self.previous is None else step._model
-        Z = flow.split(self.split).train.X
-        return Z.toarray() if sparse.issparse(Z) else np.asarray(Z)
-
-    def _record(self, mu: float, objective: float, score: float, start: str) -> None:
-        entry = {"mu": mu, "objective": objective, "validation": score, "start": start}
+    def _record(
+        self,
+        mu: float,
+        objective: float,
+        score: float,
+        start: str,
+        verdict: Verdict | None = None,
+        judge: Judge | None = None,
+    ) -> None:
+        entry: dict[str, Any] = {
+            "mu": mu,
+            "objective": objective,
+            "validation": score,
+            "start": start,
+        }
+        if (selection := self.selection) is not None:
+            entry["params"] = selection.parameters(selection.choices)
+            if verdict and judge and selection.criterion != "cv":
+                entry["criterion"] = selection.cost(verdict, judge)
         self.history.append({"seconds": perf_counter() - self.began} | entry)
 
     def _finish_in_sequence(self, flow: Flow) -> None:

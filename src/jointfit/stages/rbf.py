@@ -134,7 +134,7 @@ class RBF(Stage):
         return MovingFit(design, ridge, self.ridge == "auto", basis, inputs=inputs, dtype=dtype)
 
     def _describe(self, fit: Any) -> None:
-        vars(self).pop("_decodes", None)
+        self.__dict__.pop("_decodes", None)
         self.centers_ = fit.basis.centers
         self.gamma_ = fit.basis.gamma
         self.coef_ = fit.readout.weight.T
