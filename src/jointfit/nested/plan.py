@@ -15,12 +15,15 @@ from sklearn.preprocessing import Normalizer
 from sklearn.svm import LinearSVC, LinearSVR
 from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
+from jointfit.lifted.base import LiftedModel
+from jointfit.lifted.estimators import SubspaceTransformer
 from jointfit.losses import Logistic, Loss, Softmax, Squared, SquaredHinge
 from jointfit.nested.chain import Chain, Layer, Step
 from jointfit.nested.guides import TreeFit, affine_guide, network_guide, regression_guide
 from jointfit.nested.one_hot import as_stage
 from jointfit.nested.placement import Wishes, choose_batch_size, place_coordinates
 from jointfit.nested.task import Classification, Regression, Task
+from jointfit.nested.trace_norm_guide import trace_norm_guide
 from jointfit.nested.whitening import whitener
 from jointfit.nested.zsteps import ZSolver, closed_form, newton, project_on_leaves, stay
 from jointfit.rows import Column, Rows
@@ -45,6 +48,10 @@ STANDARD_ERRORS = 2.0
 # A tree that gives each row its own leaf asks no row to move.
 LEAST_LEAF_SHARE = 0.003
 LEARNER_MU = 0.5
+WHITENERS: dict[Output, Callable[[Rows, Column], Affine]] = {
+    Output.FREE: whitener,
+    Output.SHRUNK: partial(whitener, isotropic=True),
+}
 
 
 class Pace(NamedTuple):
@@ -202,8 +209,8 @@ def _suited(link: Link, layer: Layer, reader: Any, *, front: bool, automatic: bo
     if output is Output.COLUMNS and front:
         reason = "none, since columns cannot move. Each iteration tries other columns instead"
         return replace(link, solver=stay, reason=reason)
-    is_free = output is Output.FREE and link.placed and layer.stage._activation() is None
-    return replace(link, whitener=whitener if automatic and is_free else None)
+    may_scale = automatic and link.placed and layer.stage._activation() is None
+    return replace(link, whitener=WHITENERS.get(output) if may_scale else None)
 
 
 def _reading(estimator: Any, passes: tuple[Step, ...]) -> Reader:
@@ -267,6 +274,8 @@ def _last_link(
     last: Step, passes: tuple[Step, ...], task: Task, total_weight: float
 ) -> tuple[Link, Column, Pace]:
     name, estimator = last
+    if isinstance(estimator, SubspaceTransformer):
+        return _trace_norm_link(last, passes, task)
     if (stage := _least_squares_stage(estimator, task, total_weight)) is not None:
         link = _stage_link(name, passes, stage)
         return replace(link, guide=link.guide or stage._prepare), task.goal, SQUARED_PACE
@@ -285,6 +294,15 @@ def _last_link(
     guide = partial(affine_guide, loss, width, _strength(estimator) / total_weight)
     reason = f"Newton steps, for a linear model under the {type(loss).__name__} loss"
     return Link(name, passes, guide, loss, newton, reason), targets, AFFINE_PACE
+
+
+def _trace_norm_link(last: Step, passes: tuple[Step, ...], task: Task) -> tuple[Link, Column, Pace]:
+    guide = partial(trace_norm_guide, last.estimator, task)
+    if isinstance(task, Regression):
+        link = _stage_link(last.name, passes, Linear())
+        return replace(link, guide=guide), task.goal, SQUARED_PACE
+    reason = "Newton steps, for a low-rank linear model under the Softmax loss"
+    return Link(last.name, passes, guide, Softmax(), newton, reason), targets_of, AFFINE_PACE
 
 
 def _classification_loss(estimator: Any, task: Classification) -> tuple[Loss, Column, int]:
@@ -311,7 +329,7 @@ def _is_affine(passes: tuple[Step, ...]) -> bool:
 def _is_linear(estimator: Any) -> bool:
     return (
         type(estimator).__module__.startswith("sklearn.linear_model")
-        or isinstance(estimator, LinearSVC | LinearSVR | LinearDiscriminantAnalysis)
+        or isinstance(estimator, LinearSVC | LinearSVR | LinearDiscriminantAnalysis | LiftedModel)
         or getattr(estimator, "kernel", None) == "linear"
     )
 

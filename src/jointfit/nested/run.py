@@ -8,6 +8,7 @@ which stands in this sum as one layer does.
 
 from copy import copy
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
@@ -21,6 +22,7 @@ from jointfit.nested.passes import fit_passes
 from jointfit.nested.plan import Plan
 from jointfit.nested.sequence import Setting
 from jointfit.nested.task import Reconstruction
+from jointfit.nested.zsteps import closed_form, newton
 from jointfit.rows import Array, Block, Column, Rows, namespace
 from jointfit.stages.base import Fit, Output, Stage, features_of
 from jointfit.stages.descent import Descent
@@ -125,7 +127,9 @@ class Run:
                     fit = self._prepared(k).beside(self.plan.pace.curvature)
                     fit = fit if link.activation is None else fit.straight()
                     fit = fit.step(rows, coordinates(k))
-                revised = fit.revised(rows, link.reader)
+                is_smooth = not changed and link.solver in (newton, closed_form)
+                slopes = partial(self._slopes, k) if is_smooth else None
+                revised = fit.revised(rows, link.reader, slopes)
             if revised is not fit and not changed:
                 changed = True
                 self._keep_outputs_after(k)
@@ -162,6 +166,16 @@ class Run:
         self.plan = plan
         del self.fits[-1]
         self._begin_guides()
+    def _slopes(self, k: int) -> np.ndarray:
+        model, loss, end = self._model(k), self.plan.links[k].loss, self.plan.reach(k)
+        targets = self.plan.targets if end == len(self.layers) else coordinates(end)
+
+        def sums(block: Block) -> Array:
+            local = model.linearize(anchors(k)(block))
+            slope = local.pull(loss.derivatives(local.output, targets(block))[0])
+            return (block.weight[:, None] * slope).T @ slope
+
+        return self.rows.map_sum(sums)
 
     def _keep_outputs_after(self, k: int) -> None:
         """Store the outputs of later layers that have no coordinates, as if they had."""

@@ -3,7 +3,8 @@
 from jointfit.stages.dense import Dense
 from jointfit.stages.learner import Learner
 from jointfit.stages.linear import Linear
+from jointfit.stages.low_rank import LowRank
 from jointfit.stages.rbf import RBF
 from jointfit.stages.select import Select
 
-__all__ = ["RBF", "Dense", "Learner", "Linear", "Select"]
+__all__ = ["RBF", "Dense", "Learner", "Linear", "LowRank", "Select"]

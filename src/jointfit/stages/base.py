@@ -1,9 +1,10 @@
 """What every stage offers: a scikit-learn estimator outside, a W step inside."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from enum import Enum, auto
 from numbers import Integral
-from typing import Any, Self
+from typing import Any, Self, TypeAlias
 
 import numpy as np
 from sklearn.base import (
@@ -20,6 +21,9 @@ from jointfit.rows import Array, Block, Column, Rows, check_weights
 from jointfit.stages.activation import Activation
 from jointfit.stages.design import Design
 from jointfit.stages.span import Unit
+
+# Gives the mean of g g', where g is the slope of a row's loss in a stage's outputs.
+Slopes: TypeAlias = Callable[[], np.ndarray]
 
 
 class Output(Enum):
@@ -86,7 +90,7 @@ class Fit(ABC):
         """Add outputs for the iterations to try, if the stage finds its own width."""
         return self
 
-    def revised(self, rows: Rows, reader: Reader) -> Self:
+    def revised(self, rows: Rows, reader: Reader, slopes: Slopes | None = None) -> Self:
         """Change what the outputs are, as no W step can. Return `self` if nothing changes.
 
         It is called after each iteration, and all later steps are then fitted anew.

@@ -9,7 +9,7 @@ from scipy import sparse
 from sklearn.utils.validation import check_is_fitted
 
 from jointfit.rows import Array, Block, Column, Rows, beside, cast, namespace
-from jointfit.stages.base import Fit, Output, Reader, Stage, check_number, features_of
+from jointfit.stages.base import Fit, Output, Reader, Slopes, Stage, check_number, features_of
 from jointfit.stages.bottleneck import Bottleneck
 from jointfit.stages.design import make_design
 from jointfit.stages.linear import Linear
@@ -167,7 +167,7 @@ class SelectFit(Fit):
             return self
         return replace(self, regression=self.regression.step(rows, targets, mu))
 
-    def revised(self, rows: Rows, reader: Reader) -> Self:
+    def revised(self, rows: Rows, reader: Reader, slopes: Slopes | None = None) -> Self:
         # Behind another stage, that one can put whatever is wanted into the chosen columns.
         if self.inputs is not features_of or self.k == rows.n_features or self.idle >= self.k:
             return self
