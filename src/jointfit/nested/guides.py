@@ -58,8 +58,9 @@ class TreeFit(Fit):
     model: Any = None
 
     def step(self, rows: Rows, targets: Column, mu: float = 1.0) -> Self:
-        Z, y = rows.collect(self.inputs), rows.collect(lambda block: block.y)
-        weight = rows.weights()
+        index = rows.bounded(self.inputs, 0)
+        Z, y = rows.collect(self.inputs, index), rows.collect(lambda block: block.y, index)
+        weight = rows.weights(index)
         tree = clone(self.tree).fit(Z, y if self.scale is None else y * self.scale, weight)
         variance = np.average((Z - np.average(Z, 0, weight)) ** 2, 0, weight)
         leaves = Leaves.of(tree.tree_, np.sqrt(variance))

@@ -172,7 +172,7 @@ def make_plan(chain: Chain, task: Task, weights: np.ndarray, wishes: Wishes) -> 
     total_weight = float(weights.sum())  # it turns penalties on a summed loss into ridges
     automatic = wishes.automatic and not wishes.lagrangian
     inner = [_stage_link(b.step.name, a.passes, b.stage) for a, b in pairwise(chain.layers)]
-    link, targets, pace = _last_link(chain.last, chain.layers[-1].passes, task, total_weight)
+    link, targets, pace = last_link(chain.last, chain.layers[-1].passes, task, total_weight)
     unit = task.variance if isinstance(task, Regression) else 1.0
     pace = pace._replace(mu=unit * pace.mu, curvature=unit * pace.curvature)
     if not automatic:
@@ -270,9 +270,10 @@ def _stage_link(name: str, passes: tuple[Step, ...], stage: Stage) -> Link:
     return Link(name, passes, None, Squared(), newton, GAUSS_NEWTON)
 
 
-def _last_link(
+def last_link(
     last: Step, passes: tuple[Step, ...], task: Task, total_weight: float
 ) -> tuple[Link, Column, Pace]:
+    """Return the last step's link, what its loss compares scores with, and the pace it sets."""
     name, estimator = last
     if isinstance(estimator, SubspaceTransformer):
         return _trace_norm_link(last, passes, task)

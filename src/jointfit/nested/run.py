@@ -98,7 +98,7 @@ class Run:
     def _begin_layer(self, k: int, fit: Fit, origin: Any) -> Fit:
         rows, link, stage = self.rows, self.plan.links[k], self.layers[k].stage
         inputs = self._inputs(k - 1) if k else features_of
-        if is_given := isinstance(origin, np.ndarray | Embedding):
+        if is_given := isinstance(origin, np.ndarray | Rows | Embedding):
             rows.assign(k, origin.values if isinstance(origin, Embedding) else origin)
             self._whiten(k)
             if isinstance(origin, Embedding):

@@ -10,7 +10,7 @@ from scipy import sparse
 
 from jointfit.nested.task import Classification, Reconstruction, Task
 from jointfit.nested.whitening import whitener
-from jointfit.rows import Array, Block, Column, Rows
+from jointfit.rows import Array, Block, Column, Rows, namespace
 from jointfit.stages import Linear
 from jointfit.stages.base import Fit, Stage
 from jointfit.stages.design import Design
@@ -70,7 +70,8 @@ def supervised_start(
 
     def summaries(block: Block) -> Array:
         goal = task.goal(block)
-        return np.hstack([goal @ cast(codes, goal), design.outputs(block, padding)])
+        parts = [goal @ cast(codes, goal), design.outputs(block, padding)]
+        return namespace(goal).concat(parts, axis=1)
 
     # Least squares is linear in its targets, so they can be scaled to give white outputs.
     whiten = whitener(rows, summaries if own is None else fit.step(rows, summaries).outputs)

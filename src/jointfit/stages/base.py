@@ -213,9 +213,15 @@ class Stage(ClassNamePrefixFeaturesOutMixin, RegressorMixin, TransformerMixin, B
         if self._activation() is not None:
             offset[:] = 0
         rows = Rows(X, (targets - offset).astype(X.dtype), weight)
-        fit = self._prepare(rows, features_of, targets_of, self._seed())
-        fit = (fit if near is None else fit.resumed(near)).step(rows, targets_of)
-        self._adopt(fit.revised(rows, Reader.LINEAR), width, offset, flat=y.ndim == 1)
+        return self._fit_rows(rows, targets_of, offset, near, flat=y.ndim == 1)
+
+    def _fit_rows(
+        self, rows: Rows, targets: Column, offset: np.ndarray, near: Any, *, flat: bool
+    ) -> Self:
+        """Fit alone to `targets`, from which `offset` has been taken."""
+        fit = self._prepare(rows, features_of, targets, self._seed())
+        fit = (fit if near is None else fit.resumed(near)).step(rows, targets)
+        self._adopt(fit.revised(rows, Reader.LINEAR), len(offset), offset, flat=flat)
         return self
 
     def _forward(self, X: Any) -> np.ndarray:
