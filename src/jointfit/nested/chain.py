@@ -34,8 +34,8 @@ from sklearn.random_projection import GaussianRandomProjection, SparseRandomProj
 from jointfit.nested.data import Data
 from jointfit.nested.failures import naming
 from jointfit.nested.one_hot import OneHotClassifier, as_stage
-from jointfit.stages import RBF, Linear, Select
-from jointfit.stages.base import Stage
+from jointfit.stages import RBF, Binary, Linear, Select
+from jointfit.stages.base import Output, Stage
 from jointfit.stages.foreign import check_takes_weights
 
 AFFINE_REDUCERS = (
@@ -178,6 +178,8 @@ def check_chain(chain: Chain, n_outputs: int, output_step: str | None, *, weight
         for name, estimator in (*stages, chain.last):
             with naming(name, "cannot be used"):
                 check_takes_weights(estimator)
+                if isinstance(estimator, Binary) and estimator.classifier is not None:
+                    check_takes_weights(estimator.classifier)
 
 
 def flattened(steps: list[Step], prefix: str = "") -> Iterator[Step]:
@@ -213,6 +215,11 @@ def _copies(steps: list[Step], random: np.random.RandomState) -> list[Step]:
 
 def _as_last(step: Step, classify: bool) -> Step:
     name, estimator = step
+    if isinstance(estimator, Stage) and estimator._output is Output.BITS:
+        raise TypeError(
+            f"Step {name!r} gives bits, so it cannot be the last step. Put a step after it that "
+            "reads them, such as Linear() or LogisticRegression()."
+        )
     if classify and isinstance(estimator, Stage):
         return Step(name, OneHotClassifier(estimator))
     if (is_classifier if classify else is_regressor)(estimator):

@@ -25,7 +25,16 @@ from jointfit.nested.placement import Wishes, choose_batch_size, place_coordinat
 from jointfit.nested.task import Classification, Regression, Task
 from jointfit.nested.trace_norm_guide import trace_norm_guide
 from jointfit.nested.whitening import whitener
-from jointfit.nested.zsteps import ZSolver, closed_form, newton, project_on_leaves, stay
+from jointfit.nested.zsteps import (
+    ZSolver,
+    closed_form,
+    nearest_bits,
+    newton,
+    project_on_leaves,
+    search_bits,
+    stay,
+)
+from jointfit.nested.zsteps.bits import MOST_BOUNDED, MOST_ENUMERATED
 from jointfit.rows import Column, Rows
 from jointfit.stages import RBF, Linear
 from jointfit.stages.base import Fit, Output, Reader, Stage, targets_of
@@ -36,10 +45,11 @@ from jointfit.stages.maps import Affine, Smooth
 Prepare: TypeAlias = Callable[[Rows, Column, Column, int], Fit]
 Tree: TypeAlias = DecisionTreeClassifier | DecisionTreeRegressor
 
-STAND_IN = (
-    "Gauss-Newton steps through a stand-in, a small RBF network, because this step has no "
-    "derivative. So there is no guarantee of convergence, and the real step scores each iteration"
+THROUGH_STAND_IN = (
+    "through a stand-in, a small RBF network, because this step has no derivative. So there is no "
+    "guarantee of convergence, and the real step scores each iteration"
 )
+STAND_IN = f"Gauss-Newton steps {THROUGH_STAND_IN}"
 GAUSS_NEWTON = "Gauss-Newton steps, by its derivative"
 THROUGH_SPAN = "Gauss-Newton steps, by the chain rule through the steps up to the next coordinates"
 JUDGE_ROWS = 4000
@@ -172,7 +182,8 @@ def make_plan(chain: Chain, task: Task, weights: np.ndarray, wishes: Wishes) -> 
     total_weight = float(weights.sum())  # it turns penalties on a summed loss into ridges
     automatic = wishes.automatic and not wishes.lagrangian
     inner = [_stage_link(b.step.name, a.passes, b.stage) for a, b in pairwise(chain.layers)]
-    link, targets, pace = last_link(chain.last, chain.layers[-1].passes, task, total_weight)
+    passes, bits = chain.layers[-1].passes, chain.layers[-1].stage._output is Output.BITS
+    link, targets, pace = last_link(chain.last, passes, task, total_weight, bits=bits)
     unit = task.variance if isinstance(task, Regression) else 1.0
     pace = pace._replace(mu=unit * pace.mu, curvature=unit * pace.curvature)
     if not automatic:
@@ -209,8 +220,23 @@ def _suited(link: Link, layer: Layer, reader: Any, *, front: bool, automatic: bo
     if output is Output.COLUMNS and front:
         reason = "none, since columns cannot move. Each iteration tries other columns instead"
         return replace(link, solver=stay, reason=reason)
+    if output is Output.BITS:
+        return _bit_link(link, layer.stage.n_components)
     may_scale = automatic and link.placed and layer.stage._activation() is None
     return replace(link, whitener=WHITENERS.get(output) if may_scale else None)
+
+
+def _bit_link(link: Link, n_bits: int | None) -> Link:
+    is_quadratic = link.solver is closed_form
+    most = MOST_BOUNDED if is_quadratic else MOST_ENUMERATED
+    reason = (
+        f"the best of all codes up to {most} bits, and beyond that single flips while they gain"
+    )
+    if n_bits is not None:
+        reason = "exact, the best of all codes" if n_bits <= most else "flips of single bits"
+    if link.reason == STAND_IN:
+        reason += f", {THROUGH_STAND_IN}"
+    return replace(link, solver=nearest_bits if is_quadratic else search_bits, reason=reason)
 
 
 def _reading(estimator: Any, passes: tuple[Step, ...]) -> Reader:
@@ -271,7 +297,7 @@ def _stage_link(name: str, passes: tuple[Step, ...], stage: Stage) -> Link:
 
 
 def last_link(
-    last: Step, passes: tuple[Step, ...], task: Task, total_weight: float
+    last: Step, passes: tuple[Step, ...], task: Task, total_weight: float, *, bits: bool = False
 ) -> tuple[Link, Column, Pace]:
     """Return the last step's link, what its loss compares scores with, and the pace it sets."""
     name, estimator = last
@@ -280,7 +306,7 @@ def last_link(
     if (stage := _least_squares_stage(estimator, task, total_weight)) is not None:
         link = _stage_link(name, passes, stage)
         return replace(link, guide=link.guide or stage._prepare), task.goal, SQUARED_PACE
-    if isinstance(estimator, Tree) and _is_affine(passes):
+    if isinstance(estimator, Tree) and _is_affine(passes) and not bits:
         reason = "exact, by moving each row into the leaf where loss plus distance is least"
         # Scalers are left out, since they change no split.
         link = Link(name, (), _tree_guide(estimator, task), Squared(), project_on_leaves, reason)

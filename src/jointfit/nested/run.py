@@ -166,6 +166,7 @@ class Run:
         self.plan = plan
         del self.fits[-1]
         self._begin_guides()
+
     def _slopes(self, k: int) -> np.ndarray:
         model, loss, end = self._model(k), self.plan.links[k].loss, self.plan.reach(k)
         targets = self.plan.targets if end == len(self.layers) else coordinates(end)

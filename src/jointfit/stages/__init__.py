@@ -1,5 +1,6 @@
 """Trainable steps of a chain. Each is also a scikit-learn regressor and transformer."""
 
+from jointfit.stages.binary import Binary
 from jointfit.stages.dense import Dense
 from jointfit.stages.learner import Learner
 from jointfit.stages.linear import Linear
@@ -7,4 +8,4 @@ from jointfit.stages.low_rank import LowRank
 from jointfit.stages.rbf import RBF
 from jointfit.stages.select import Select
 
-__all__ = ["RBF", "Dense", "Learner", "Linear", "LowRank", "Select"]
+__all__ = ["RBF", "Binary", "Dense", "Learner", "Linear", "LowRank", "Select"]

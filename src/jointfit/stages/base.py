@@ -210,7 +210,7 @@ class Stage(ClassNamePrefixFeaturesOutMixin, RegressorMixin, TransformerMixin, B
             X, targets, weight = X[weight > 0], targets[weight > 0], weight[weight > 0]
         # Centred targets keep their digits in float32.
         offset = np.average(targets, axis=0, weights=weight)
-        if self._activation() is not None:
+        if self._activation() is not None or self._output is Output.BITS:
             offset[:] = 0
         rows = Rows(X, (targets - offset).astype(X.dtype), weight)
         return self._fit_rows(rows, targets_of, offset, near, flat=y.ndim == 1)

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import Any, TypeAlias
 
 from jointfit.losses import Loss
+from jointfit.nested.zsteps.bits import nearest_bits, search_bits
 from jointfit.nested.zsteps.leaves import project_on_leaves
 from jointfit.nested.zsteps.smooth import closed_form, newton
 from jointfit.rows import Array
@@ -17,4 +18,12 @@ def stay(model: Any, loss: Loss, targets: Array, anchor: Array, start: Array, mu
     return anchor
 
 
-__all__ = ["ZSolver", "closed_form", "newton", "project_on_leaves", "stay"]
+__all__ = [
+    "ZSolver",
+    "closed_form",
+    "nearest_bits",
+    "newton",
+    "project_on_leaves",
+    "search_bits",
+    "stay",
+]

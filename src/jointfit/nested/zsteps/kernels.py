@@ -98,3 +98,73 @@ def cheapest_leaves(
                 bounds[depth], bounds[depth + 1] = bounds[depth + 1], bounds[depth]
             depth += 2
     return best
+
+
+@compiled
+def cheapest_codes(
+    gram: np.ndarray,
+    linear: np.ndarray,
+    lower: np.ndarray,
+    centres: np.ndarray,
+    starts: np.ndarray,
+    exact: bool,
+) -> np.ndarray:
+    """Lower each row's ``z' gram z / 2 - linear' z`` over codes z of zeros and ones.
+
+    Up to a constant, that is ``||lower' z - centre||^2 / 2``. `starts` has shape (rows, any, bits).
+    """
+    best = np.empty_like(linear)
+    for row in range(len(best)):
+        least = np.inf
+        for start in starts[row]:
+            code = _flip_while_gaining(gram, linear[row], start.copy())
+            cost = np.sum((code @ lower - centres[row]) ** 2)
+            if cost < least:
+                least, best[row] = cost, code
+        if exact:
+            _branch_and_bound(lower, centres[row], best[row], least)
+    return best
+
+
+@compiled
+def _flip_while_gaining(gram: np.ndarray, linear: np.ndarray, code: np.ndarray) -> np.ndarray:
+    slope = gram @ code - linear
+    while True:
+        bit, least = -1, 0.0
+        for j in range(len(code)):
+            change = (1 - 2 * code[j]) * slope[j] + (0.5 + 1e-9) * gram[j, j]
+            if change < least:
+                bit, least = j, change
+        if bit < 0:
+            return code
+        for j in range(len(code)):
+            slope[j] += (1 - 2 * code[bit]) * gram[bit, j]
+        code[bit] = 1 - code[bit]
+
+
+@compiled
+def _branch_and_bound(
+    lower: np.ndarray, centre: np.ndarray, best: np.ndarray, least: float
+) -> None:
+    """Overwrite `best` with the cheapest code. Term j depends on the bits from j on alone."""
+    width = len(best)
+    code, tried, spent = np.zeros(width), np.zeros(width, np.int64), np.zeros(width + 1)
+    j = width - 1
+    while j < width:
+        if tried[j] == 2:
+            tried[j] = 0
+            j += 1
+            continue
+        gap = -centre[j]
+        for i in range(j + 1, width):
+            gap += lower[i, j] * code[i]
+        nearer = gap + lower[j, j] / 2 < 0
+        code[j] = 1.0 if nearer != (tried[j] == 1) else 0.0
+        spent[j] = spent[j + 1] + (gap + lower[j, j] * code[j]) ** 2
+        tried[j] += 1
+        if spent[j] >= least:
+            tried[j] = 2
+        elif j:
+            j -= 1
+        else:
+            least, best[:] = spent[0], code
