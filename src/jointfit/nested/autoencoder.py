@@ -11,9 +11,13 @@ from jointfit.nested.base import JointModel
 from jointfit.nested.chain import Step
 from jointfit.nested.data import Data
 from jointfit.nested.docstrings import SHARED_ATTRIBUTES, SHARED_PARAMETERS
+from jointfit.nested.forward import on_block, run_pipeline
+from jointfit.nested.summaries import column_moments, dense_features
 from jointfit.nested.task import Reconstruction
 from jointfit.nested.training import Training
+from jointfit.rows import Place, Rows, check_weights, fetched, place_of, settled
 from jointfit.stages import RBF
+from jointfit.stages.ridge import mean_error
 
 # Reconstructions are dense, so sparse rows are compared with them in dense form.
 MOST_DENSE_TARGETS = 2**28
@@ -80,6 +84,7 @@ class JointAutoencoder(JointModel):
         -------
         self
         """
+        X, X_val = settled(X), settled(X_val)
         return super().fit(
             X,
             self._as_targets(X, "X"),
@@ -90,7 +95,9 @@ class JointAutoencoder(JointModel):
             sample_weight_val=sample_weight_val,
         )
 
-    def _as_targets(self, X: Any, name: str) -> np.ndarray:
+    def _as_targets(self, X: Any, name: str) -> Any:
+        if place_of(X) is not Place.MEMORY:
+            return X
         dtypes = [np.float64, np.float32]
         X = check_array(X, accept_sparse="csr", dtype=dtypes, input_name=name, estimator=self)
         if not sparse.issparse(X):
@@ -105,14 +112,16 @@ class JointAutoencoder(JointModel):
     def _adopt(self, training: Training, X: Any) -> None:
         super()._adopt(training, X)
         encoder = self._through_output()
-        self.embedding_ = np.array(encoder.transform(X))
+        self.embedding_ = np.array(fetched(run_pipeline(encoder, "transform", X, self.n_jobs)))
         if (own := training.coordinates_of(encoder.steps[-1][0])) is not None:
             self.embedding_[training.trained_rows] = own
 
     def inverse_transform(self, Z: Any) -> np.ndarray:
         """Decode what `transform` returns, of shape (n_samples, n_components)."""
         decoder = self._pipeline()[len(self._through_output()) if self._widths else 0 :]
-        return decoder.predict(check_array(Z, accept_sparse="csr", input_name="Z"))
+        if place_of(Z := settled(Z)) is Place.MEMORY:
+            Z = check_array(Z, accept_sparse="csr", input_name="Z")
+        return run_pipeline(decoder, "predict", Z, self.n_jobs)
 
     def predict(self, X: Any) -> np.ndarray:
         """Return the reconstructions of X."""
@@ -120,12 +129,21 @@ class JointAutoencoder(JointModel):
 
     def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
         """Return the share of the variance of X that the reconstructions explain."""
+        if place_of(X := settled(X)) is not Place.MEMORY:
+            weight = check_weights(sample_weight, X.shape[0])
+            return self._score_in_place(Rows(X, None, weight, n_jobs=self.n_jobs))
         return r2_score(
             self._as_targets(X, "X"),
             self.predict(X),
             sample_weight=sample_weight,
             multioutput="variance_weighted",
         )
+
+    def _score_in_place(self, rows: Rows) -> float:
+        reconstruct = on_block(self._pipeline(), "predict")
+        error = mean_error(rows, lambda block: reconstruct(block.raw), dense_features)
+        variance = column_moments(rows)[2].sum()
+        return float(1 - error / variance) if variance else float(error == 0)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

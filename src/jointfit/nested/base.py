@@ -26,11 +26,14 @@ from jointfit.nested.criteria import CRITERIA
 from jointfit.nested.data import Data, check_data, validation_split
 from jointfit.nested.embedding import check_init
 from jointfit.nested.explain import explanation
+from jointfit.nested.forward import run_pipeline
 from jointfit.nested.grid import Grid
 from jointfit.nested.placement import Wishes
 from jointfit.nested.sequence import Setting
 from jointfit.nested.task import Task
 from jointfit.nested.training import Controls, Training
+from jointfit.nested.whereabouts import check_footprint, place_note, suits_device
+from jointfit.rows import Place
 from jointfit.stages.base import Output, check_number
 
 # With more rows than this, coordinates are float32 under mu="auto": they only steer.
@@ -105,7 +108,8 @@ class JointModel(TransformerMixin, BaseEstimator):
         Parameters
         ----------
         X : array-like, sparse matrix or data frame
-            Anything that the first step takes.
+            Anything that the first step takes. A memory map, a Dask array or a CuPy or Torch
+            array is trained on where it lives.
         y : array-like of shape (n_samples,) or, for regression, (n_samples, n_targets)
         sample_weight : array-like of shape (n_samples,), optional
             Goes to every step that takes it. The last step must.
@@ -120,15 +124,19 @@ class JointModel(TransformerMixin, BaseEstimator):
         """
         self._check_parameters()
         classify, warm = is_classifier(self), self.warm_start and self.__sklearn_is_fitted__()
-        given = check_data(X, y, sample_weight, classify=classify)
+        given = check_data(X, y, sample_weight, self.n_jobs, classify=classify)
         data, held = given.weighty(), None
         if not (X_val is None and y_val is None and sample_weight_val is None):
-            held = check_data(X_val, y_val, sample_weight_val, classify=classify, suffix="_val")
+            held = check_data(
+                X_val, y_val, sample_weight_val, self.n_jobs, classify=classify, suffix="_val"
+            )
             held = held.weighty()
         # A warm start keeps its split, so that the rows which judge have not been trained on.
         seed = self._seed if warm else check_random_state(self.random_state).randint(2**31 - 1)
         steps = default_steps(data, classify=classify) if self.steps is None else self.steps
         chain = read_chain(steps, classify=classify, seed=seed)
+        if data.place is Place.DEVICE and not suits_device(chain, X):
+            given, data = given.in_memory(), data.in_memory()
         task = self._task(data, chain.last)
         check_chain(chain, task.width, self.output_step, weighted=data.weight is not None)
         if held is not None:
@@ -169,8 +177,15 @@ class JointModel(TransformerMixin, BaseEstimator):
         )
         single, blind = automatic and len(data) > MOST_DOUBLE, self.init == "random"
         setting = Setting(task, seed, self.n_jobs, single, blind)
+        check_footprint(chain, data)
         training = Training(
-            chain, setting, controls, given, split, held, self._steps if warm else None
+            chain,
+            setting,
+            controls,
+            setting.labelled(given),
+            split,
+            held,
+            self._steps if warm else None,
         )
         try:
             training.run()
@@ -192,7 +207,8 @@ class JointModel(TransformerMixin, BaseEstimator):
         self.__dict__.pop("best_params_", None)
         if training.selection is not None:
             self.best_params_ = dict(training.history[training.best_iteration]["params"])
-        self._explanation = explanation(training)
+        note = place_note(training.data.place, training.chain, training.plan, training.setting)
+        self._explanation = explanation(training) + note
         name_inputs(training.steps)
 
     def _check_parameters(self) -> None:
@@ -256,7 +272,7 @@ class JointModel(TransformerMixin, BaseEstimator):
 
     def predict(self, X: Any) -> np.ndarray:
         """Predict by a forward pass through the chain."""
-        return self._pipeline().predict(X)
+        return run_pipeline(self._pipeline(), "predict", X, self.n_jobs)
 
     def _through_output(self) -> Pipeline:
         pipeline = self._pipeline()
@@ -272,7 +288,7 @@ class JointModel(TransformerMixin, BaseEstimator):
 
     def transform(self, X: Any) -> Any:
         """Return the output of `output_step`, by a forward pass."""
-        return self._through_output().transform(X)
+        return run_pipeline(self._through_output(), "transform", X, self.n_jobs)
 
     def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
         """Name the columns that `transform` returns."""

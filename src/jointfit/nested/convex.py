@@ -47,7 +47,9 @@ class ConvexFit(RidgeFit):
     def step(self, rows: Rows, targets: Column, mu: float = 1.0) -> Self:
         return self.solve(rows, targets, settle=self.readout is None)
 
-    def solve(self, rows: Rows, targets: Column, *, settle: bool = True) -> Self:
+    def solve(
+        self, rows: Rows, targets: Column, *, settle: bool = True, least_gain: float = SETTLED
+    ) -> Self:
         origin = self.design.shifted.origin
         theta = np.zeros((len(origin) + 1, self.width))  # W, with the bias as its last row
         if self.readout is not None:
@@ -55,7 +57,7 @@ class ConvexFit(RidgeFit):
             theta[-1] = self.readout.intercept + origin @ self.readout.weight
         for _ in range(MOST_ROUNDS if settle else 1):
             theta, gain = self._round(rows, targets, theta, 3 if settle else 1)
-            if gain < SETTLED:
+            if gain < least_gain:
                 break
         return replace(self, readout=Affine(theta[:-1], theta[-1], origin))
 

@@ -4,11 +4,25 @@ from dataclasses import dataclass
 from typing import Any, Self, TypeAlias
 
 import numpy as np
+from scipy import sparse
 from sklearn.model_selection import check_cv
 from sklearn.utils import _safe_indexing, check_array, column_or_1d, indexable
 from sklearn.utils.multiclass import check_classification_targets
 
-from jointfit.rows import check_weights
+from jointfit.nested.summaries import extremes
+from jointfit.rows import (
+    Array,
+    Block,
+    Place,
+    Rows,
+    check_memory,
+    check_weights,
+    fetched,
+    place_of,
+    settled,
+    zeros_in_place_of,
+)
+from jointfit.rows.places import default_cuts
 
 # More rows than this sharpen the judgement little, and are better spent on training.
 MOST_VALIDATION_ROWS = 20_000
@@ -18,21 +32,69 @@ Split: TypeAlias = tuple[np.ndarray, np.ndarray]
 
 @dataclass(frozen=True)
 class Data:
-    """Rows in any container that a pipeline takes, with their targets and weights."""
+    """Rows in any container that a pipeline takes, with their targets and weights.
+
+    Features that are not in memory are `Rows`, and so are an autoencoder's targets then.
+    Such rows keep the bounds of their blocks when some are taken. `cuts` lets rows in memory do
+    the same, so that sums are rounded alike everywhere.
+    """
 
     X: Any
-    y: np.ndarray
+    y: Any
     weight: np.ndarray | None
+    cuts: list[int] | None = None
 
     def __len__(self) -> int:
         return len(self.y)
 
+    @property
+    def place(self) -> Place:
+        return self.X.place if isinstance(self.X, Rows) else Place.MEMORY
+
+    @property
+    def is_sparse(self) -> bool:
+        return bool(self.X.is_sparse if isinstance(self.X, Rows) else sparse.issparse(self.X))
+
     def take(self, index: np.ndarray) -> Self:
-        return self.labelling(_safe_indexing(self.X, index), index)
+        """Return the rows `index`, which must be sorted unless they are in memory."""
+        return self.labelling(_take(self.X, index), index)
 
     def labelling(self, X: Any, index: np.ndarray) -> Self:
         """Pair X with the targets and weights of the rows `index`."""
-        return type(self)(X, self.y[index], None if self.weight is None else self.weight[index])
+        cuts = self.cuts or default_cuts(len(self))
+        cuts = np.unique(np.searchsorted(np.sort(index), cuts)).tolist()
+        return type(self)(X, _take(self.y, index), self._weights(index), cuts)
+
+    def in_memory(self, index: np.ndarray | None = None) -> Self:
+        """Bring all rows, or those of the sorted `index`, into memory."""
+        cuts = self.cuts if index is None or len(index) == len(self) else None
+        return type(self)(_fetch(self.X, index), _fetch(self.y, index), self._weights(index), cuts)
+
+    def most_sampled(self) -> int:
+        """Return how many rows may be brought into memory."""
+        parts = [part for part in (self.X, self.y) if isinstance(part, Rows)]
+        return min((part.most_sampled(_raw) for part in parts), default=len(self))
+
+    def sample(self, size: int | None, seed: int, *, classify: bool) -> np.ndarray:
+        """Return the sorted positions of `size` random rows, and of a row of each class."""
+        if size is None or size >= len(self):
+            return np.arange(len(self))
+        index = np.random.default_rng(seed).permutation(len(self))[:size]
+        if classify:
+            return np.union1d(index, np.unique(self.y, return_index=True)[1])
+        return np.sort(index)
+
+    def bounded(self, seed: int) -> Self:
+        """Bring into memory as many rows as may be."""
+        return self.in_memory(self.sample(self.most_sampled(), seed, classify=False))
+
+    def has_one_target(self, index: np.ndarray) -> bool:
+        """Whether the rows `index` all have the same target."""
+        y = extremes(self.y.take(index)) if isinstance(self.y, Rows) else self.y[index]
+        return bool((y == y[0]).all())
+
+    def _weights(self, index: np.ndarray | None) -> np.ndarray | None:
+        return self.weight if self.weight is None or index is None else self.weight[index]
 
     def weighty(self) -> Self:
         """Drop the rows of zero weight."""
@@ -41,40 +103,73 @@ class Data:
         return self.take(np.flatnonzero(self.weight))
 
 
-def check_data(X: Any, y: Any, weight: Any, *, classify: bool, suffix: str = "") -> Data:
+def _take(values: Any, index: Any) -> Any:
+    if isinstance(values, Rows):
+        return values.take(index)
+    return values[index] if isinstance(values, np.ndarray) else _safe_indexing(values, index)
+
+
+def _fetch(values: Any, index: np.ndarray | None) -> Any:
+    if not isinstance(values, Rows):
+        is_whole = values is None or index is None or len(index) == _length(values)
+        return values if is_whole else _take(values, index)
+    if index is None and not values.is_sparse:
+        size = values.n_rows * values.n_features * values.dtype.itemsize
+        check_memory({f"the rows that are {values.place}": size}, "Use fewer rows")
+    return values.collect(_raw, index)
+
+
+def _raw(block: Block) -> Array:
+    return block.raw
+
+
+def _length(X: Any) -> int:
+    return int(X.shape[0] if hasattr(X, "shape") else len(X))
+
+
+def check_data(
+    X: Any, y: Any, weight: Any, n_jobs: int | None, *, classify: bool, suffix: str = ""
+) -> Data:
     """Check the targets, the weights and the lengths. X is left for the steps to check."""
+    reconstructs, X = y is X and not classify, settled(X)
+    is_placed = place_of(X) is not Place.MEMORY
+    if is_placed and reconstructs:
+        rows = Rows(X, n_jobs=n_jobs)
+        rows.check_finite()
+        return Data(rows, rows, check_weights(weight, len(rows), f"sample_weight{suffix}"))
     if y is None:
         raise ValueError(
             f"This estimator requires y{suffix} to be passed, but the target y is None."
         )
     dtype = None if classify else [np.float64, np.float32]
-    y = check_array(y, ensure_2d=False, dtype=dtype, input_name=f"y{suffix}")
+    y = check_array(fetched(y), ensure_2d=False, dtype=dtype, input_name=f"y{suffix}")
     if classify:
         y = column_or_1d(y, warn=True)
         check_classification_targets(y)
     if X is None:
         raise ValueError(f"y{suffix} was passed without X{suffix}. Pass both.")
-    (X,) = indexable(X)
-    n_rows = X.shape[0] if hasattr(X, "shape") else len(X)
-    if n_rows != len(y):
+    (X,) = (X,) if is_placed else indexable(X)
+    if (n_rows := _length(X)) != len(y):
         raise ValueError(
             f"X{suffix} and y{suffix} have inconsistent numbers of samples: {n_rows} and {len(y)}. "
             "Pass one target for each row."
         )
-    return Data(X, y, check_weights(weight, len(y), f"sample_weight{suffix}"))
+    weight = check_weights(weight, len(y), f"sample_weight{suffix}")
+    return Data(Rows(X, n_jobs=n_jobs) if is_placed else X, y, weight)
 
 
 def validation_split(
     data: Data, cv: Any, fraction: float | None, groups: Any, seed: int, classify: bool
 ) -> Split | None:
     """Return the rows that train and that judge, as positions in ``data.weighty()``."""
-    if groups is not None and len(groups := np.asarray(groups)) != len(data):
+    if groups is not None and len(groups := np.asarray(fetched(groups))) != len(data):
         raise ValueError(
             f"groups has {len(groups)} entries for {len(data)} rows. Pass one for each."
         )
     kept = np.arange(len(data)) if data.weight is None else np.flatnonzero(data.weight)
     if cv is not None:
-        *_, split = check_cv(cv, data.y, classifier=classify).split(data.X, data.y, groups)
+        X, y = (_unread(part) for part in (data.X, data.y))
+        *_, split = check_cv(cv, y, classifier=classify).split(X, y, groups)
         train, held = (np.isin(kept, np.arange(len(data))[part]) for part in split)
     elif fraction is not None:
         strata = data.y[kept] if classify else np.zeros(len(kept))
@@ -83,6 +178,10 @@ def validation_split(
     else:
         return None
     return np.flatnonzero(train), np.flatnonzero(held)
+
+
+def _unread(values: Any) -> Any:
+    return zeros_in_place_of(values) if isinstance(values, Rows) else values
 
 
 def _random_held(strata: np.ndarray, groups: Any, fraction: float, seed: int) -> np.ndarray:

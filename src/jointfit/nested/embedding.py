@@ -12,7 +12,9 @@ from sklearn.utils import check_array
 
 from jointfit.nested.chain import Chain
 from jointfit.nested.data import Data
+from jointfit.rows import Rows, to_host
 from jointfit.stages import RBF
+from jointfit.stages.base import features_of
 
 LEAST_TSNE_ROWS = 200
 MOST_TSNE_ROWS = 2000
@@ -56,7 +58,7 @@ def declared_width(chain: Chain, k: int) -> int | None:
 
 def embed(init: Any, data: Data, seed: int, *, supervised: bool) -> np.ndarray:
     """Return a copy of `init`'s embedding of the rows, centred and with unit mean variance."""
-    twin = clone(init, safe=False)
+    twin, data = clone(init, safe=False), data.in_memory()
     if getattr(twin, "random_state", 0) is None:
         twin.random_state = seed
     Z = twin.fit_transform(data.X, data.y) if supervised else twin.fit_transform(data.X)
@@ -80,13 +82,15 @@ def suits_tsne(chain: Chain, k: int, n_rows: int) -> bool:
 
 def tsne_start(X: Any, n_rows: int, seed: int) -> np.ndarray:
     """Map a sample by a brief t-SNE, and put each other row where its nearest sampled row is."""
-    X = check_array(X, accept_sparse="csr")
-    sample = X[np.sort(np.random.default_rng(seed).permutation(n_rows)[:MOST_TSNE_ROWS])]
-    is_flat = sparse.issparse(X) or X.shape[1] < 2
+    rows = X if isinstance(X, Rows) else Rows(check_array(X, accept_sparse="csr"))
+    index = np.sort(np.random.default_rng(seed).permutation(n_rows)[:MOST_TSNE_ROWS])
+    sample = rows.collect(features_of, index)
+    is_flat = rows.is_sparse or rows.n_features < 2
     tsne = TSNE(
         perplexity=PERPLEXITY, max_iter=500, init="random" if is_flat else "pca", random_state=seed
     )
-    return _standardised(tsne.fit_transform(sample)[pairwise_distances_argmin(X, sample)])
+    nearest = rows.collect(lambda block: pairwise_distances_argmin(to_host(block.X), sample))
+    return _standardised(tsne.fit_transform(sample)[nearest])
 
 
 def _standardised(Z: np.ndarray) -> np.ndarray:

@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 from sklearn.base import ClassifierMixin, RegressorMixin
+from sklearn.metrics import accuracy_score, r2_score
 from sklearn.utils import Tags, get_tags
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
@@ -12,7 +13,9 @@ from jointfit.nested.base import JointModel
 from jointfit.nested.chain import Step
 from jointfit.nested.data import Data
 from jointfit.nested.docstrings import SHARED_ATTRIBUTES, SHARED_PARAMETERS
+from jointfit.nested.forward import run_pipeline
 from jointfit.nested.task import Classification, Regression
+from jointfit.rows import fetched
 from jointfit.stages.base import Stage
 
 
@@ -61,20 +64,25 @@ class JointClassifier(ClassifierMixin, JointModel):
         check_is_fitted(self)
         return self._steps[-1].estimator.classes_
 
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """Return the accuracy."""
+        predictions, y, sample_weight = map(fetched, (self.predict(X), y, sample_weight))
+        return float(accuracy_score(y, predictions, sample_weight=sample_weight))
+
     @_last_step_has("predict_proba")
     def predict_proba(self, X: Any) -> np.ndarray:
         """Return the last step's probabilities, in the order of `classes_`."""
-        return self._pipeline().predict_proba(X)
+        return run_pipeline(self._pipeline(), "predict_proba", X, self.n_jobs)
 
     @_last_step_has("predict_log_proba")
     def predict_log_proba(self, X: Any) -> np.ndarray:
         """Return the logarithms of the last step's probabilities."""
-        return self._pipeline().predict_log_proba(X)
+        return run_pipeline(self._pipeline(), "predict_log_proba", X, self.n_jobs)
 
     @_last_step_has("decision_function")
     def decision_function(self, X: Any) -> np.ndarray:
         """Return the last step's decision function."""
-        return self._pipeline().decision_function(X)
+        return run_pipeline(self._pipeline(), "decision_function", X, self.n_jobs)
 
 
 class JointRegressor(RegressorMixin, JointModel):
@@ -144,6 +152,11 @@ class JointRegressor(RegressorMixin, JointModel):
 
     def _task(self, data: Data, last: Step) -> Regression:
         return Regression.of(data.y, data.weight, self.scale_targets, last)
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """Return the mean R^2 of the targets."""
+        predictions, y, sample_weight = map(fetched, (self.predict(X), y, sample_weight))
+        return float(r2_score(y, predictions, sample_weight=sample_weight))
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

@@ -12,13 +12,14 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.pipeline import Pipeline
 
 from jointfit.nested.chain import Chain, Step
-from jointfit.nested.data import Data
+from jointfit.nested.data import MOST_VALIDATION_ROWS, Data
 from jointfit.nested.failures import naming
 from jointfit.nested.last import Trials
 from jointfit.nested.plan import Plan
 from jointfit.nested.run import Run
-from jointfit.nested.sequence import Flow, Setting
+from jointfit.nested.sequence import Flow, Setting, outputs_of
 from jointfit.nested.task import Classification
+from jointfit.rows import Place
 from jointfit.stages.base import Stage
 
 HALF_SAMPLES = 12
@@ -66,20 +67,23 @@ class Judge:
         scorer: Callable[..., float] | None,
     ) -> None:
         self.plan, self.setting = plan, setting
-        self.entry, self.raw, self.scorer = entry, raw, scorer
-        self.held = entry.held or entry.train
-        self.weight = setting.task.row_weights(self.held.y, self.held.weight)
-        self.sample = self._sample(entry.train.y)
+        self.entry, self.scorer = entry, scorer
+        held, train = entry.held or entry.train, entry.train
+        size = max(held.most_sampled(), MOST_VALIDATION_ROWS + 1)
+        self.judging = held.sample(size, setting.seed, classify=False)
+        self.raw = raw if scorer is None else raw.in_memory(self.judging)
+        # Fetched from a cluster once, these rows cost no traffic in any iteration.
+        stays = held.place in (Place.DISK, Place.DEVICE)
+        inputs = held.take(self.judging) if stays else held.in_memory(self.judging)
         with naming(chain.layers[0].step.name):
-            self._held_rows = setting.rows(chain.layers[0].stage, self.held)
+            self._held_rows = setting.rows(chain.layers[0].stage, inputs)
+        self.held = replace(inputs, X=None).in_memory()
+        self.weight = setting.task.row_weights(self.held.y, self.held.weight)
+        classify = isinstance(setting.task, Classification)
+        self.sample = train.sample(plan.judge_rows, setting.seed, classify=classify)
+        self._is_whole = len(self.sample) == len(train)
+        self._labels = train if self._is_whole else replace(train, X=None).in_memory(self.sample)
         self._trials = Trials(chain.last, plan, setting)
-
-    def _sample(self, y: np.ndarray) -> np.ndarray:
-        random = np.random.default_rng(self.setting.seed)
-        index = random.permutation(len(y))[: self.plan.judge_rows]
-        if isinstance(self.setting.task, Classification):
-            return np.union1d(index, np.unique(y, return_index=True)[1])
-        return np.sort(index)
 
     def end_in(self, last: Step, plan: Plan) -> None:
         """Score with this last step from now on."""
@@ -102,12 +106,15 @@ class Judge:
 
     def forward(self, run: Run) -> Flow:
         """Send the sample and the judging rows through a run's layers."""
-        train, sample, dtype = self.entry.train, self.sample, run.rows.dtype
-        first = run.fits[0].whole()
+        train, dtype, first = self.entry.train, run.rows.dtype, run.fits[0].whole()
+        if self._is_whole:
+            outputs = outputs_of(first, run.rows)
+        else:
+            outputs = run.rows.collect(first.outputs, self.sample).astype(dtype)
         name, stage = run.layers[0].step.name, run.layers[0].stage
         flow = Flow(
             (*self.entry.steps, Step(name, stage._fitted(first, train.X, run.widths[0]))),
-            train.labelling(run.rows.collect(first.outputs, sample).astype(dtype), sample),
+            replace(self._labels, X=outputs),
             replace(self.held, X=self._held_rows.collect(first.outputs).astype(dtype)),
         )
         for k, layer in enumerate(run.layers[1:], 1):
@@ -121,7 +128,8 @@ class Judge:
 
     def sampled(self, flow: Flow) -> Flow:
         """Keep the sample and the judging rows of a flow that has reached the last step."""
-        return Flow(flow.steps, flow.train.take(self.sample), flow.held or flow.train)
+        train = flow.train if self._is_whole else flow.train.in_memory(self.sample)
+        return Flow(flow.steps, train, (flow.held or flow.train).in_memory(self.judging))
 
     def of_sample(self, flow: Flow, near: Any = None) -> Verdict:
         """Fit the last step to such a flow, perhaps from the model `near`, and score the chain."""

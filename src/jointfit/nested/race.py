@@ -18,6 +18,7 @@ from jointfit.nested.plan import Plan
 from jointfit.nested.run import Run
 from jointfit.nested.sequence import Flow, Setting
 from jointfit.nested.task import Reconstruction
+from jointfit.rows import Rows
 from jointfit.rows.threads import serial_blas
 from jointfit.stages.base import Stage, features_of
 
@@ -73,4 +74,6 @@ def origin_at(flow: Flow, *, warm: bool) -> Any:
     if isinstance(step, Stage) and step._activation() is not None:
         # Outputs do not determine such a stage. Its start repeats, and suits whitened inputs.
         return step._model if warm else None
+    if isinstance(Z, Rows):
+        return Z
     return Z.toarray() if sparse.issparse(Z) else np.asarray(Z)

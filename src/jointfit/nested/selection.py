@@ -93,7 +93,9 @@ class Selection:
         task, train = judge.setting.task, judge.entry.train
         count = sum(count_parameters(step) for name, step in verdict.steps if name in self.choices)
         n_rows = len(train) if train.weight is None else float(train.weight.sum())
-        misfit = deviance(task, verdict.steps[-1].estimator, verdict.flow.train)
+        misfit = deviance(
+            task, verdict.steps[-1].estimator, verdict.flow.train.bounded(judge.setting.seed)
+        )
         return misfit + price(self.criterion, n_rows) * count / n_rows
 
     def choose_last(self, judge: Judge, flow: Flow, reach: float = FIRST_REACH) -> Verdict:

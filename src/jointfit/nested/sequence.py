@@ -1,19 +1,21 @@
 """Fitting steps one after another, as a `Pipeline` does."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
 import numpy as np
 from sklearn.base import clone
-from sklearn.utils import assert_all_finite, check_array, get_tags
+from sklearn.utils import check_array, get_tags
 
 from jointfit.nested.chain import Step
 from jointfit.nested.data import Data, Split
 from jointfit.nested.embedding import check_embedding
 from jointfit.nested.failures import naming
+from jointfit.nested.forward import transformed
 from jointfit.nested.starts import first_step
-from jointfit.nested.task import Task
-from jointfit.rows import Array, Block, Column, Rows
+from jointfit.nested.summaries import fit_transformer
+from jointfit.nested.task import Classification, Task
+from jointfit.rows import Array, Block, Column, Place, Rows
 from jointfit.stages.base import Fit, Stage, features_of
 from jointfit.stages.foreign import weight_argument
 
@@ -38,7 +40,8 @@ UNSUPERVISED = tuple(
 class Setting:
     """What every part of one fit shares.
 
-    With `single`, coordinates are float32. With `blind`, stages start at random.
+    With `single`, coordinates are float32. With `blind`, stages start at random. `sampled`
+    records the steps that are fitted to a sample, with the bound on its size.
     """
 
     task: Task
@@ -46,24 +49,49 @@ class Setting:
     n_jobs: int | None
     single: bool
     blind: bool = False
+    sampled: dict[str, int] = field(default_factory=dict)
 
     def start(self, stage: Stage, fit: Fit, rows: Rows, inputs: Column, width: int) -> Fit:
         return first_step(stage, fit, rows, inputs, self.task, width, self.seed, blind=self.blind)
 
+    def labelled(self, data: Data) -> Data:
+        """Hand rows that are not in memory their targets and weights, once for the whole fit."""
+        if data.place is Place.MEMORY:
+            return data
+        return replace(data, X=data.X.labelled(*self._labels(data, self._dtype(np.float64))))
+
     def rows(self, stage: Stage, data: Data) -> Rows:
         """Check that `stage` can read the data, and cut them into blocks."""
         rules = stage._input_rules()
-        X = check_array(data.X, input_name="X", **rules | {"ensure_all_finite": False})
-        try:
-            assert_all_finite(X, allow_nan=rules["ensure_all_finite"] == "allow-nan")
-        except ValueError:
+        allow_nan = rules["ensure_all_finite"] == "allow-nan"
+        if isinstance(X := data.X, Rows):
+            rows = X.retyped(X.dtype, self._dtype(X.dtype))
+        else:
+            data = data.in_memory()
+            X = check_array(X, input_name="X", **rules | {"ensure_all_finite": False})
+            dtype = self._dtype(X.dtype)
+            y, weight = self._labels(data, dtype)
+            rows = Rows(X, y, weight, n_jobs=self.n_jobs, state_dtype=dtype, cuts=data.cuts)
+        if not rows.is_finite(allow_nan=allow_nan):
             raise ValueError(
                 "its input contains NaN or infinity. Remove those rows, or put an imputer such as "
                 "SimpleImputer at the front of the chain."
-            ) from None
-        dtype = np.float32 if self.single else X.dtype
-        y, weight = self.task.encode(data.y, dtype), self.task.row_weights(data.y, data.weight)
-        return Rows(X, y, weight, n_jobs=self.n_jobs, state_dtype=dtype)
+            )
+        return rows
+
+    def sample(self, name: str, data: Data) -> Data:
+        """Bring into memory the rows that the step `name`, which has no sums, is fitted to."""
+        if data.place is Place.MEMORY:
+            return data.in_memory()
+        size = self.sampled[name] = data.most_sampled()
+        classify = isinstance(self.task, Classification)
+        return data.in_memory(data.sample(size, self.seed, classify=classify))
+
+    def _dtype(self, double: Any) -> Any:
+        return np.float32 if self.single else double
+
+    def _labels(self, data: Data, dtype: Any) -> tuple[Any, np.ndarray]:
+        return self.task.encode(data.y, dtype), self.task.row_weights(data.y, data.weight)
 
 
 @dataclass(frozen=True)
@@ -99,9 +127,11 @@ class Flow:
                 width = estimator.n_components or setting.task.width
                 rows, fit = warm = self._start_stage(estimator, width, setting, embedding)
                 estimator = estimator._fitted(fit, self.train.X, width)
-                X = rows.collect(fit.outputs).astype(rows.dtype)
+                X = outputs_of(fit, rows)
+            elif self.train.place is Place.MEMORY:
+                X = _fit_transform(estimator, self.train.in_memory())
             else:
-                X = _fit_transform(estimator, self.train)
+                X = _fit_in_place(step.name, estimator, self.train, setting)
         return replace(self._then(Step(step.name, estimator), X), warm=warm)
 
     def _start_stage(
@@ -120,18 +150,35 @@ class Flow:
     def past(self, step: Step) -> Self:
         """Send the rows through a step that is fitted already."""
         with naming(step.name):
-            return self._then(step, step.estimator.transform(self.train.X))
+            return self._then(step, transformed(step.estimator, self.train.X))
 
     def _then(self, step: Step, X: Any) -> Self:
         held = self.held
         if held is not None:
             with naming(step.name, "failed on the validation rows, which it was not fitted to"):
-                held = replace(held, X=step.estimator.transform(held.X))
+                held = replace(held, X=transformed(step.estimator, held.X))
         return type(self)((*self.steps, step), replace(self.train, X=X), held)
+
+
+def outputs_of(fit: Fit, rows: Rows) -> Any:
+    """Return a fit's outputs in the dtype of its inputs: an array if those are in memory."""
+    if rows.place is Place.MEMORY:
+        return rows.collect(fit.outputs).astype(rows.dtype)
+    return rows.mapped(fit.outputs)
 
 
 def _embedding_of(block: Block) -> Array:
     return block.state["embedding"]
+
+
+def _fit_in_place(name: str, estimator: Any, data: Data, setting: Setting) -> Any:
+    """Fit a transformer to rows that are not in memory, and return its output."""
+    if not fit_transformer(estimator, data.X, data.weight):
+        sample = setting.sample(name, data)
+        if data.place is Place.DISK and len(sample) == len(data):
+            return _fit_transform(estimator, sample)
+        estimator.fit(sample.X, sample.y, **weight_argument(estimator, sample.weight))
+    return transformed(estimator, data.X)
 
 
 def _fit_transform(estimator: Any, data: Data) -> Any:

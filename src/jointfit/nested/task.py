@@ -1,19 +1,25 @@
 """The targets, as training sees them, and the default measure of a prediction's quality."""
 
 from dataclasses import dataclass
+from math import prod
 from typing import Any, Self, TypeAlias
 
 import numpy as np
+from scipy import sparse
 from scipy.special import expit
 from sklearn.utils.class_weight import compute_class_weight
 
 from jointfit.losses.softmax import indicators
 from jointfit.nested.chain import Step
 from jointfit.nested.one_hot import as_stage
+from jointfit.nested.summaries import column_moments, extremes
 from jointfit.rows import (
     Array,
     Block,
+    Rows,
+    as_float,
     cast,
+    working_dtype,
 )
 from jointfit.stages.activation import RANGES
 
@@ -95,12 +101,11 @@ class Regression:
     variance: float
 
     @classmethod
-    def of(cls, y: np.ndarray, weight: np.ndarray | None, scale_targets: bool, last: Step) -> Self:
-        y = y.reshape(len(y), -1).astype(np.float64)
-        offset = y[0] + np.average(y - y[0], axis=0, weights=weight)  # exact for a constant
-        variance = np.average((y - offset) ** 2, axis=0, weights=weight)
+    def of(cls, y: Any, weight: np.ndarray | None, scale_targets: bool, last: Step) -> Self:
+        rows = y if isinstance(y, Rows) else Rows(y.reshape(len(y), -1))
+        _, offset, variance = column_moments(rows.labelled(None, weight))
         if (stage := as_stage(last.estimator)) and (activation := stage._activation()):
-            _check_range(y, activation.name, last.name)
+            _check_range(extremes(rows), activation.name, last.name)
             # An activation gives the targets as they are, or not at all.
             offset, scale_targets = 0 * offset, False
         scale = (
@@ -112,18 +117,29 @@ class Regression:
     def width(self) -> int:
         return len(self.offset)
 
-    def check_alike(self, y: np.ndarray) -> None:
-        if y[0].size != self.width:
-            raise ValueError(f"y_val has {y[0].size} target(s) and y has {self.width}. Match them.")
+    def check_alike(self, y: Any) -> None:
+        if (width := prod(y.shape[1:])) != self.width:
+            raise ValueError(f"y_val has {width} target(s) and y has {self.width}. Match them.")
 
     def is_same(self, other: Any) -> bool:
         return bool(self.width == other.width)
 
-    def encode(self, y: np.ndarray, dtype: Any) -> np.ndarray:
+    def encode(self, y: Any, dtype: Any) -> Any:
+        if isinstance(y, Rows):
+            return y.transformed(self._encoded)
         return ((y.reshape(len(y), -1) - self.offset) / self.scale).astype(dtype)
+
+    def _encoded(self, y: Array) -> Array:
+        y = as_float(y.toarray() if sparse.issparse(y) else y, working_dtype(y))
+        return (y - cast(self.offset, y)) / cast(self.scale, y)
 
     def goal(self, block: Block) -> Array:
         return cast(block.y, block.weight)
+
+    def decoded(self, block: Block) -> Array:
+        """The targets in their own units, in float64."""
+        y = as_float(block.y, np.float64)
+        return y * cast(self.scale, y) + cast(self.offset, y)
 
     def row_weights(self, y: np.ndarray, weight: np.ndarray | None) -> np.ndarray:
         return np.ones(len(y)) if weight is None else weight

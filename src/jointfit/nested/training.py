@@ -3,6 +3,7 @@
 import warnings
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
+from functools import reduce
 from itertools import islice
 from time import perf_counter
 from typing import Any
@@ -28,8 +29,9 @@ from jointfit.nested.schedule import make_schedule
 from jointfit.nested.selection import Selection
 from jointfit.nested.sequence import Flow, Setting, ignores_targets
 from jointfit.nested.task import Reconstruction
-from jointfit.rows import Rows
+from jointfit.rows import Place, Rows
 from jointfit.rows.threads import serial_blas
+from jointfit.stages.base import features_of
 
 DIVERGED = (
     "The iterations diverged, so iterate {} is kept, the best before that. Try a larger mu or "
@@ -155,8 +157,7 @@ class Training:
             return "max_iter is 0"
         if self.split is None:
             return None
-        labels = self.data.y[self.split[0]]
-        if min(map(len, self.split)) < 2 or (labels == labels[0]).all():
+        if min(map(len, self.split)) < 2 or self.data.has_one_target(self.split[0]):
             return "too few rows, or too few distinct targets, are left beside the validation rows"
         return None
 
@@ -299,19 +300,29 @@ class Training:
     def _finish_in_sequence(self, flow: Flow) -> None:
         while len(flow.steps) < len(self.chain.body):
             flow = self._advance(flow)
-        self.steps = (*flow.steps, fit_last(self.chain.last, flow.train))
+        self.steps = (*flow.steps, fit_last(self.chain.last, flow.train, self.setting))
 
     def _finish_jointly(self, entry: Flow, best: Verdict) -> None:
         """Take a forward pass with the validation rows put back, and refit the last step to it."""
         passes = self.chain.layers[-1].passes
         trained = best.steps[: len(self.chain.body) - len(passes)]
-        forward = Pipeline(list(trained[len(entry.steps) :])).transform
-        data = replace(self.data, X=forward(entry.train.X))
-        if self.split is not None and entry.held is not None:
-            index = np.concatenate(self.split)
-            Z = np.concatenate([data.X, forward(entry.held.X)])[np.argsort(index)]
-            data = self.data.labelling(Z, np.sort(index))
-        flow = Flow(trained, data)
+        if entry.train.place is Place.MEMORY:
+            flow = Flow(trained, self._forward_in_memory(entry, trained[len(entry.steps) :]))
+        else:
+            data = self.data if self.split is None else self.data.take(np.union1d(*self.split))
+            flow = reduce(Flow.past, trained, Flow((), data))
+            flow = replace(flow, train=replace(data, X=flow.train.X.mapped(features_of)))
         for step in passes:
             flow = flow.through(step, self.setting)
-        self.steps = (*flow.steps, refit_last(self.chain.last, best.steps[-1], flow.train))
+        last = refit_last(self.chain.last, best.steps[-1], flow.train, self.setting)
+        self.steps = (*flow.steps, last)
+
+    def _forward_in_memory(self, entry: Flow, steps: tuple[Step, ...]) -> Data:
+        """Go on from the frozen steps' own `fit_transform`, which may differ from `transform`."""
+        forward = Pipeline(list(steps)).transform
+        data = replace(self.data, X=forward(entry.train.X))
+        if self.split is None or entry.held is None:
+            return data
+        index = np.concatenate(self.split)
+        Z = np.concatenate([data.X, forward(entry.held.in_memory().X)])[np.argsort(index)]
+        return self.data.labelling(Z, np.sort(index))

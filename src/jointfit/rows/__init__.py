@@ -18,7 +18,7 @@ from jointfit.rows.arrays import (
 from jointfit.rows.block import Block, Column
 from jointfit.rows.cache import Cached
 from jointfit.rows.footprint import check_memory
-from jointfit.rows.places import Place, fetched, place_of, settled, stand_in
+from jointfit.rows.places import Place, fetched, place_of, settled, stand_in, zeros_in_place_of
 from jointfit.rows.table import Rows
 from jointfit.rows.weights import check_weights
 
@@ -45,4 +45,5 @@ __all__ = [
     "take_rows",
     "to_host",
     "working_dtype",
+    "zeros_in_place_of",
 ]

@@ -10,8 +10,7 @@ from scipy import sparse
 from sklearn.utils import assert_all_finite
 
 from jointfit.rows.arrays import Array, namespace, slice_rows, stack_rows, to_host
-from jointfit.rows.local import block_cuts
-from jointfit.rows.places import Place, most_block_rows, place_of
+from jointfit.rows.places import Place, cuts_for, place_of
 from jointfit.rows.threads import Threads
 
 
@@ -20,7 +19,7 @@ def map_rows(function: Callable[[Array], Array], X: Array, n_jobs: int | None = 
     place = place_of(X)
     if place is Place.CLUSTER:
         return _lazily(function, X)
-    cuts = block_cuts(X.shape[0], most_block_rows(X, place))
+    cuts = cuts_for(X)
     X = np.asarray(X) if isinstance(X, np.ndarray) else X
     if len(cuts) == 2:
         return function(X)
@@ -29,10 +28,14 @@ def map_rows(function: Callable[[Array], Array], X: Array, n_jobs: int | None = 
     return stack_rows(list(parts))
 
 
+def is_finite(X: Array, *, allow_nan: bool = False) -> bool:
+    xp, values = namespace(X), X.data if sparse.issparse(X) else X
+    return bool(not xp.any(xp.isinf(values)) if allow_nan else xp.all(xp.isfinite(values)))
+
+
 def check_finite(X: Array, *, allow_nan: bool = False) -> None:
     """Raise scikit-learn's error if a block of features holds NaN or infinity."""
-    xp = namespace(X)
-    if not xp.all(xp.isfinite(X.data if sparse.issparse(X) else X)):
+    if not is_finite(X, allow_nan=allow_nan):
         assert_all_finite(to_host(X), allow_nan=allow_nan, input_name="X")
 
 

@@ -10,6 +10,8 @@ import numpy as np
 from jointfit.rows.arrays import Array, as_float
 from jointfit.rows.cache import Budget, Cached
 
+View: TypeAlias = Callable[[Array], Array]
+
 
 @dataclass
 class Block:
@@ -29,7 +31,8 @@ class Block:
         The memory for cached columns, shared by the blocks of a process.
     views : tuple of callable
         Applied to `stored` on each read, to pick rows or transform them without keeping a copy.
-    y : array of shape (rows, ...) or None
+    targets, target_views
+        The same for the targets, which solvers read as `y`. They may be None.
     weight : array of shape (rows,)
         Sums to one over all blocks, so that weighted sums are means. Per-row state has its dtype.
     state : dict
@@ -42,8 +45,9 @@ class Block:
     dtype: np.dtype
     given_weight: np.ndarray
     budget: Budget
-    views: tuple[Callable[[Array], Array], ...] = ()
-    y: Array = None
+    views: tuple[View, ...] = ()
+    targets: Array = None
+    target_views: tuple[View, ...] = ()
     weight: Array = None
     state: dict[Hashable, Array] = field(default_factory=dict)
     cache: WeakKeyDictionary[Any, Array] = field(default_factory=WeakKeyDictionary)
@@ -60,10 +64,11 @@ class Block:
     @property
     def raw(self) -> Array:
         """The features in the dtype that they came in."""
-        X = self.stored
-        for view in self.views:
-            X = view(X)
-        return X
+        return _seen(self.stored, self.views)
+
+    @property
+    def y(self) -> Array:
+        return _seen(self.targets, self.target_views)
 
     @property
     def X(self) -> Array:
@@ -88,6 +93,12 @@ class Block:
             if allowed and self.budget.admits(values):
                 self.cache[key] = values
         return values
+
+
+def _seen(values: Array, views: tuple[View, ...]) -> Array:
+    for view in views:
+        values = view(values)
+    return values
 
 
 # A function that gives one row of values for each row of a block.

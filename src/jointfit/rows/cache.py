@@ -17,11 +17,6 @@ class Key:
     _name: str | None = None
 
     @classmethod
-    def travelled(cls) -> list["Key"]:
-        """Return the living keys that have been pickled."""
-        return list(cls._met.values())
-
-    @classmethod
     def _named(cls, name: str) -> "Key":
         key = cls()
         key._name = name
@@ -32,6 +27,13 @@ class Key:
             self._name = uuid4().hex
             self._met[self._name] = self
         return Key._named, (self._name,)
+
+
+class LivingKeys:
+    """Pickles as a list of the living keys that have been pickled before it."""
+
+    def __reduce__(self) -> tuple[type, tuple[list[Key]]]:
+        return list, (list(Key._met.values()),)
 
 
 class Cached:

@@ -22,7 +22,7 @@ except ImportError as error:
 
 from jointfit.rows.arrays import Array
 from jointfit.rows.block import Block, Column
-from jointfit.rows.cache import Budget, Key
+from jointfit.rows.cache import Budget, LivingKeys
 from jointfit.rows.courier import Courier, Parcel, unpack
 from jointfit.rows.footprint import check_memory
 from jointfit.rows.local import LocalBlocks
@@ -83,6 +83,7 @@ class ClusterBlocks:
 
     shards: list[Shard]
     workers: Workers
+    capacity: float
     pending: list[Parcel] = field(default_factory=list)
 
     @classmethod
@@ -106,12 +107,12 @@ class ClusterBlocks:
             threads = info[address]["nthreads"]
             future = workers.submit(number, LocalBlocks.cut, chunk, own, budget, threads)
             shards.append(Shard(number, own[0], own[-1], future))
-        return cls(shards, workers)
+        return cls(shards, workers, limit * count)
 
     def reduce(self, function: Callable[[Block], Any], combine: Callable[[Iterable], Any]) -> Any:
         self._flush()
         workers = self.workers
-        parcel = workers.courier.pack((function, combine, Key.travelled()))
+        parcel = workers.courier.pack((function, combine, LivingKeys()))
         futures = [workers.submit(s.number, _reduce, s.future, *parcel) for s in self.shards]
         while len(futures) > FAN_IN:
             groups = [futures[first : first + FAN_IN] for first in range(0, len(futures), FAN_IN)]
@@ -119,7 +120,7 @@ class ClusterBlocks:
         return combine(workers.client.gather(futures))
 
     def store(self, key: Hashable, column: Column) -> None:
-        self.pending.append(self.workers.courier.pack((key, column, Key.travelled())))
+        self.pending.append(self.workers.courier.pack((key, column, LivingKeys())))
 
     def fork(self) -> Self:
         self._flush()

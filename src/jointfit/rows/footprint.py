@@ -1,9 +1,11 @@
 """Refusing, before it starts, a fit that cannot fit in memory."""
 
+from collections.abc import Mapping
+
 import psutil
 
 
-def check_memory(needs: dict[str, float], remedy: str, limit: float | None = None) -> None:
+def check_memory(needs: Mapping[str, float], remedy: str, limit: float | None = None) -> None:
     """Raise if the bytes in `needs`, named by what they hold, exceed `limit`.
 
     The estimates are of the least that a fit needs, so that none is refused which could finish.

@@ -10,7 +10,7 @@ from weakref import WeakKeyDictionary
 import numpy as np
 from scipy import sparse
 
-from jointfit.rows.arrays import Array, slice_rows, take_rows, working_dtype
+from jointfit.rows.arrays import Array, is_on_device, slice_rows, take_rows, working_dtype
 from jointfit.rows.block import Block, Column
 from jointfit.rows.cache import Budget
 from jointfit.rows.threads import Threads
@@ -18,6 +18,10 @@ from jointfit.rows.threads import Threads
 
 class Blocks(Protocol):
     """All that `Rows` asks of the place where its blocks live."""
+
+    @property
+    def capacity(self) -> float | None:
+        """The bytes that can be held there, or None if that is this machine's memory."""
 
     def reduce(self, function: Callable[[Block], Any], combine: Callable[[Iterable], Any]) -> Any:
         """Combine the blocks' results in order. `combine` must take its own results too."""
@@ -63,6 +67,11 @@ class LocalBlocks:
         ]
         return cls(blocks, Threads(threads))
 
+    @property
+    def capacity(self) -> float | None:
+        # The array API cannot ask a device for its memory.
+        return np.inf if is_on_device(self.blocks[0].stored) else None
+
     def reduce(self, function: Callable[[Block], Any], combine: Callable[[Iterable], Any]) -> Any:
         return combine(self.threads.map(function, self.blocks))
 
@@ -97,12 +106,15 @@ class LocalBlocks:
 
 def _taken(block: Block, index: np.ndarray, start: int) -> Block:
     pick = partial(take_rows, index=index)
+    if block.target_views:
+        block = replace(block, target_views=(*block.target_views, pick))
+    elif block.targets is not None:
+        block = replace(block, targets=pick(block.targets))
     return replace(
         block,
         start=start,
         given_weight=block.given_weight[index],
         views=block.views if len(index) == len(block) else (*block.views, pick),
-        y=None if block.y is None else pick(block.y),
         weight=pick(block.weight),
         state={},
         cache=WeakKeyDictionary(),

@@ -13,12 +13,13 @@ from jointfit.rows.cache import Budget
 from jointfit.rows.footprint import check_memory
 from jointfit.rows.local import Blocks, LocalBlocks, block_cuts
 
-BLOCK_ROWS = 2048
+# Longer blocks hold Python's lock for less of their time, as long as there are enough to share.
+BLOCK_ROWS, MOST_BLOCK_ROWS, LEAST_BLOCKS = 2048, 2048, 8
 # A device needs long blocks to hide the cost of starting each operation.
 DEVICE_BLOCK_ROWS = 32_768
 # A block that is read from disk or converted takes memory of its own.
-MOST_BLOCK_ENTRIES = 2**24
-MOST_DEVICE_BLOCK_ENTRIES = 2**28
+MOST_DISK_ENTRIES = 2**24
+MOST_DEVICE_ENTRIES = 2**28
 CACHE_BYTES = 2**31
 DISK_CACHE_BYTES = 2**29
 
@@ -78,7 +79,11 @@ def stand_in(X: Any) -> Any:
 
     scikit-learn's checks and splitters can then be given an X that they must not read.
     """
-    return X if place_of(X) is Place.MEMORY else np.broadcast_to(np.uint8(0), tuple(X.shape))
+    return X if place_of(X) is Place.MEMORY else zeros_in_place_of(X)
+
+
+def zeros_in_place_of(X: Any) -> np.ndarray:
+    return np.broadcast_to(np.uint8(0), tuple(X.shape))
 
 
 def fetched(values: Any) -> Any:
@@ -93,13 +98,20 @@ def fetched(values: Any) -> Any:
     return stack_rows(list(compute(*values.to_delayed().ravel())))
 
 
-def most_block_rows(X: Array, place: Place) -> int:
-    """Return the most rows that a block of X should have."""
+def default_cuts(n_rows: int) -> list[int]:
+    """Return the bounds of the blocks of so many rows in memory."""
+    return block_cuts(n_rows, min(max(n_rows // LEAST_BLOCKS, BLOCK_ROWS), MOST_BLOCK_ROWS))
+
+
+def cuts_for(X: Array) -> list[int]:
+    """Return the bounds of the blocks that suit a `settled` X where it lives."""
+    (n_rows, n_features), place = X.shape, place_of(X)
     if place is Place.DEVICE:
-        return max(min(DEVICE_BLOCK_ROWS, MOST_DEVICE_BLOCK_ENTRIES // X.shape[1]), 1)
-    if place is Place.DISK:
-        return max(min(BLOCK_ROWS, MOST_BLOCK_ENTRIES // X.shape[1]), 1)
-    return BLOCK_ROWS
+        return block_cuts(n_rows, min(DEVICE_BLOCK_ROWS, -(-MOST_DEVICE_ENTRIES // n_features)))
+    cuts = default_cuts(n_rows)
+    if place is Place.DISK and cuts[1] * n_features > MOST_DISK_ENTRIES:
+        return block_cuts(n_rows, -(-MOST_DISK_ENTRIES // n_features))
+    return cuts
 
 
 def holds_sparse(X: Array) -> bool:
@@ -107,10 +119,9 @@ def holds_sparse(X: Array) -> bool:
     return bool(sparse.issparse(X._meta if place_of(X) is Place.CLUSTER else X))
 
 
-def cut(X: Array, n_jobs: int | None, block_rows: int | None, cache_bytes: int) -> Blocks:
+def cut(X: Array, cuts: list[int], n_jobs: int | None, cache_bytes: int) -> Blocks:
     """Cut a `settled` X into blocks, where it lives."""
     place = place_of(X)
-    cuts = block_cuts(X.shape[0], block_rows or most_block_rows(X, place))
     if place is Place.CLUSTER:
         from jointfit.rows.cluster import ClusterBlocks
 

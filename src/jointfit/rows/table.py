@@ -11,7 +11,7 @@ import numpy as np
 from joblib import effective_n_jobs
 from scipy import sparse
 
-from jointfit.rows.apply import check_finite
+from jointfit.rows.apply import check_finite, is_finite
 from jointfit.rows.arrays import (
     Array,
     as_float,
@@ -25,8 +25,8 @@ from jointfit.rows.arrays import (
     working_dtype,
 )
 from jointfit.rows.block import Block, Column
-from jointfit.rows.local import Blocks
-from jointfit.rows.places import CACHE_BYTES, Place, cut, holds_sparse, place_of
+from jointfit.rows.local import Blocks, block_cuts
+from jointfit.rows.places import CACHE_BYTES, Place, cut, cuts_for, holds_sparse, place_of
 from jointfit.rows.threads import Threads
 
 Item = TypeVar("Item")
@@ -56,6 +56,8 @@ class Rows:
         The dtype of the weights and the per-row state, if not that of the features.
     block_rows : int, optional
         The most rows in a block.
+    cuts : list of int, optional
+        The bounds of the blocks, from 0 to the number of rows, in place of `block_rows`.
     cache_bytes : int
         The memory that `Block.cached` may hold in a process.
     """
@@ -69,6 +71,7 @@ class Rows:
         n_jobs: int | None = None,
         state_dtype: Any = None,
         block_rows: int | None = None,
+        cuts: list[int] | None = None,
         cache_bytes: int = CACHE_BYTES,
     ) -> None:
         self.place, self.is_sparse, self.dtype = place_of(X), holds_sparse(X), working_dtype(X)
@@ -78,7 +81,9 @@ class Rows:
         # Two threads must not work on one device's or one cluster's blocks at a time.
         is_local = self.place in (Place.MEMORY, Place.DISK)
         self._tasks = Threads(effective_n_jobs(n_jobs) if is_local else 1)
-        self._blocks: Blocks = cut(X, n_jobs, block_rows, cache_bytes)
+        if cuts is None:
+            cuts = block_cuts(self.n_rows, block_rows) if block_rows else cuts_for(X)
+        self._blocks: Blocks = cut(X, cuts, n_jobs, cache_bytes)
         self._label(y, weight)
 
     def __reduce__(self) -> tuple[type, tuple[()]]:
@@ -99,6 +104,11 @@ class Rows:
         """The threads that this process may use for work of its own."""
         return self._tasks.count
 
+    @property
+    def capacity(self) -> float | None:
+        """The bytes that can be held where the rows are, or None if in this machine's memory."""
+        return self._blocks.capacity
+
     def __len__(self) -> int:
         return self.n_rows
 
@@ -110,16 +120,19 @@ class Rows:
         return self._blocks.reduce(lambda block: function(block, *parameters), _add_up)
 
     def map_list(self, function: Callable[[Block], Any]) -> list[Any]:
-        """Return the blocks' results that are not None, in order and on the host."""
+        """Return the blocks' results that are not None, in order."""
 
         def listed(block: Block) -> list[Any]:
-            return [] if (result := function(block)) is None else [to_host(result)]
+            return [] if (result := function(block)) is None else [result]
 
         return self._blocks.reduce(listed, _join)
 
-    def check_finite(self, *, allow_nan: bool = False) -> None:
+    def check_finite(self) -> None:
         """Raise scikit-learn's error if the features hold NaN or infinity."""
-        self.map_list(lambda block: check_finite(block.raw, allow_nan=allow_nan))
+        self.map_list(lambda block: check_finite(block.raw))
+
+    def is_finite(self, *, allow_nan: bool = False) -> bool:
+        return all(self.map_list(lambda block: is_finite(block.raw, allow_nan=allow_nan)))
 
     def store(self, key: Hashable, column: Column) -> None:
         """Set ``block.state[key] = column(block)`` in every block."""
@@ -137,11 +150,14 @@ class Rows:
             block.state[key] = cast(part, block.weight)
             return block
 
-        parts = values._blocks if isinstance(values, Rows) else values
-        self._blocks = self._blocks.changed(assigned, parts)
+        self._blocks = self._blocks.changed(assigned, _unwrapped(values))
 
     def collect(self, column: Column, index: np.ndarray | None = None) -> Array:
         """Return a column's values on the host, for all rows or for the sorted global `index`."""
+        return to_host(self.gather(column, index))
+
+    def gather(self, column: Column, index: np.ndarray | None = None) -> Array:
+        """The same, but leave the values on the device if they are on one."""
         if index is None or len(index) == self.n_rows:
             return stack_rows(self.map_list(column))
 
@@ -163,16 +179,19 @@ class Rows:
             return np.arange(self.n_rows)
         return np.sort(np.random.default_rng(seed).choice(self.n_rows, size, replace=False))
 
+    def most_sampled(self, *columns: Column) -> int:
+        """Return how many rows of these columns may be brought into memory together."""
+        if self.place is Place.MEMORY:
+            return self.n_rows
+        index = np.arange(min(self.n_rows, 16))
+        # The size of a sparse matrix is its number of stored entries.
+        entries = sum(self.collect(column, index).size for column in columns)
+        size = MOST_SAMPLE_ENTRIES * len(index) // max(entries, 1)
+        return min(size, MOST_CLUSTER_SAMPLE_ROWS) if self.place is Place.CLUSTER else size
+
     def bounded(self, column: Column, seed: int) -> np.ndarray:
         """Return the rows of `column` that a step with no sums is fitted to: all, if in memory."""
-        if self.place is Place.MEMORY:
-            return np.arange(self.n_rows)
-        first = self.collect(column, np.arange(min(self.n_rows, 16)))
-        # The size of a sparse matrix is its number of stored entries.
-        size = int(MOST_SAMPLE_ENTRIES * first.shape[0] / max(first.size, 1))
-        if self.place is Place.CLUSTER:
-            size = min(size, MOST_CLUSTER_SAMPLE_ROWS)
-        return self.sample(size, seed)
+        return self.sample(self.most_sampled(column), seed)
 
     def concurrently(
         self, function: Callable[[Item], Result], items: Sequence[Item]
@@ -185,7 +204,10 @@ class Rows:
         return self._with(self._blocks.fork())
 
     def labelled(self, y: Array, weight: np.ndarray | None) -> Self:
-        """Return a fork with these weights, and with these targets unless they are None."""
+        """Return a fork with these weights, and with these targets unless they are None.
+
+        Targets that are `transformed` rows, cut like these, are read from them when needed.
+        """
         twin = copy(self)
         twin._label(y, weight)
         return twin
@@ -219,10 +241,11 @@ class Rows:
         return twin._reweighed()
 
     def mapped(self, column: Column) -> Self:
-        """Return a fork whose features are the dense values of `column`, computed now."""
+        """Return a fork whose features are the dense values of `column`, without the state."""
 
         def mapped(block: Block) -> Block:
-            return replace(block, stored=as_float(column(block), block.dtype), views=())
+            values = as_float(column(block), block.dtype)
+            return replace(block, stored=values, views=(), state={})
 
         twin = self._changed(mapped)
         twin.n_features, twin.is_sparse = twin._first_row().shape[1], False
@@ -247,12 +270,15 @@ class Rows:
 
     def _label(self, y: Array, weight: np.ndarray | None) -> None:
         def labelled(block: Block, y: Array, weight: np.ndarray | None) -> Block:
-            block.y = block.y if y is None else beside(y, block.stored)
+            if isinstance(y, Block):
+                block.targets, block.target_views = y.stored, y.views
+            elif y is not None:
+                block.targets, block.target_views = beside(y, block.stored), ()
             block.given_weight = np.ones(len(block)) if weight is None else weight
             return block
 
         self.total_weight = float(self.n_rows if weight is None else weight.sum())
-        self._blocks = self._changed(labelled, y, weight)._blocks
+        self._blocks = self._changed(labelled, _unwrapped(y), weight)._blocks
 
     def _reweighed(self) -> Self:
         self.total_weight = float(self.map_sum(lambda block: block.given_weight.sum()))
@@ -269,6 +295,10 @@ class Rows:
             return block
 
         return self._with(self._blocks.changed(changed, *per_row))
+
+
+def _unwrapped(per_row: Any) -> Any:
+    return per_row._blocks if isinstance(per_row, Rows) else per_row
 
 
 def _add_up(results: Iterable[Any]) -> Any:

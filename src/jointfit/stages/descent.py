@@ -6,7 +6,7 @@ import numpy as np
 
 from jointfit.lifted.lbfgs import Sample, lbfgs
 from jointfit.losses import Loss
-from jointfit.rows import Array, Block, Column, Rows
+from jointfit.rows import Array, Block, Column, Rows, as_float, beside, take_rows, to_host
 from jointfit.stages.design import Design
 from jointfit.stages.kronecker import Kronecker
 from jointfit.stages.maps import Affine
@@ -70,8 +70,8 @@ class Descent:
 
     def _sample(self, rows: Rows, targets: Column, size: int) -> tuple[Array, Array, np.ndarray]:
         index = rows.sample(size, int(self.random.integers(2**31)))
-        features = rows.collect(self.features, index).astype(rows.state_dtype, copy=False)
-        return features, rows.collect(targets, index), rows.weights(index)
+        features = as_float(rows.gather(self.features, index), rows.state_dtype)
+        return features, rows.gather(targets, index), rows.weights(index)
 
     def _all_rows(self, rows: Rows, targets: Column, steps: int, mu: float) -> None:
         span, features, ridge = self.span, self.features, self.span.ridge / mu
@@ -102,7 +102,7 @@ class Descent:
         most = MOST_ROWS if rows.is_sparse else min(MOST_ROWS, MOST_VALUES // len(span.origin))
         features, T, weight = self._sample(rows, targets, max(most, size))
         count = -(-len(weight) // size)
-        share = (count * weight / weight.sum()).astype(dtype)
+        share = beside((count * weight / weight.sum()).astype(dtype), features)
         for step in range(max(steps, count)):
             if step % count == 0:
                 order = self.random.permutation(len(weight))
@@ -110,11 +110,13 @@ class Descent:
             if step % steps == 0:
                 some = self.random.permutation(len(weight))[:CURVATURE_ROWS]
                 self.precondition.refresh(
-                    theta, (features[some], T[some], weight[some]), self.random
+                    theta,
+                    (take_rows(features, some), take_rows(T, some), weight[some]),
+                    self.random,
                 )
             batch = batches[step % count]
-            value, gradient = span.sums(theta, features[batch], T[batch], share[batch])
-            gradient += ridge * theta
+            value, gradient = span.sums(theta, *(take_rows(A, batch) for A in (features, T, share)))
+            gradient = to_host(gradient) + ridge * theta
             direction = self.precondition(gradient)
             predicted = abs(float(direction @ gradient)) + 1e-30
             velocity *= MOMENTUM

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from jointfit.rows import Array
+from jointfit.rows import Array, to_host
 from jointfit.stages.design import Design, Factored
 from jointfit.stages.span import Span
 
@@ -40,7 +40,7 @@ class Kronecker:
         random: np.random.Generator,
     ) -> None:
         """Estimate the factors at `theta` from a sample's features, targets and weights."""
-        features, targets, weight = sample
+        features, targets, weight = map(to_host, sample)
         visits = self.span.forward(theta, features)
         scores = visits[-1].after.output
         share = (weight / weight.sum()).astype(scores.dtype)

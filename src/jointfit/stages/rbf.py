@@ -7,7 +7,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from jointfit.rows import Array, Block, Column, Rows
+from jointfit.rows import Array, Block, Column, Rows, check_memory
 from jointfit.stages.base import Stage, check_number, features_of, targets_of
 from jointfit.stages.centers import lloyd_step, mean_squared_distance, place_centers
 from jointfit.stages.design import Design, Factored, Shifted
@@ -111,7 +111,11 @@ class RBF(Stage):
         n_features = rows.collect(inputs, np.arange(1)).shape[1]
         count = count_distinct(rows, inputs, goal)
         most = MOST_CENTERS if inputs is features_of else MOST_MOVING_CENTERS
-        centers = place_centers(rows, inputs, self._count(count, n_features, most), seed)
+        n_centers = self._count(count, n_features, most)
+        # The sum, a block's share of it, and its Cholesky factor.
+        needs = {"the Gram matrix of the RBF's centres": 20 * min(n_centers, count) ** 2}
+        check_memory(needs, "Lower n_centers")
+        centers = place_centers(rows, inputs, n_centers, seed)
         large = rows.n_rows * centers.shape[0] > MOST_DOUBLE
         dtype = np.float32 if large else np.float64
         if self.gamma == "auto":
