@@ -9,7 +9,16 @@ from scipy import sparse
 from sklearn.utils.validation import check_is_fitted
 
 from jointfit.rows import Array, Block, Column, Rows, beside, cast, namespace
-from jointfit.stages.base import Fit, Output, Reader, Slopes, Stage, check_number, features_of
+from jointfit.stages.base import (
+    Fit,
+    Output,
+    Reader,
+    Slopes,
+    Stage,
+    check_number,
+    features_of,
+    targets_of,
+)
 from jointfit.stages.bottleneck import Bottleneck
 from jointfit.stages.design import make_design
 from jointfit.stages.linear import Linear
@@ -59,19 +68,24 @@ class Select(Bottleneck):
         check_number(self, "k", Integral, 1)
 
     def _check_width(self, width: int, n_rows: int, n_features: int) -> None:
+        self._check_count(n_features)
         if self.n_components is not None and width > self.k:
             raise ValueError(
                 f"n_components={width} is more than an affine map of k={self.k} column(s) can "
                 f"fill. Set it to at most {self.k}."
             )
 
-    def _prepare(self, rows: Rows, inputs: Column, goal: Column, seed: int) -> "SelectFit":
-        # After another stage the width may change during the fit, and k is only a limit.
-        if inputs is features_of and self.k > rows.n_features:
+    def _check_count(self, n_features: int) -> None:
+        if self.k > n_features:
             raise ValueError(
-                f"k={self.k} is more than the {rows.n_features} feature(s) that Select receives. "
-                f"Set it to at most {rows.n_features}."
+                f"k={self.k} is more than the {n_features} feature(s) that Select receives. "
+                f"Set it to at most {n_features}."
             )
+
+    def _prepare(self, rows: Rows, inputs: Column, goal: Column, seed: int) -> "SelectFit":
+        # After another stage, whose width may change during the fit, k is only a limit.
+        if goal is targets_of:
+            self._check_count(rows.n_features)
         return SelectFit(int(self.k), self.n_components is not None, inputs, goal, seed)
 
     def _decoder_of(self, fit: "SelectFit") -> Affine:
@@ -169,7 +183,7 @@ class SelectFit(Fit):
 
     def revised(self, rows: Rows, reader: Reader, slopes: Slopes | None = None) -> Self:
         # Behind another stage, that one can put whatever is wanted into the chosen columns.
-        if self.inputs is not features_of or self.k == rows.n_features or self.idle >= self.k:
+        if self.inputs is not features_of or self.k >= rows.n_features or self.idle >= self.k:
             return self
         before, tried = self.columns.indices, min(self.k, MOST_TRIED)
         if reader is Reader.LINEAR:
@@ -204,4 +218,5 @@ class SelectFit(Fit):
         return self.regression.cost() if self.mapped else 0.0
 
     def beside(self, curvature: float) -> Self:
-        return replace(self, curvature=curvature, regression=self.regression.beside(curvature))
+        regression = self.regression and self.regression.beside(curvature)
+        return replace(self, curvature=curvature, regression=regression)
