@@ -53,7 +53,7 @@ def on_workers(n_rows, features, classes):
 
 
 def low_rank(**parameters):
-    return TraceNormClassifier(**{"alpha_ratio": 0.03, "random_state": 0} | parameters)
+    return TraceNormClassifier(**{"alpha_ratio": 0.3, "random_state": 0} | parameters)
 
 
 def chain(stage, iterations, **parameters):

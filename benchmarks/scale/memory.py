@@ -70,7 +70,7 @@ def from_disk(model, folder, classes):
 @click.argument("folder")
 def disk_low_rank(folder):
     """A trace-norm fit to an 8 GB memory map, which is written in FOLDER."""
-    from_disk(jobs.low_rank(alpha_ratio=0.2), folder, classes=50)
+    from_disk(jobs.low_rank(alpha_ratio=0.3), folder, classes=50)
 
 
 @main.command()
@@ -85,7 +85,7 @@ def million():
     """A million rows of 32 features through [RBF(4), LogisticRegression()]."""
     X, y = jobs.in_memory(1_000_000, 32, 10)
     with peak_of_own_memory():
-        describe(jobs.chain("rbf", 1).fit(X, y), X, y)
+        describe(jobs.chain("rbf", 1).fit(X, y), X[:50_000], y[:50_000])
 
 
 @main.command()
@@ -93,13 +93,14 @@ def talk():
     """250,000 sparse rows of 65,000 features, with 200 entries each, in 200 classes."""
     n_rows, features, classes, entries = 250_000, 65_000, 200, 200
     random, y = np.random.default_rng(0), jobs.labels(n_rows, classes)
-    # A row has one entry in each of 200 bands. In 40 of them, it is near one of its class's topics.
+    # A row has one entry in each of 200 bands. In 40 of them, it may be near one of the two topics,
+    # out of 24, that its class has.
     band = features // entries
     columns = random.integers(band, size=(n_rows, entries), dtype=np.int32)
-    topics = random.integers(40, size=(classes, 40))
-    columns[:, :40] = np.where(
-        random.random((n_rows, 40)) < 0.2, 8 * topics[y] + columns[:, :40] % 8, columns[:, :40]
-    )
+    topics = np.repeat(random.integers(24, size=(classes, 2)), 20, axis=1)
+    near = 8 * topics[y] + columns[:, :40] % 8
+    columns[:, :40] = np.where(random.random((n_rows, 40)) < 0.3, near, columns[:, :40])
+    del near
     columns += band * np.arange(entries, dtype=np.int32)
     values = np.full(columns.size, entries**-0.5, np.float32)
     starts = entries * np.arange(n_rows + 1, dtype=np.int32)

@@ -118,15 +118,15 @@ class ConvexFit(RidgeFit):
         def sums(block: Block) -> tuple[Array, Array]:
             A, diagonal, coupling = self._curvature(block, targets, theta)
             xp = namespace(A)
-            A = (
-                xp.concat([A, xp.ones_like(A[:, :1])], axis=1)
-                * cast(block.weight, A)[:, None] ** 0.5
-            )
-            pairs = xp.reshape(A[:, :, None] * A[:, None, :], (len(block), -1))
+            root = cast(block.weight, A)[None, :] ** 0.5
+            # With the rows along the last axis, these products run over long stretches of memory.
+            A = xp.concat([_by_columns(A) * root, root])
+            pairs = xp.reshape(A[:, None, :] * A[None, :, :], (-1, len(block)))
             if coupling is None:
-                return pairs.T @ diagonal, np.zeros((theta.size, theta.size))
-            coupled = xp.reshape(A[:, :, None] * coupling[:, None, :], (len(block), -1))
-            return pairs.T @ diagonal, coupled.T @ coupled
+                return pairs @ diagonal, np.zeros((theta.size, theta.size))
+            coupled = A[:, None, :] * _by_columns(coupling)[None, :, :]
+            coupled = xp.reshape(coupled, (-1, len(block)))
+            return pairs @ diagonal, coupled @ coupled.T
 
         within, between = rows.map_sum(sums)
         within = within.reshape(n_features, n_features, width)
@@ -160,3 +160,9 @@ class ConvexFit(RidgeFit):
             lambda x: left @ (root * x.reshape(theta.shape)) @ right.T,
             lambda slope: (root * (left.T @ slope @ right)).ravel(),
         )
+
+
+def _by_columns(A: Array) -> Array:
+    """Return ``A.T``, laid out row after row."""
+    xp = namespace(A)
+    return xp.reshape(xp.reshape(A.T, (-1,)), A.shape[::-1])

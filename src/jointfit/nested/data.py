@@ -1,6 +1,7 @@
 """The user's rows: checked, and split into those that train and those that judge."""
 
 from dataclasses import dataclass
+from math import prod
 from typing import Any, Self, TypeAlias
 
 import numpy as np
@@ -61,8 +62,7 @@ class Data:
 
     def labelling(self, X: Any, index: np.ndarray) -> Self:
         """Pair X with the targets and weights of the rows `index`."""
-        cuts = self.cuts or default_cuts(len(self))
-        cuts = np.unique(np.searchsorted(np.sort(index), cuts)).tolist()
+        cuts = self.cuts and np.unique(np.searchsorted(np.sort(index), self.cuts)).tolist()
         return type(self)(X, _take(self.y, index), self._weights(index), cuts)
 
     def in_memory(self, index: np.ndarray | None = None) -> Self:
@@ -155,7 +155,8 @@ def check_data(
             "Pass one target for each row."
         )
     weight = check_weights(weight, len(y), f"sample_weight{suffix}")
-    return Data(Rows(X, n_jobs=n_jobs) if is_placed else X, y, weight)
+    cuts = default_cuts(n_rows, prod(getattr(X, "shape", ())[1:]))
+    return Data(Rows(X, n_jobs=n_jobs) if is_placed else X, y, weight, cuts)
 
 
 def validation_split(

@@ -14,7 +14,8 @@ from jointfit.rows.footprint import check_memory
 from jointfit.rows.local import Blocks, LocalBlocks, block_cuts
 
 # Longer blocks hold Python's lock for less of their time, as long as there are enough to share.
-BLOCK_ROWS, MOST_BLOCK_ROWS, LEAST_BLOCKS = 2048, 2048, 8
+BLOCK_ROWS, MOST_BLOCK_ROWS, LEAST_BLOCKS = 2048, 16_384, 8
+BLOCK_ENTRIES = 2**22
 # A device needs long blocks to hide the cost of starting each operation.
 DEVICE_BLOCK_ROWS = 32_768
 # A block that is read from disk or converted takes memory of its own.
@@ -98,9 +99,10 @@ def fetched(values: Any) -> Any:
     return stack_rows(list(compute(*values.to_delayed().ravel())))
 
 
-def default_cuts(n_rows: int) -> list[int]:
-    """Return the bounds of the blocks of so many rows in memory."""
-    return block_cuts(n_rows, min(max(n_rows // LEAST_BLOCKS, BLOCK_ROWS), MOST_BLOCK_ROWS))
+def default_cuts(n_rows: int, n_features: int = 1) -> list[int]:
+    """Return the bounds of the blocks of a table in memory."""
+    most = min(-(-n_rows // LEAST_BLOCKS), MOST_BLOCK_ROWS, BLOCK_ENTRIES // max(n_features, 1))
+    return block_cuts(n_rows, max(most, BLOCK_ROWS))
 
 
 def cuts_for(X: Array) -> list[int]:
@@ -108,7 +110,7 @@ def cuts_for(X: Array) -> list[int]:
     (n_rows, n_features), place = X.shape, place_of(X)
     if place is Place.DEVICE:
         return block_cuts(n_rows, min(DEVICE_BLOCK_ROWS, -(-MOST_DEVICE_ENTRIES // n_features)))
-    cuts = default_cuts(n_rows)
+    cuts = default_cuts(n_rows, n_features)
     if place is Place.DISK and cuts[1] * n_features > MOST_DISK_ENTRIES:
         return block_cuts(n_rows, -(-MOST_DISK_ENTRIES // n_features))
     return cuts

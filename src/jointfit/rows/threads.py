@@ -2,16 +2,19 @@
 
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import AbstractContextManager
 from functools import cache
-from threading import current_thread
+from itertools import islice
 from typing import TypeVar
 
 from threadpoolctl import ThreadpoolController
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
+
+# Items in flight for each thread.
+AHEAD = 3
 
 
 @cache
@@ -26,28 +29,37 @@ def serial_blas() -> AbstractContextManager[object]:
 
 
 class Threads:
-    """Worker threads that end when this object is collected."""
+    """The calling thread and ``count - 1`` others, which end when this object is collected."""
 
     def __init__(self, count: int) -> None:
         self.count = count
-        self._name = f"jointfit-{id(self)}-"
-        self._pool = ThreadPoolExecutor(count, thread_name_prefix=self._name)
+        self._pool = ThreadPoolExecutor(max(count - 1, 1), thread_name_prefix="jointfit")
 
     def __reduce__(self) -> tuple[type, tuple[int]]:
         return Threads, (self.count,)
 
     def map(self, function: Callable[[Item], Result], items: Sequence[Item]) -> Iterator[Result]:
         """Yield results in the order of `items`, with few of them in memory at a time."""
-        # A worker thread that waited for the others could wait for ever.
-        if self.count == 1 or len(items) == 1 or current_thread().name.startswith(self._name):
+        if self.count == 1 or len(items) == 1:
             yield from map(function, items)
             return
-        pending: deque[Future[Result]] = deque()
+        waiting, taken = iter(range(len(items))), {}
+        pending: deque[tuple[int, Future[Result]]] = deque()
         # BLAS threads inside worker threads would oversubscribe the cores.
         with serial_blas():
-            for item in items:
-                pending.append(self._pool.submit(function, item))
-                if len(pending) > 2 * self.count:
-                    yield pending.popleft().result()
-            while pending:
-                yield pending.popleft().result()
+            try:
+                for head in range(len(items)):
+                    for index in islice(waiting, AHEAD * self.count - len(pending)):
+                        pending.append((index, self._pool.submit(function, items[index])))
+                    first = pending[0][1]
+                    # Taking over items that have not started spares this thread a sleep for each,
+                    # and lets a worker thread map without waiting for ever on the others.
+                    for index, future in pending:
+                        if first.done():
+                            break
+                        if index not in taken and future.cancel():
+                            taken[index] = function(items[index])
+                    pending.popleft()
+                    yield taken.pop(head) if head in taken else first.result()
+            finally:
+                wait([future for _, future in pending if not future.cancel()])
