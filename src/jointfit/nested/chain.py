@@ -4,10 +4,10 @@ import warnings
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
+from math import prod
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy import sparse
 from sklearn.base import clone, is_classifier, is_regressor
 from sklearn.cross_decomposition import CCA, PLSSVD, PLSCanonical, PLSRegression
 from sklearn.decomposition import (
@@ -112,8 +112,8 @@ def name_inputs(steps: tuple[Step, ...]) -> None:
 
 def default_steps(data: Data, *, classify: bool) -> list[Any]:
     """Return a general-purpose chain for numeric columns."""
-    scaler = MaxAbsScaler() if sparse.issparse(data.X) else StandardScaler()
-    width = len(np.unique(data.y)) - 1 if classify else data.y[0].size
+    scaler = MaxAbsScaler() if data.is_sparse else StandardScaler()
+    width = len(np.unique(data.y)) - 1 if classify else prod(data.y.shape[1:])
     return [
         scaler,
         RBF(max(min(width, len(data) // 2, 32), 1)),

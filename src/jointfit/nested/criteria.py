@@ -10,7 +10,7 @@ from sklearn.tree import BaseDecisionTree
 
 from jointfit.nested.data import Data
 from jointfit.nested.task import Classification, Task
-from jointfit.stages import RBF, Dense, Learner, Linear
+from jointfit.stages import RBF, CustomStage, Dense, Learner, Linear
 
 CRITERIA = ("cv", "aic", "bic", "mdl")
 COUNTED = (
@@ -19,6 +19,8 @@ COUNTED = (
 
 
 def is_countable(estimator: Any) -> bool:
+    if isinstance(estimator, CustomStage):
+        return hasattr(estimator, "count_parameters")
     if isinstance(estimator, Learner):
         return is_countable(estimator.regressor)
     is_linear = type(estimator).__module__.startswith("sklearn.linear_model")
@@ -28,6 +30,8 @@ def is_countable(estimator: Any) -> bool:
 def count_parameters(fitted: Any) -> int:
     """Count a fitted step's nonzero weights and its centres, or its splits and leaf values."""
     fitted = getattr(fitted, "stage_", fitted)
+    if isinstance(fitted, CustomStage):
+        return int(fitted.count_parameters(fitted.parameters_))
     if hasattr(fitted, "estimators_"):
         return sum(count_parameters(member) for member in fitted.estimators_)
     if isinstance(fitted, BaseDecisionTree):

@@ -278,6 +278,9 @@ def _with_descents(plan: Plan, stages: list[Stage | None], n_rows: int, wishes: 
     if not plan.placed:
         steps = NET_STEPS if size else NET_STEPS_ON_ALL_ROWS
         pace = pace._replace(sweeps=min(-(-n_rows // MOST_ROWS), 10), steps=steps)
+        # With no loose coordinates to exploit, large weights do less harm.
+        relief = 2 if isinstance(plan.links[-1].loss, Squared) else 6
+        pace = pace._replace(curvature=pace.curvature / relief)
     return replace(plan, pace=pace, batch_size=size, descents=descents)
 
 

@@ -14,7 +14,7 @@ from jointfit.stages.design import Design, Factored
 from jointfit.stages.span import Span
 
 # Each factor is damped by this share of its mean eigenvalue.
-DAMPING = 0.3
+DAMPING = 0.1
 
 
 def _inverse(matrix: np.ndarray, ridge: float) -> np.ndarray:
