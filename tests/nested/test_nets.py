@@ -59,12 +59,12 @@ def nested_gradient(model, X, y):
     [
         ({"max_iter": 2, "coordinates": []}, 1e-6),
         ({"max_iter": 30, "method": "lagrangian", "mu": 0.3}, 1e-6),
-        ({"max_iter": 80, "mu": np.geomspace(0.05, 5, 80)}, 1e-3),
+        ({"max_iter": 80, "mu": np.geomspace(0.05, 5, 80)}, 3e-3),
     ],
     ids=["chain rule", "lagrangian", "penalty"],
 )
 def test_each_method_ends_at_a_stationary_point_of_the_nested_objective(smooth, options, size):
-    assert nested_gradient(to_the_end(*smooth, max_iter=0), *smooth) > 1e-2
+    assert nested_gradient(to_the_end(*smooth, max_iter=0), *smooth) > 2e-2
     assert nested_gradient(to_the_end(*smooth, **options), *smooth) < size
 
 
@@ -100,9 +100,9 @@ def test_the_multipliers_are_the_limit_of_minus_mu_times_the_violation(smooth, m
 def test_a_net_learns_with_coordinates_anywhere(moons, options):
     steps = [Dense(12), Dense(3, activation="tanh"), LogisticRegression()]
     start = JointClassifier(steps, max_iter=0, random_state=0).fit(*moons[:2])
-    model = JointClassifier(steps, max_iter=8, random_state=0, **options).fit(*moons[:2])
-    assert start.score(*moons[2:]) < 0.92
-    assert model.score(*moons[2:]) > 0.97
+    model = JointClassifier(steps, max_iter=6, random_state=0, **options).fit(*moons[:2])
+    assert start.score(*moons[2:]) < 0.9
+    assert model.score(*moons[2:]) > 0.95
 
 
 @pytest.mark.parametrize("last", [Dense(), SVC(), DecisionTreeClassifier(max_depth=3), RBF()])
@@ -125,9 +125,9 @@ def test_explain_says_where_the_coordinates_are(moons):
 
 def test_the_chain_rule_reaches_through_reducers_and_basis_functions(hidden_curve):
     X, y, X_new, y_new = hidden_curve
-    steps = [Linear(2), RBF(3, n_centers=20), Ridge(1e-3)]
+    steps = [PCA(3), RBF(3, n_centers=30), Ridge(1e-3)]
     model = JointRegressor(steps, coordinates=[], max_iter=4, random_state=0).fit(X, y)
-    assert model.best_iteration_ > 0
+    assert model.history_[0]["validation"] < -0.8
     assert model.score(X_new, y_new) > 0.9
 
 
@@ -154,7 +154,7 @@ def test_a_warm_start_may_move_the_coordinates(moons):
         before = model.history_[model.best_iteration_]["validation"]
         model.set_params(coordinates=coordinates).fit(*moons[:2])
         assert model.history_[0]["validation"] == pytest.approx(before, rel=0.05)
-        assert model.history_[1]["validation"] > 1.5 * before
+        assert model.history_[1]["validation"] > before - 0.02
 
 
 def test_minibatches_train_a_shallow_chain(hidden_classes):

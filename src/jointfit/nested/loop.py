@@ -63,4 +63,5 @@ def alternate(
             verdict = judge.of_run(leader)
             schedule.restart()
         yield Iterate(verdict, leader.start, mu, leader.objective(mu), leader.rows.fork())
+        leader.heed(float(np.average(verdict.losses, weights=judge.weight)))
         schedule.advance(verdict.score)

@@ -103,6 +103,7 @@ NETWORK_PACE = Pace(1.0, 10, 0.8, forward=True, patience=7, curvature=1.0)
 TREE_PACE = Pace(0.5, 5, 0.8, forward=True, patience=10)
 # Without coordinates, an iteration is one long W step.
 NET_STEPS = 40
+NET_CURVATURE = 0.03
 NET_STEPS_ON_ALL_ROWS = 25
 
 
@@ -189,10 +190,10 @@ def make_plan(chain: Chain, task: Task, weights: np.ndarray, wishes: Wishes) -> 
     if not automatic:
         pace = pace._replace(momentum=0.0, forward=False)
     # A Learner's W step costs more than a scoring does, so there are few and each must go far.
-    if not any(layer.stage._differentiable for layer in chain.layers):
+    if all(layer.stage._costly for layer in chain.layers):
         mu = min(pace.mu, unit * LEARNER_MU)
         pace = pace._replace(mu=mu, sweeps=1, momentum=0.0, forward=False)
-    elif not all(layer.stage._differentiable for layer in chain.layers):
+    elif any(layer.stage._costly for layer in chain.layers):
         pace = pace._replace(sweeps=3)
     is_cheap = isinstance(
         chain.last.estimator, Linear | LinearRegression | LogisticRegression | Ridge | Tree
@@ -210,7 +211,15 @@ def make_plan(chain: Chain, task: Task, weights: np.ndarray, wishes: Wishes) -> 
         return Plan(links, targets, pace._replace(sweeps=0, patience=3), rows, 0.0)
     plan = Plan(links, targets, pace, rows, STANDARD_ERRORS, wishes.lagrangian)
     stages = [*(layer.stage for layer in chain.layers), head]
-    return _with_descents(plan, stages, len(weights), wishes)
+    plan = _with_descents(plan, stages, len(weights), wishes)
+    if wishes.automatic and head is not None and any(link.activation for link in links):
+        # Through a nonlinearity, loose coordinates mislead and tight ones move slowly. So they
+        # are held tight and given much momentum, as far as the W steps are exact enough for it.
+        momentum = 0.7 if wishes.lagrangian else 0.97
+        if not plan.descents and all(stage and stage._chain_rule for stage in stages):
+            pace = plan.pace._replace(mu=unit, sweeps=16, momentum=momentum, forward=False)
+            plan = replace(plan, pace=pace._replace(patience=6))
+    return plan
 
 
 def _suited(link: Link, layer: Layer, reader: Any, *, front: bool, automatic: bool) -> Link:
@@ -278,9 +287,8 @@ def _with_descents(plan: Plan, stages: list[Stage | None], n_rows: int, wishes: 
     if not plan.placed:
         steps = NET_STEPS if size else NET_STEPS_ON_ALL_ROWS
         pace = pace._replace(sweeps=min(-(-n_rows // MOST_ROWS), 10), steps=steps)
-        # With no loose coordinates to exploit, large weights do less harm.
-        relief = 2 if isinstance(plan.links[-1].loss, Squared) else 6
-        pace = pace._replace(curvature=pace.curvature / relief)
+        if not isinstance(plan.links[-1].loss, Squared):
+            pace = pace._replace(curvature=NET_CURVATURE)
     return replace(plan, pace=pace, batch_size=size, descents=descents)
 
 

@@ -21,7 +21,7 @@ from jointfit.nested.multipliers import Multipliers, shifted
 from jointfit.nested.passes import fit_passes
 from jointfit.nested.plan import Plan
 from jointfit.nested.sequence import Setting
-from jointfit.nested.task import Reconstruction
+from jointfit.nested.task import Reconstruction, Regression
 from jointfit.nested.zsteps import closed_form, newton
 from jointfit.rows import Array, Block, Column, Rows, namespace
 from jointfit.stages.base import Fit, Output, Stage, features_of
@@ -76,6 +76,7 @@ class Run:
     through: list[Composed] = field(default_factory=list)
     descents: dict[range, Descent] = field(default_factory=dict)
     sizes: dict[int, float] = field(default_factory=dict)
+    noise: float | None = None
     multipliers: Multipliers | None = None
     setting: Setting = field(init=False)
 
@@ -177,6 +178,20 @@ class Run:
             return (block.weight[:, None] * slope).T @ slope
 
         return self.rows.map_sum(sums)
+
+    def heed(self, error: float) -> None:
+        """In a net under squared loss, scale the automatic weight decay to the validation error.
+
+        That error stands for the noise's variance, which is how a prior on the weights scales.
+        """
+        if self.plan.placed or not isinstance(self.setting.task, Regression) or not error > 0:
+            return
+        factor, self.noise = error / (self.noise or self.plan.pace.curvature), error
+        for k, layer in enumerate(self.layers):
+            if layer.stage._activation() is not None:
+                self.fits[k] = self.fits[k].beside(factor)
+        for descent in self.descents.values():
+            descent.use_ridges([fit.unit() for fit in self.fits])
 
     def _keep_outputs_after(self, k: int) -> None:
         """Store the outputs of later layers that have no coordinates, as if they had."""

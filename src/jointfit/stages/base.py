@@ -125,6 +125,11 @@ class Stage(ClassNamePrefixFeaturesOutMixin, RegressorMixin, TransformerMixin, B
     _affine = False
 
     @property
+    def _costly(self) -> bool:
+        """Whether a W step costs more than scoring the chain does."""
+        return not self._differentiable
+
+    @property
     def _output(self) -> Output:
         return Output.FREE
 

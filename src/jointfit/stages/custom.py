@@ -56,6 +56,10 @@ class CustomStage(Stage):
         return hasattr(self, "jacobian")
 
     @property
+    def _costly(self) -> bool:
+        return False
+
+    @property
     def _model(self) -> "CustomMap":
         return CustomMap(self, self.parameters_, self.n_components_)
 

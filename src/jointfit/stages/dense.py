@@ -130,11 +130,15 @@ class Dense(Stage):
 
 @dataclass(frozen=True, eq=False)
 class DenseFit(RidgeFit):
-    """Unless it is `bent`, the fit stops before its activation, and is plain least squares."""
+    """Unless it is `bent`, the fit stops before its activation, and is plain least squares.
+
+    An automatic ridge that no chain has `scaled` is scaled by the fit's own squared error.
+    """
 
     activation: Any = None
     mask: np.ndarray | None = None
     bent: bool = True
+    scaled: bool = False
 
     @property
     def model(self) -> Any:
@@ -162,7 +166,7 @@ class DenseFit(RidgeFit):
         return Unit(None, self.readout, self.ridge, self.mask, after)
 
     def beside(self, curvature: float) -> Self:
-        return replace(super().beside(curvature), automatic=False)
+        return replace(super().beside(curvature), scaled=True)
 
     def step(self, rows: Rows, targets: Column, mu: float = 1.0) -> Self:
         if not self.bent:
@@ -170,7 +174,7 @@ class DenseFit(RidgeFit):
         fit, activation = self, self.activation
         if self.readout is None:
             fit = self._least_squares(rows, lambda b: activation.inverse(targets(b), MARGIN), mu)
-        if fit.automatic:
+        if fit.automatic and not fit.scaled:
             fit = fit.beside(mean_error(rows, fit.outputs, targets) / len(fit.readout.bias))
         descent = Descent([fit.unit()], Squared(), fit.design.shifted.features, fit.design)
         steps = FIRST_STEPS if self.readout is None else LATER_STEPS

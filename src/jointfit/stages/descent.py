@@ -58,6 +58,12 @@ class Descent:
         self.theta = self.average = self.span.theta()
         self.velocity = np.zeros_like(self.theta)
 
+    def use_ridges(self, units: list[Unit]) -> None:
+        """Take the ridges of these units from now on."""
+        pairs = zip(self.span.units, units, strict=True)
+        units = [old._replace(ridge=new.ridge) for old, new in pairs]
+        self.span = self.precondition.span = Span.of(units, self.span.loss, self.span.origin)
+
     def step(
         self, rows: Rows, targets: Column, steps: int, mu: float = 1.0, caution: float = 1.0
     ) -> list[Affine]:
