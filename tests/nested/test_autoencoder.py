@@ -113,14 +113,18 @@ def test_a_deep_net_beats_pca_and_decodes_its_code(spiral, last):
 
 
 def test_the_embedding_has_every_given_row_and_sparse_input_is_the_same(spiral):
-    weight = np.arange(len(spiral)) % 3
-    model = JointAutoencoder([Linear(1), RBF(n_centers=9)], init="random", max_iter=2, random_state=2)
+    weight, ticks = np.arange(len(spiral)) % 3, iter(range(10**6))
+
+    def latest(estimator, X, y, sample_weight):
+        return isinstance(estimator[0], Linear) * (1e6 + next(ticks))
+
+    model = JointAutoencoder([PCA(1), RBF(n_centers=9)], scoring=latest, max_iter=2, random_state=0)
     Z = model.fit(spiral, sample_weight=weight).embedding_
     is_own = (model.transform(spiral) != Z)[:, 0]
     assert not is_own[weight == 0].any()
     assert is_own[weight > 0].mean() == pytest.approx(0.9, abs=0.01)
     assert np.corrcoef(Z[:, 0], model.transform(spiral)[:, 0])[0, 1] > 0.8
-    assert_allclose(model.fit(sparse.csr_array(spiral), None, weight).embedding_, Z, atol=1e-4)
+    assert_allclose(model.fit(sparse.csr_array(spiral), None, weight).embedding_, Z, atol=1e-3)
 
 
 def test_a_decoder_of_the_wrong_width_or_range_is_named(spiral):

@@ -92,8 +92,6 @@ def test_the_multipliers_are_the_limit_of_minus_mu_times_the_violation(smooth, m
         {"coordinates": ["dense-1"]},
         {"coordinates": ["dense-2"], "batch_size": 100},
         {"coordinates": ["dense-1", "dense-2"]},
-        {"coordinates": ["dense-1", "dense-2"], "batch_size": 100},
-        {"method": "lagrangian"},
     ],
     ids=str,
 )
@@ -103,6 +101,20 @@ def test_a_net_learns_with_coordinates_anywhere(moons, options):
     model = JointClassifier(steps, max_iter=6, random_state=0, **options).fit(*moons[:2])
     assert start.score(*moons[2:]) < 0.9
     assert model.score(*moons[2:]) > 0.95
+
+
+@pytest.mark.parametrize(
+    "options",
+    [{"coordinates": ["dense-1", "dense-2"], "batch_size": 100}, {"method": "lagrangian"}],
+    ids=str,
+)
+def test_multipliers_and_minibatches_train_a_net_with_coordinates_everywhere(
+    hidden_classes, options
+):
+    steps = [Dense(3), Dense(2), LogisticRegression()]
+    model = JointClassifier(steps, max_iter=2, random_state=0, **options).fit(*hidden_classes[:2])
+    assert model.history_[0]["validation"] < -0.6
+    assert model.score(*hidden_classes[2:]) > 0.9
 
 
 @pytest.mark.parametrize("last", [Dense(), SVC(), DecisionTreeClassifier(max_depth=3), RBF()])

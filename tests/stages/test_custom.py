@@ -82,7 +82,9 @@ def test_a_diverging_fit_warns_and_keeps_its_best_iterate(hidden_curve, growth):
         def solve(self, X, targets, sample_weight, previous):
             fitted = super().solve(X, targets, sample_weight, previous)
             fitted.steps = 0 if previous is None else previous.steps + 1
-            fitted.coef_ = fitted.coef_ * (growth ** (fitted.steps - 10) if fitted.steps > 10 else 1)
+            fitted.coef_ = fitted.coef_ * (
+                growth ** (fitted.steps - 10) if fitted.steps > 10 else 1
+            )
             return fitted
 
     X, y, *_ = hidden_curve

@@ -215,8 +215,10 @@ def make_plan(chain: Chain, task: Task, weights: np.ndarray, wishes: Wishes) -> 
     if wishes.automatic and head is not None and any(link.activation for link in links):
         # Through a nonlinearity, loose coordinates mislead and tight ones move slowly. So they
         # are held tight and given much momentum, as far as the W steps are exact enough for it.
-        momentum = 0.7 if wishes.lagrangian else 0.97
-        if not plan.descents and all(stage and stage._chain_rule for stage in stages):
+        momentum = 0.85 if wishes.lagrangian else 0.97
+        if all(link.placed for link in links) and all(
+            stage and stage._chain_rule for stage in stages
+        ):
             pace = plan.pace._replace(mu=unit, sweeps=16, momentum=momentum, forward=False)
             plan = replace(plan, pace=pace._replace(patience=6))
     return plan

@@ -15,14 +15,16 @@ from jointfit.stages.span import Span
 
 # Each factor is damped by this share of its mean eigenvalue.
 DAMPING = 0.1
+# One unit alone has no other to upset with a long step.
+LONE_DAMPING = 1e-3
 
 
-def _inverse(matrix: np.ndarray, ridge: float) -> np.ndarray:
+def _inverse(matrix: np.ndarray, damping: float) -> np.ndarray:
     """Return the damped inverse of a matrix, or of a diagonal that is given as a vector."""
     if matrix.ndim == 1:
-        return 1 / (matrix + ((DAMPING + ridge) * matrix.mean() or 1.0))
-    damping = (DAMPING + ridge) * matrix.diagonal().mean() or 1.0
-    return np.linalg.inv(matrix + float(damping) * np.eye(len(matrix), dtype=matrix.dtype))
+        return 1 / (matrix + (damping * matrix.mean() or 1.0))
+    shift = damping * matrix.diagonal().mean() or 1.0
+    return np.linalg.inv(matrix + float(shift) * np.eye(len(matrix), dtype=matrix.dtype))
 
 
 @dataclass
@@ -51,6 +53,7 @@ class Kronecker:
         if coupling is not None:
             noise -= coupling * noise.sum(axis=1, keepdims=True)
         pulls = [*self.span.backward(theta, visits, root * noise)][::-1]
+        damping = DAMPING if len(visits) > 1 else LONE_DAMPING
         kept, self.factors = self.factors, []
         for unit, visit, pull in zip(self.span.units, visits, pulls, strict=True):
             H = pull.T @ pull
@@ -65,8 +68,8 @@ class Kronecker:
             # The ridge adds to the product of the factors, so each takes its square root.
             ridge = np.sqrt(unit.ridge.mean() / (spread.mean() * H.diagonal().mean() + 1e-30))
             fixed = kept and visit is visits[0] and self.design is not None
-            left = kept[0][1] if fixed else _inverse(C, ridge).astype(theta.dtype)
-            self.factors.append((mean.astype(theta.dtype), left, _inverse(H, ridge)))
+            left = kept[0][1] if fixed else _inverse(C, damping + ridge).astype(theta.dtype)
+            self.factors.append((mean.astype(theta.dtype), left, _inverse(H, damping + ridge)))
 
     def __call__(self, gradient: np.ndarray) -> np.ndarray:
         step = np.empty_like(gradient)

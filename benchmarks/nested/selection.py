@@ -1,0 +1,89 @@
+"""Model selection during the fit, against exhaustive grids of joint fits, on one thread.
+
+python -m benchmarks.nested.selection DATA_FOLDER [aic] [chain]
+"""
+
+import argparse
+from itertools import product
+from pathlib import Path
+from time import process_time
+
+import numpy as np
+from sklearn.linear_model import LogisticRegression
+from sklearn.model_selection import GridSearchCV
+from sklearn.preprocessing import StandardScaler
+from threadpoolctl import threadpool_limits
+
+from benchmarks.nested import coil
+from benchmarks.nested.datasets import load
+from jointfit import JointClassifier
+from jointfit.nested.criteria import count_parameters
+from jointfit.nested.embedding import tsne_start
+from jointfit.stages import RBF, Linear
+
+CHAIN_ROWS = 1000
+
+
+class Fixed:
+    """One embedding for every fit, so that neither its time nor its luck is compared."""
+
+    def __init__(self, Z):
+        self.Z = Z
+
+    def fit_transform(self, X):
+        return self.Z
+
+
+def timed(model, *data):
+    began = process_time()
+    return model.fit(*data), process_time() - began
+
+
+def aic(folder):
+    X, X_held, *_ = coil.split(folder, 0)
+    options = {"init": Fixed(tsne_start(X, len(X), 0)), "validation_fraction": None, "max_iter": 10}
+
+    def report(label, model):
+        model, seconds = timed(model, X)
+        steps = model.named_steps_.values()
+        # exp(AIC / number of values), in the units of the error.
+        value = coil.half_error(model, X) * np.exp(2 * sum(map(count_parameters, steps)) / X.size)
+        sizes = [len(step.centers_) for step in steps]
+        held = coil.half_error(model, X_held)
+        print(f"| {label} | {sizes} | {value:.3f} | {held:.2f} | {seconds:.1f} |", flush=True)
+
+    sizes = np.linspace(150, coil.CENTERS, 50).round().astype(int)
+    grid = {"rbf-1__n_centers": sizes, "rbf-2__n_centers": sizes}
+    report("chosen", coil.autoencoder(0, param_grid=grid, criterion="aic", **options))
+    for pair in product(np.linspace(150, coil.CENTERS, 5).round().astype(int), repeat=2):
+        report("fixed", coil.autoencoder(0, pair, **options))
+
+
+def chain(folder):
+    data = load(folder, "pendigits")
+    X, y = data.X[:CHAIN_ROWS], data.y[:CHAIN_ROWS]
+    steps = [StandardScaler(), Linear(6), RBF(3, n_centers=60), LogisticRegression(max_iter=1000)]
+    grid = {
+        "linear__ridge": np.logspace(-4, 0, 5),
+        "rbf__gamma": np.logspace(-2, 0, 5),
+        "logisticregression__C": np.logspace(-2, 2, 5),
+    }
+    for seed in range(5):
+        model, seconds = timed(JointClassifier(steps, param_grid=grid, random_state=seed), X, y)
+        print(f"| on the fly | {data.error(model):.2f} | {seconds:.1f} | {model.best_params_} |")
+    model, seconds = timed(GridSearchCV(JointClassifier(steps, random_state=0), grid, cv=3), X, y)
+    errors = [
+        data.error(model.best_estimator_.set_params(random_state=seed).fit(X, y))
+        for seed in range(5)
+    ]
+    print(f"| GridSearchCV | {np.round(errors, 2)} | {seconds:.0f} | {model.best_params_} |")
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser()
+    parser.add_argument("folder", type=Path)
+    parser.add_argument("parts", nargs="*", default=["aic", "chain"])
+    arguments = parser.parse_args()
+    with threadpool_limits(1):
+        for part in arguments.parts:
+            {"aic": aic, "chain": chain}[part](arguments.folder)
