@@ -40,7 +40,7 @@ _HOMES = {"load": "io.model_file", "save": "io.model_file", "to_onnx": "io.onnx"
 
 def __getattr__(name: str) -> Any:
     # Names load on first use, so that the command line starts without importing scikit-learn.
-    if name in ("gauges", "plot", "stages"):
+    if name in ("codes", "gauges", "plot", "stages"):
         return import_module(f"jointfit.{name}")
     if name not in __all__:
         raise AttributeError(f"module 'jointfit' has no attribute {name!r}")

@@ -105,6 +105,18 @@ def test_a_broken_table_gets_one_line_and_harms_no_file(shell, name):
     assert Path("old").read_text() == "kept"
 
 
+def test_fit_points_out_a_row_of_totals_and_slips_in_labels_and_categories(shell):
+    shell.rows[3][3], shell.rows[4][5] = "NESS", "no."
+    shell.rows[1:] = [[*row[:2], f"{row[2][0]}.{row[2][1:]}", *row[3:]] for row in shell.rows[1:]]
+    shell.rows[9][2] = "950"
+    shell.write("t.csv", [*shell.rows, ["Total", "", "", "", "", ""]])
+    result = shell.run(f"fit t.csv -t kind --drop row {shell.steps} -o m")
+    assert "isle (some values differ only in letter case)" in result.stdout
+    assert "column 'mass' may use points to group thousands" in result.stderr
+    assert "row 62 starts with 'Total'" in result.stderr
+    assert "single row, first 'no.' in row 5" in result.stderr
+
+
 def test_short_rows_and_new_categories_are_predicted_with_a_warning(shell):
     shell.rows[3][3], shell.rows[4][3], shell.rows[5] = "Atlantis", "NESS", shell.rows[5][:4]
     shell.write("new.csv", shell.rows)

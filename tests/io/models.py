@@ -4,8 +4,10 @@
 outputs. The files stand for those of users: once released, they are never written again.
 """
 
+import sys
 import warnings
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
@@ -47,6 +49,23 @@ DENSE = (
 KINDS = {"a": "number", "b": "number", "d": "category", "e": "text"}
 
 
+class Sines(stages.CustomStage):
+    __module__ = "users_code"
+
+    def __init__(self, n_components=None, rate=0.5):
+        self.n_components, self.rate = n_components, rate
+
+    def solve(self, X, targets, sample_weight, previous):
+        return {"weight": np.linalg.lstsq(np.sin(self.rate * X), targets)[0]}
+
+    def forward(self, parameters, X):
+        return np.sin(self.rate * X) @ parameters["weight"]
+
+
+sys.modules["users_code"] = SimpleNamespace(Sines=Sines)
+TRUSTED = ["users_code.Sines"]
+
+
 def rbf(*width):
     return stages.RBF(*width, n_centers=8)
 
@@ -76,6 +95,11 @@ RECIPES = {
         FRAME,
         None,
     ),
+    "low-rank": (regressor(stages.LowRank(2), stages.LowRank()), X, TARGETS),
+    "grid": (classifier(rbf(2), SVC(), param_grid={"rbf__n_centers": [4, 8]}), X, codes),
+    "binary": (classifier(stages.Binary(3), LogisticRegression()), X, codes),
+    "votes": (stages.Binary(2, classifier=SVC()), X, np.column_stack([codes > 0, codes > 9])),
+    "custom": (classifier(Sines(2), LogisticRegression()), X, codes),
     "select": (stages.Select(2), X, TARGETS),
     "linear": (stages.Linear(l1=0.01), FRAME, TARGETS[:, 0]),
     "trace-norm-classifier": (lifted("TraceNormClassifier", 0.05), FRAME, LABELS),

@@ -113,6 +113,13 @@ def test_untrusted_types_are_named_and_load_once_trusted(models, path):
         jointfit.load(path, trusted=True)
 
 
+def test_a_users_stage_must_be_trusted_and_must_be_a_stage(models, path):
+    jointfit.save(models.fitted("custom"), path)
+    assert "trusted=['users_code.Sines']" in refusal(path)
+    edit(path, lambda file: file["model"]["parameters"]["steps"][0].update(type="Linear"))
+    assert "no Linear" in refusal(path, trusted=models.TRUSTED)
+
+
 @pytest.mark.parametrize(
     ("field", "value"), [("left_child", 0), ("right_child", 99), ("feature", 5)]
 )

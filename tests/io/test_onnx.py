@@ -64,6 +64,10 @@ def assert_reproduces(model, sample, X):
 
 
 def test_every_kind_of_model_is_reproduced_with_all_its_outputs(case, models):
+    if case.name == "custom":
+        with pytest.raises(ValueError, match="Sines cannot be exported"):
+            jointfit.to_onnx(case.model, case.X)
+        return
     found = assert_reproduces(case.model, case.X[:2], case.X)
     outputs = [values for values in models.outputs(case.model, case.X).values() if values.size]
     assert len(found) + is_classifier(case.model) == len(outputs)
@@ -132,7 +136,9 @@ def test_a_data_frame_with_strings_has_an_input_for_each_column(models):
             ["d"],
         ),
         (OneHotEncoder(handle_unknown="ignore"), [2]),
-        (TfidfVectorizer(), "e"),
+        (OneHotEncoder(handle_unknown="ignore", max_categories=4), ["e"]),
+        (OneHotEncoder(handle_unknown="infrequent_if_exist", max_categories=2), ["c", "e"]),
+        (TfidfVectorizer(token_pattern=r"\w+"), "e"),
         sparse_threshold=0,
     )
     model = models.classifier(columns, PCA(2), LogisticRegression()).fit(X, models.LABELS)

@@ -19,7 +19,7 @@ from sklearn.pipeline import make_pipeline
 import jointfit
 from jointfit import gauges, stages
 from jointfit.io.foreign import _parts
-from jointfit.io.stored_types import TYPES, is_own, stored_name
+from jointfit.io.stored_types import TYPES, stored_name
 
 older_library = pytest.mark.filterwarnings("ignore::sklearn.exceptions.InconsistentVersionWarning")
 
@@ -41,13 +41,13 @@ def assert_same(a, b, where="model"):
         assert_array_equal(a, b, where, strict=True)
 
 
-def reloaded(model, folder):
+def reloaded(model, folder, trusted=()):
     jointfit.save(model, folder / "model")
-    return jointfit.load(folder / "model")
+    return jointfit.load(folder / "model", trusted)
 
 
 def test_a_loaded_model_has_every_attribute_and_predicts_the_same_bits(case, models, tmp_path):
-    loaded = reloaded(case.model, tmp_path)
+    loaded = reloaded(case.model, tmp_path, models.TRUSTED)
     assert_same(loaded, case.model)
     expected = models.outputs(case.model, case.X)
     assert_same(models.outputs(loaded, case.X), expected)
@@ -63,17 +63,17 @@ def test_a_warm_start_goes_on_from_a_loaded_model_as_from_the_original(name, mod
 
 
 def test_every_public_and_every_stored_type_has_a_recipe(models):
-    found = {type(p) for name in models.RECIPES for p in _parts(models.fitted(name)) if is_own(p)}
+    parts = [part for name in models.RECIPES for part in _parts(models.fitted(name))]
+    assert {stored_name(type(part)) for part in parts} - {None} == TYPES.keys()
     public = [getattr(home, name) for home in (jointfit, stages, gauges) for name in home.__all__]
     concrete = {kind for kind in public if isinstance(kind, type) and not isabstract(kind)}
-    assert concrete <= found
-    assert {stored.resolve() for stored in TYPES.values()} == found
+    assert concrete <= {type(part) for part in parts}
 
 
 @older_library
 def test_a_file_of_format_1_opens_whole(case, models):
     path = models.FOLDER / f"{case.name}.jointfit"
-    loaded = jointfit.load(path)
+    loaded = jointfit.load(path, models.TRUSTED)
     found = models.outputs(loaded, case.X[:10])
     with np.load(path.with_suffix(".npz")) as saved:
         for method, expected in saved.items():
@@ -83,12 +83,12 @@ def test_a_file_of_format_1_opens_whole(case, models):
                 assert_array_equal(found[method], expected)
     assert clone(loaded).get_params(deep=False).keys() == case.model.get_params(deep=False).keys()
     # An attribute that today's fits have and the file lacks needs a default: see stored_types.
-    old = {type(part): part for part in _parts(loaded) if is_own(part)}
+    old = {type(part): part for part in _parts(loaded) if stored_name(type(part))}
     for part in _parts(case.model):
         if type(part) in old and hasattr(part, "__dict__"):
             twins = [twin for twin in _parts(loaded) if type(twin) is type(part)]
             lacking = [{name for name in vars(part) if not hasattr(twin, name)} for twin in twins]
-            assert not min(lacking, key=len), stored_name(part)
+            assert not min(lacking, key=len), type(part)
 
 
 def test_a_file_names_no_module_of_jointfit_and_holds_no_pickle(models, tmp_path):

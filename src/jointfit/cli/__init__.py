@@ -44,7 +44,7 @@ def main() -> None:
 @click.option("--numeric", multiple=True, metavar="COLUMN", help="Read a column as numbers.")
 @click.option("--categorical", multiple=True, metavar="COLUMN", help="Read it as categories.")
 @click.option("--text", multiple=True, metavar="COLUMN", help="Read it as running text.")
-@click.option("--scale/--no-scale", default=True, help="Standardise numbers, as is the default.")
+@click.option("--scale/--no-scale", default=None, help="Standardise numbers, or leave their units.")
 @click.option(
     "--holdout",
     type=click.FloatRange(0, 1, max_open=True),

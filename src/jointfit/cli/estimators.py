@@ -8,7 +8,7 @@ from sklearn.feature_extraction.text import CountVectorizer
 
 from jointfit.cli import literals
 from jointfit.cli.targets import Task
-from jointfit.lifted import TraceNormClassifier, TraceNormRegressor
+from jointfit.lifted import TraceNormClassifier
 from jointfit.lifted.base import LiftedModel
 from jointfit.nested import JointClassifier, JointRegressor
 from jointfit.nested.base import JointModel
@@ -63,18 +63,11 @@ class Recipe:
             else None
         )
 
-    def complete(self, task: Task, *, has_text: bool, seed: int) -> Any:
+    def complete(self, task: Task, seed: int) -> Any:
         """Return the estimator, with the defaults for a task."""
         if self.task and (self.task == "regression") != (task == "regression"):
             raise ValueError(f"--task: the estimator or last step is for {self.task}. Change one.")
-        estimator = self.estimator
-        if estimator is None:
-            # Thousands of word columns suit a linear model better than basis functions.
-            is_linear = task == "multi-label" or (has_text and not self.steps)
-            if task == "regression":
-                estimator = TraceNormRegressor() if is_linear else JointRegressor()
-            else:
-                estimator = TraceNormClassifier() if is_linear else JointClassifier()
+        estimator = _default(task) if self.estimator is None else self.estimator
         if task == "multi-label" and (self.steps or isinstance(estimator, JointModel)):
             raise ValueError(
                 "A chain predicts one class for each row. For several 0/1 targets, pass "
@@ -85,3 +78,9 @@ class Recipe:
         if estimator.random_state is None:
             estimator.set_params(random_state=seed)
         return estimator
+
+
+def _default(task: Task) -> Any:
+    if task == "multi-label":
+        return TraceNormClassifier()
+    return JointRegressor() if task == "regression" else JointClassifier()

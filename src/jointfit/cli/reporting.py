@@ -29,6 +29,7 @@ from jointfit.cli.targets import (
 from jointfit.io.atomic import replacing
 from jointfit.io.cells import Cells
 from jointfit.io.table_model import TableModel
+from jointfit.stages.base import Stage
 
 MOST_LISTED = 15
 
@@ -96,25 +97,23 @@ def _as_classes(labels: np.ndarray, classes: np.ndarray) -> np.ndarray:
 
 def _scores(page: Page, model: Any, X: Any, y: Any, task: Task) -> None:
     page.add("h2", "Scores")
-    rows = []
-    if y is not None or task == "reconstruction":
-        rows.append(("this model", "of this report", score(model, X, y, task)))
-    else:
+    if y is None and task != "reconstruction":
         page.add("p", "The table has no known target column. Name one with --target to score it.")
+    else:
+        value = formatted(score(model, X, y, task), task)
+        page.add("p", f"The model's {MEASURES[task]} on these rows is {value}.")
     if held := getattr(model, "_held_out", None):
-        where = f"{len(held['rows'])} held out by the fit"
-        rows += [(name, where, value) for name, value in held["scores"].items()]
-    if rows:
-        lines = [(name, where, formatted(value, task)) for name, where, value in rows]
-        page.table(("model", "rows", MEASURES[task]), lines)
+        lines = [(name, formatted(value, task)) for name, value in held["scores"].items()]
+        page.table((f"on the {len(held['rows'])} rows held out by the fit", MEASURES[task]), lines)
 
 
 def _pictures(page: Page, model: Any, inner: Any, X: Any, y: Any) -> None:
-    page.add("h2", "Pictures")
-    rank = getattr(inner, "rank_", None) if hasattr(inner, "singular_values_") else None
+    *_, last = getattr(inner, "named_steps_", {"": inner}).values()
+    rank = len(getattr(last, "singular_values_", ()))
+    has_map = getattr(inner, "_widths", rank or isinstance(inner, Stage))
     pictures = [
         (
-            hasattr(inner, "transform") and rank != 0,
+            has_map,
             partial(plot.decision_map, model, X, y),
             "Each dot is a row, at the coordinates that the model gives it. With two coordinates, "
             "the background shows the prediction.",
@@ -127,20 +126,24 @@ def _pictures(page: Page, model: Any, inner: Any, X: Any, y: Any) -> None:
         (
             getattr(inner, "n_iter_", 0) and hasattr(inner, "history_"),
             partial(plot.learning_curve, model),
-            "How training went.",
+            "How training went. A chain keeps a later iterate only if it wins by more than noise."
+            if hasattr(inner, "explain")
+            else "The objective falls towards a bound that no model can beat.",
         ),
         (
-            rank and len(inner.intercept_) > 1,
+            rank and len(last.intercept_) > 1,
             partial(plot.class_embedding, model),
             "Outputs that lie close together are predicted from the same features.",
         ),
         (rank, partial(plot.spectrum, model), "The strength of each direction that is used."),
         (
-            hasattr(inner, "cv_scores_"),
+            hasattr(last, "cv_scores_"),
             partial(plot.regularization_path, model),
             "A larger alpha gives a simpler model.",
         ),
     ]
+    if any(applies for applies, _, _ in pictures):
+        page.add("h2", "Pictures")
     for applies, draw, caption in pictures:
         if applies:
             page.picture(draw, caption)

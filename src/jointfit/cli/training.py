@@ -2,6 +2,7 @@
 
 import sys
 import time
+import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -45,7 +46,7 @@ class Choices:
     numeric: tuple[str, ...]
     categorical: tuple[str, ...]
     text: tuple[str, ...]
-    scale: bool
+    scale: bool | None
     holdout: float | None
     seed: int
     progress: bool | None
@@ -65,18 +66,19 @@ def run(path: Path, output: Path, dialect: Dialect, choices: Choices) -> None:
     allow_missing = getattr(recipe.estimator, "allow_missing", False)
     cells, y = read_targets(everything, targets, task, allow_missing=allow_missing)
     kinds, notes = _kinds(everything, targets, choices)
-    if task == "classification" and len(set(y)) < 2:
-        raise TableError(
-            f"{path}: column {targets[0]!r} has only the class {y[0]!r}. Add rows of another."
-        )
+    if task == "classification":
+        _check_classes(cells, targets[0], y)
     held = _hold_out(len(cells.table.rows), y if task == "classification" else None, choices)
-    estimator = recipe.complete(task, has_text="text" in kinds.values(), seed=choices.seed)
+    estimator = recipe.complete(task, choices.seed)
+    # A classifier or regressor that picks its own chain also finds out whether scaling helps.
+    decides = y is not None and getattr(estimator, "steps", ...) is None
+    scale = not (decides and set(kinds.values()) == {"number"})
     model = TableModel(
         estimator,
         kinds,
         targets,
         missing=tuple(cells.missing),
-        scale=choices.scale,
+        scale=scale if choices.scale is None else choices.scale,
         vectorizer=recipe.vectorizer,
     )
     _describe(model, task, y, notes, len(everything.table.rows), len(held))
@@ -103,6 +105,21 @@ def _task(cells: Cells, targets: Sequence[str], wanted: str | None) -> Task:
         values = np.nan_to_num([cells.numbers(name) for name in targets])
         return "multi-label" if np.isin(values, (0, 1)).all() else "regression"
     return "multi-label" if wanted == "classification" else "regression"
+
+
+def _check_classes(cells: Cells, target: str, y: np.ndarray) -> None:
+    where = f"{cells.table.source}: column {target!r}"
+    classes, first, counts = np.unique(y, return_index=True, return_counts=True)
+    if len(classes) < 2:
+        raise TableError(f"{where} has only the class {y[0]!r}. Add rows of another.")
+    if counts.max() == 1 and len(classes) > 2:
+        raise TableError(f"{where} differs in every row. Choose a --target whose classes repeat.")
+    if len(lone := np.sort(first[counts == 1])):
+        warnings.warn(
+            f"{where} has {len(lone)} class(es) with a single row, first {y[lone[0]][:40]!r} in "
+            f"row {cells.table.rows[lone[0]]}. Check them for typing errors.",
+            stacklevel=1,
+        )
 
 
 def _kinds(
@@ -192,8 +209,10 @@ def _fit(
         click.echo("No score: no rows were held out.")
         return
     is_chain = hasattr(model, "explain")
-    scores = {"joint fit" if is_chain else "low-rank fit": score(model, test, y_test, task)}
-    if is_chain:
+    scores = {"joint fit" if is_chain else "fitted model": score(model, test, y_test, task)}
+    if is_chain and not model.estimator_.best_iteration_:
+        scores["sequential fit"] = scores["joint fit"]
+    elif is_chain:
         sequential = clone(model).set_params(estimator__max_iter=0).fit(train, y_train)
         scores["sequential fit"] = score(sequential, test, y_test, task)
     if task == "classification":

@@ -24,6 +24,7 @@ NUMBER_LIKE = re.compile(
 )
 INDEX_NAME = re.compile(r"(.*[ _])?id|index|row(name|id)?s?|unnamed: 0", re.IGNORECASE)
 SWAP_MARKS = str.maketrans(",.", ".,")
+GROUPED = re.compile(r"0|-?[1-9]\d{0,2}(\.\d{3})?")
 PADDED = re.compile(r"0\d+")
 # A numeric target with more values than this is no set of classes.
 MOST_CLASSES = 20
@@ -96,6 +97,8 @@ class Cells:
             return "text", ""
         if len(values) > max(0.9 * len(present), 19):
             return None, "nearly every row has its own value"
+        if len({value.casefold() for value in values}) < len(values):
+            return "category", "some values differ only in letter case"
         return "category", "codes with leading zeros" if _are_codes(_sample(present)) else ""
 
     def is_numeric(self, name: str) -> bool:
@@ -139,6 +142,12 @@ class Cells:
             return values, np.isinf(values)
         codes, words = pd.factorize(self.strings(name))
         values = np.fromiter(map(self._number, words), float, len(words))
+        if self.decimal == "." and _are_grouped(words[np.isfinite(values)]):
+            warnings.warn(
+                f"{self.table.source}: column {name!r} may use points to group thousands, and they "
+                "are read as decimal marks. If they group thousands, remove them.",
+                stacklevel=1,
+            )
         wrong = ~np.isfinite(values)
         wrong[wrong] = [word.casefold() not in NO_NUMBER for word in words[wrong]]
         return values[codes], wrong[codes]
@@ -160,6 +169,15 @@ def _is_index(name: str, numbers: np.ndarray) -> bool:
 def _are_codes(cells: np.ndarray) -> bool:
     """Whether leading zeros are too common to be slips. One US postal code in twelve has them."""
     return 20 * sum(bool(PADDED.fullmatch(cell)) for cell in cells) >= max(len(cells), 1)
+
+
+def _are_grouped(words: np.ndarray) -> bool:
+    """Whether 800 stands beside 3.000, as no program that writes decimals would have it."""
+    return (
+        all(map(GROUPED.fullmatch, words))
+        and any("." in word and word.endswith("0") for word in words)
+        and any("." not in word and word != "0" for word in words)
+    )
 
 
 def _sample(strings: np.ndarray) -> np.ndarray:

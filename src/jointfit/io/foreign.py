@@ -3,7 +3,6 @@
 import warnings
 from collections.abc import Callable, Iterable, Iterator
 from copy import deepcopy
-from inspect import Parameter, signature
 from typing import Any
 
 import numpy as np
@@ -12,7 +11,8 @@ from sklearn import feature_selection, model_selection
 from sklearn.base import BaseEstimator
 from sklearn.exceptions import InconsistentVersionWarning
 
-from jointfit.io.stored_types import is_own
+from jointfit.io.stored_types import stored_name
+from jointfit.io.values import defaults
 
 # The only key of the dict that holds the place of a value which jointfit stores itself.
 HOLE = "jointfit.inner"
@@ -36,7 +36,7 @@ def hollow(value: Any, inner: list[Any]) -> Any:
     """Return `value` with jointfit's objects moved to `inner`, so that skops names none of them."""
 
     def belongs_inside(part: Any) -> bool:
-        return is_own(part) or (type(part) is dict and len(part) > MOST_ENTRIES)
+        return bool(stored_name(type(part))) or (type(part) is dict and len(part) > MOST_ENTRIES)
 
     def hole(part: Any) -> dict[str, int]:
         inner.append(part)
@@ -76,7 +76,9 @@ def loads(data: bytes, trusted: Iterable[str]) -> list[Any]:
         raise UntrustedError(*sorted(doubtful))
     for part in _parts(objects):
         if isinstance(part, BaseEstimator):
-            _add_newer_parameters(part)
+            for name, default in defaults(type(part)).items():
+                if not hasattr(part, name):  # the library has added the parameter since
+                    setattr(part, name, default)
     return objects
 
 
@@ -90,13 +92,6 @@ def _harmless() -> set[str]:
     names = "chi2 f_classif f_regression mutual_info_classif mutual_info_regression r_regression"
     scores = [getattr(feature_selection, name) for name in names.split()]
     return {qualified(kind) for kind in (np.dtype, *splitters, *scores)}
-
-
-def _add_newer_parameters(estimator: BaseEstimator) -> None:
-    """Give an estimator saved by an older library the defaults of the parameters added since."""
-    for name, parameter in signature(type(estimator).__init__).parameters.items():
-        if parameter.default is not Parameter.empty and not hasattr(estimator, name):
-            setattr(estimator, name, parameter.default)
 
 
 def _trees_are_sound(objects: list[Any]) -> bool:

@@ -26,7 +26,7 @@ def _fields(attributes: str) -> dict[str, str]:
 
 _ESTIMATOR = _fields("n_features_in_ feature_names_in_ _sklearn_output_config _metadata_request")
 _JOINT = _ESTIMATOR | _fields(
-    "_steps _seed _targets _widths history_ n_iter_ best_iteration_ _explanation"
+    "_steps _seed _targets _widths history_ n_iter_ best_iteration_ best_params_ _explanation"
 )
 _STAGE = _ESTIMATOR | _fields("_model _offset _flat _n_features_out n_components_ _input_names")
 _READOUT = _STAGE | _fields("coef_ intercept_ ridge_")
@@ -51,6 +51,9 @@ ESTIMATORS = {
     "Dense": Stored("stages.Dense", _READOUT),
     "Learner": Stored("stages.Learner", _STAGE | _fields("estimators_")),
     "Select": Stored("stages.Select", _STAGE | _fields("_decoder _columns")),
+    "LowRank": Stored("stages.LowRank", _STAGE | _fields("_decoder coef_ intercept_ rank_ alpha_")),
+    "Binary": Stored("stages.Binary", _STAGE | _fields("coef_ intercept_ estimators_")),
+    "CustomStage": Stored("stages.CustomStage", _STAGE | _fields("parameters_")),
     "TraceNormClassifier": Stored("lifted.TraceNormClassifier", _CLASSIFIER),
     "TraceNormRegressor": Stored("lifted.TraceNormRegressor", _REGRESSOR),
     "TraceNormClassifierCV": Stored("lifted.TraceNormClassifierCV", _CLASSIFIER | _FOLDS),
@@ -73,6 +76,8 @@ RECORDS = {
     "GaussianBasis": Stored("stages.gaussian.GaussianBasis", _fields("spokes origin gamma")),
     "GaussianNetwork": Stored("stages.gaussian.GaussianNetwork", _fields("basis readout")),
     "Ensemble": Stored("stages.learner.Ensemble", _fields("members mixes bias")),
+    "Signs": Stored("stages.binary.Signs", _fields("scores")),
+    "Votes": Stored("stages.binary.Votes", _fields("members")),
     "TraceNorm": Stored("gauges.TraceNorm", {}),
     "RowGroups": Stored("gauges.RowGroups", {}),
     "L1": Stored("gauges.L1", {}),
@@ -81,14 +86,13 @@ RECORDS = {
 TYPES = ESTIMATORS | RECORDS
 
 
-def is_own(value: Any) -> bool:
-    return type(value).__module__.partition(".")[0] == "jointfit"
-
-
-def stored_name(value: Any) -> str:
-    """Return the name under which one of jointfit's own objects is stored."""
-    kind = type(value)
-    for name, stored in TYPES.items():
-        if stored.home.endswith(f".{kind.__name__}") and stored.resolve() is kind:
-            return name
-    raise TypeError(f"{kind.__module__}.{kind.__name__} has no entry in {__name__}")
+def stored_name(kind: type) -> str | None:
+    """Return the name of a class of jointfit's, or of the estimator that a user's class extends."""
+    for base in kind.__mro__:
+        if base.__module__.startswith("jointfit."):
+            for name, stored in (TYPES if base is kind else ESTIMATORS).items():
+                if stored.home.endswith(f".{base.__name__}") and stored.resolve() is base:
+                    return name
+            if base is kind:
+                raise TypeError(f"{kind.__module__}.{kind.__name__} has no entry in {__name__}")
+    return None

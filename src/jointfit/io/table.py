@@ -24,6 +24,7 @@ SEPARATORS = ",;\t|"
 HEAD_LINES = 100
 # Ends every file as a row of its own. At an unclosed quote, DuckDB silently drops the rest.
 LAST_ROW = "\x02"
+TOTAL = re.compile(r"(grand )?totals?:?|sum|mean|average", re.IGNORECASE)
 ABSENT = np.array(None)
 READ_CSV = """
     SELECT nfc_normalize(trim(COLUMNS(*), ' \t\n\xa0\ufeff')) FROM read_csv(
@@ -254,6 +255,12 @@ def _below_header(path: Path, cells: np.ndarray, required: Sequence[str]) -> Tab
         warnings.warn(
             f"{path}: {len(short)} row(s), first row {short[0]}, have fewer cells than the header. "
             "Their last cells count as missing.",
+            stacklevel=1,
+        )
+    if len(cells) and TOTAL.fullmatch(cells[-1, 0] or "") and cells[-1, 0] not in cells[:-1, 0]:
+        warnings.warn(
+            f"{path}: row {numbers[-1]} starts with {cells[-1, 0]!r}, and is read as data like any "
+            "other. Delete it if it sums up the table.",
             stacklevel=1,
         )
     return Table(str(path), names, [*np.where(absent, "", cells[:, :width]).T], numbers)

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from jointfit.io.stored_types import ESTIMATORS, TYPES, is_own, stored_name
+from jointfit.io.stored_types import ESTIMATORS, TYPES, stored_name
 
 SPARSE = {"csr_array": sparse.csr_array, "csr_matrix": sparse.csr_matrix}
 
@@ -50,14 +50,17 @@ class Encoder:
         if kind in SPARSE.values():
             parts = self([value.data, value.indices, value.indptr])
             return {"type": kind.__name__, "shape": [*map(int, value.shape)], "items": parts}
-        if is_own(value):
-            return self._own(value)
+        if name := stored_name(kind):
+            return self._own(name, value)
         return {"type": "foreign", "index": self._set_aside(value, self.foreign)}
 
-    def _own(self, value: Any) -> dict[str, Any]:
-        name = stored_name(value)
+    def _own(self, name: str, value: Any) -> dict[str, Any]:
         node: dict[str, Any] = {"type": name}
-        if name in ESTIMATORS:
+        if type(value) is not TYPES[name].resolve():
+            others = [key for key in vars(value) if key not in TYPES[name].fields.values()]
+            node["subclass"] = self(type(value))
+            node["attributes"] = {key: self(vars(value)[key]) for key in others}
+        elif name in ESTIMATORS:
             parameters = value.get_params(deep=False)
             node["parameters"] = {key: self(item) for key, item in parameters.items()}
         node["fields"] = {
@@ -118,6 +121,19 @@ class Decoder:
         state = {attributes[key]: self(item) for key, item in fields.items()}
         if name not in ESTIMATORS:
             return kind(**state)
-        estimator = kind(**{key: self(item) for key, item in parameters.items()})
+        if "subclass" in node:
+            if not issubclass(subclass := self(node["subclass"]), kind):
+                raise TypeError(f"{subclass.__name__} is no {name}")
+            estimator = object.__new__(subclass)
+            state |= {key: self(item) for key, item in node["attributes"].items()}
+            vars(estimator).update(defaults(kind))
+        else:
+            estimator = kind(**{key: self(item) for key, item in parameters.items()})
         vars(estimator).update(state)
         return estimator
+
+
+def defaults(kind: type) -> dict[str, Any]:
+    """Return the defaults of a class's parameters, for those that an older file lacks."""
+    parameters = signature(kind).parameters.values()
+    return {one.name: one.default for one in parameters if one.default is not one.empty}

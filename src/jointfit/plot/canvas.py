@@ -30,6 +30,9 @@ def unwrapped(model: Any, needs: str, what: str, X: Any = None) -> tuple[Any, An
         return unwrapped(model[-1], needs, what, X)
     if hasattr(model, "encoder_"):  # from the command line
         return unwrapped(model.estimator_, needs, what, None if X is None else model.encode(X))
+    if not hasattr(model, needs) and hasattr(model, "named_steps_"):
+        *_, last = model.named_steps_.values()
+        model = last if X is None and hasattr(last, needs) else model
     if not hasattr(model, needs):
         raise TypeError(f"This picture needs {what}; got {type(model).__name__}.")
     return model, X
@@ -48,8 +51,8 @@ def label(value: Any) -> str:
     return text if len(text) <= LONGEST_LABEL else f"{text[: LONGEST_LABEL - 1]}…"
 
 
-def annotate(ax: Axes, points: np.ndarray, names: Sequence[Any], lift: float = 0) -> None:
-    """Write names at points, in order, leaving out those that would cover an earlier one."""
+def annotate(ax: Axes, points: np.ndarray, names: Sequence[Any], lift: float) -> None:
+    """Write names above points, in order, but none that would overlap or be cut off."""
     figure = ax.get_figure(root=True)
     assert figure is not None
     figure.draw_without_rendering()  # settles the layout, on which the overlaps depend
@@ -63,14 +66,14 @@ def annotate(ax: Axes, points: np.ndarray, names: Sequence[Any], lift: float = 0
             (0, lift),
             textcoords="offset points",
             ha="center",
-            va="bottom" if lift else "center",
+            va="bottom",
             size=size,
             bbox=box,
             in_layout=False,
             **AS_WRITTEN,
         )
         extent = text.get_window_extent().padded(1)
-        if extent.count_overlaps(taken):
+        if extent.count_overlaps(taken) or extent.x0 < 0 or extent.x1 > figure.bbox.x1:
             text.remove()
         else:
             taken.append(extent)

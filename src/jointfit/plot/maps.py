@@ -22,8 +22,9 @@ def decision_map(model: Any, X: Any, y: Any = None, *, ax: Axes | None = None) -
 
     Pass held-out rows: a map of the training rows shows clusters even for shuffled labels.
 
-    The regions are drawn if there are exactly two coordinates. More are projected on their two
-    principal axes, and a single one is spread over a random height.
+    The regions are drawn if there are exactly two coordinates. More are projected on two
+    principal axes (a classifier's are those of its predicted classes' means), and a single one is
+    spread over a random height.
 
     Parameters
     ----------
@@ -43,13 +44,16 @@ def decision_map(model: Any, X: Any, y: Any = None, *, ax: Axes | None = None) -
     if not Z.shape[1]:
         raise ValueError("The model has rank 0, so it has no coordinates. Lower alpha.")
     predicts = is_classifier(model) or is_regressor(model)
-    y = np.asarray(model.predict(X) if y is None and predicts else y)
+    predicted = model.predict(X) if predicts else None
+    y = np.asarray(predicted if y is None else y)
     if y.ndim and len(y) != Z.shape[0]:
         raise ValueError(f"y has {len(y)} rows and X has {Z.shape[0]}. Match them.")
     drawn = np.random.default_rng(0).permutation(Z.shape[0])[:MOST_POINTS]
     Z = Z.tocsr()[drawn].toarray() if sparse.issparse(Z) else np.asarray(Z)[drawn]
     ax = axes_for(ax)
-    points = _in_the_plane(Z, ax)
+    has_groups = predicted is not None and is_classifier(model) and predicted.ndim == 1
+    points = _in_the_plane(Z, np.asarray(predicted)[drawn] if has_groups else None, ax)
+    ax.margins(0.08)
     dots = {"s": np.clip(8000 / len(Z), 6, 24), "linewidths": 0, "rasterized": True}
     if not y.ndim:
         ax.scatter(points[:, 0], points[:, 1], **dots)
@@ -72,11 +76,11 @@ def decision_map(model: Any, X: Any, y: Any = None, *, ax: Axes | None = None) -
     present, counts = np.unique(codes, return_counts=True)
     present = present[np.argsort(-counts, kind="stable")[:MOST_NAMES]]
     centres = np.array([np.median(points[codes == code], axis=0) for code in present])
-    annotate(ax, centres, np.array([*order], object)[present].tolist())
+    annotate(ax, centres, np.array([*order], object)[present].tolist(), lift=7)
     return ax
 
 
-def _in_the_plane(Z: np.ndarray, ax: Axes) -> np.ndarray:
+def _in_the_plane(Z: np.ndarray, groups: np.ndarray | None, ax: Axes) -> np.ndarray:
     """Return two columns to draw, and title the axes to say what they are."""
     if Z.shape[1] == 1:
         ax.set(title="Map", xlabel="the only coordinate", yticks=[])
@@ -89,8 +93,9 @@ def _in_the_plane(Z: np.ndarray, ax: Axes) -> np.ndarray:
         xlabel="principal axis 1",
         ylabel="principal axis 2",
     )
+    means = [] if groups is None else [Z[groups == one].mean(axis=0) for one in np.unique(groups)]
     with np.errstate(invalid="ignore"):  # identical rows have no variance to share out
-        return PCA(2, random_state=0).fit_transform(Z)
+        return PCA(2, random_state=0).fit(means if len(means) > 2 else Z).transform(Z)
 
 
 def _from_coordinates(model: Any) -> Callable[[np.ndarray], np.ndarray] | None:

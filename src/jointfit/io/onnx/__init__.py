@@ -16,7 +16,7 @@ def to_onnx(model: Any, X_sample: Any) -> "onnx.ModelProto":
         One of jointfit's estimators or stages, or a `Pipeline` that holds them.
     X_sample : array, sparse matrix, data frame or list of str
         Real rows to check on; up to 2,000 are used. They also set the input. Numbers give one
-        matrix ``X``: double if the sample is float64, else float. Strings give one vector ``X``.
+        matrix ``X``: float for float32, double for float64. Strings give one vector ``X``.
         A data frame with any column that is not numeric gives one input for each column, under
         its name, of shape (n_samples, 1).
 

@@ -37,7 +37,7 @@ def export(model: Any, X_sample: Any) -> onnx.ModelProto:
     names = OUTPUT_NAMES if is_classifier(model) or is_regressor(model) else AUTOENCODER_NAMES
     expected = _reference(model, X, [method for method in names if hasattr(model, method)])
     converted = graph.convert(model, data)
-    real = np.float64 if any(array.dtype == np.float64 for array in feed.values()) else np.float32
+    real = np.float32 if all(array.dtype == np.float32 for array in feed.values()) else np.float64
     outputs = {}
     for method, values in expected.items():
         if method not in converted:
@@ -76,7 +76,7 @@ def _inputs(graph: Graph, X: Any) -> tuple[Any, dict[str, np.ndarray], Data]:
         matrix = _real(X.toarray() if sparse.issparse(X) else np.asarray(X))
         # The graph computes in double precision, so the model's own rounding is no yardstick.
         return X.astype(float), {"X": matrix}, graph.op("Cast", "X", to=DOUBLE)
-    feed, frame = {}, {}
+    X, feed, frame = X.infer_objects(), {}, {}
     for name in X.columns:
         key, is_text = str(name), not _is_numeric(X[name])
         if is_text:
@@ -92,10 +92,7 @@ def _is_numeric(values: Any) -> bool:
 
 
 def _real(values: np.ndarray) -> np.ndarray:
-    """Return float32, unless that would lose digits."""
-    with np.errstate(over="ignore"):
-        is_exact = values.dtype != np.float64 and np.array_equal(values.astype("f"), values, True)
-    return values.astype(np.float32 if is_exact else np.float64)
+    return values.astype(np.result_type(values.dtype, np.float32))
 
 
 def _labels(values: np.ndarray) -> np.ndarray:

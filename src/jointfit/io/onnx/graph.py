@@ -83,6 +83,11 @@ class Graph:
         product = self.op("MatMul", matrix, weight)
         return self.op("Add", product, np.asarray(bias, float)) if np.any(bias) else product
 
+    def repeated(self, row: np.ndarray, matrix: str) -> str:
+        """Return `row` once for each row of `matrix`."""
+        shape = self.op("Concat", self.op("Shape", matrix, end=1), [1], axis=0)
+        return self.op("Expand", row[None, :], shape)
+
     def column(self, vector: str) -> str:
         return self.op("Reshape", vector, [0, -1])
 

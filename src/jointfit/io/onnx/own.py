@@ -7,7 +7,7 @@ import numpy as np
 from scipy import sparse
 
 from jointfit.io.onnx.graph import INT64, Column, Converter, Data, Graph, Outputs
-from jointfit.io.onnx.predictors import classified
+from jointfit.io.onnx.predictors import classified, side_by_side
 from jointfit.io.onnx.transformers import pipeline
 from jointfit.stages.gaussian import LOWEST_EXPONENT
 
@@ -18,7 +18,8 @@ def _joint(graph: Graph, model: Any, data: Data) -> Outputs:
         outputs = graph.convert(step, data)
         data = outputs.get("transform", data)
         coordinates = data if name in encoder else coordinates
-    return {**outputs, "transform": coordinates}
+    outputs.pop("transform", None)
+    return {**outputs, "transform": coordinates} if model._widths or model.output_step else outputs
 
 
 def _table_model(graph: Graph, model: Any, data: Data) -> Outputs:
@@ -41,8 +42,7 @@ def _lifted(graph: Graph, model: Any, data: Data) -> Outputs:
         outputs["transform"] = subspace = graph.affine(X, model.components_.T)
         scores = graph.affine(subspace, getattr(model, model._embedding_name).T, model.intercept_)
     else:
-        zeros = np.zeros((1, len(model.intercept_)))
-        scores = graph.affine(graph.select(X, [0]), zeros, model.intercept_)
+        scores = graph.repeated(model.intercept_, X)
     if not hasattr(model, "classes_"):
         return {"predict": graph.vector(scores) if model._is_vector else scores, **outputs}
     if model._multilabel:
@@ -85,9 +85,12 @@ def _gaussian_network(graph: Graph, network: Any, X: str) -> str:
 
 
 def _ensemble(graph: Graph, ensemble: Any, X: str) -> str:
-    members = [graph.convert(member, X)["predict"] for member in ensemble.members]
-    joined = graph.joined([graph.column(graph.matrix(member)) for member in members])
-    return graph.affine(joined, np.vstack(ensemble.mixes), ensemble.bias)
+    predictions = side_by_side(graph, ensemble.members, X)
+    return graph.affine(predictions, np.vstack(ensemble.mixes), ensemble.bias)
+
+
+def _signs(graph: Graph, signs: Any, X: str) -> str:
+    return graph.indicator(graph.op("Greater", _apply(graph, signs.scores, X), 0.0))
 
 
 def _composed(graph: Graph, composed: Any, X: str) -> str:
@@ -103,6 +106,8 @@ MAPS: dict[str, Callable[[Graph, Any, str], str]] = {
     "Composed": _composed,
     "Ensemble": _ensemble,
     "GaussianNetwork": _gaussian_network,
+    "Signs": _signs,
+    "Votes": lambda graph, votes, X: side_by_side(graph, votes.members, X),
 }
 
 CONVERTERS: dict[str, Converter] = {
@@ -111,5 +116,5 @@ CONVERTERS: dict[str, Converter] = {
     "TraceNormClassifier TraceNormClassifierCV GaugeClassifier": _lifted,
     "TraceNormRegressor TraceNormRegressorCV GaugeRegressor": _lifted,
     "OneHotClassifier": _one_hot,
-    "Linear RBF Dense Learner Select": _stage,
+    "Linear RBF Dense Learner Select Binary LowRank": _stage,
 }

@@ -1,5 +1,6 @@
 """Converters of scikit-learn's linear, kernel and neighbour models."""
 
+from collections.abc import Sequence
 from itertools import combinations
 from typing import Any
 
@@ -7,7 +8,7 @@ import numpy as np
 from scipy import sparse
 from sklearn.base import is_classifier
 
-from jointfit.io.onnx.graph import Converter, Data, Graph, NoConverterError, Outputs
+from jointfit.io.onnx.graph import DOUBLE, Converter, Data, Graph, NoConverterError, Outputs
 from jointfit.io.onnx.transformers import probe
 
 
@@ -139,9 +140,22 @@ def averaged(graph: Graph, table: np.ndarray, rows: str, model: Any) -> Outputs:
     return {"predict": mean}
 
 
+def side_by_side(graph: Graph, members: Sequence[Any], data: Data) -> str:
+    """Return the members' numeric predictions as the columns of one matrix."""
+    predictions = [graph.matrix(graph.convert(member, data)["predict"]) for member in members]
+    return graph.joined([graph.column(graph.op("Cast", each, to=DOUBLE)) for each in predictions])
+
+
 def _one_for_each_target(graph: Graph, model: Any, data: Data) -> Outputs:
-    members = [graph.convert(member, data)["predict"] for member in model.estimators_]
-    return {"predict": graph.joined([graph.column(graph.matrix(member)) for member in members])}
+    return {"predict": side_by_side(graph, model.estimators_, data)}
+
+
+def _constant(graph: Graph, model: Any, data: Data) -> Outputs:
+    if model.strategy not in ("prior", "most_frequent") or model.n_outputs_ > 1:
+        raise NoConverterError("it does not predict the commonest class")
+    chances = model.predict_proba(np.zeros((1, 1)))[0]
+    rows = graph.repeated(chances, graph.matrix(data))
+    return {"predict": graph.best(rows, model.classes_), "predict_proba": rows}
 
 
 CONVERTERS: dict[str, Converter] = {
@@ -154,5 +168,6 @@ CONVERTERS: dict[str, Converter] = {
     "KernelPCA": _kernel_pca,
     "SVC NuSVC SVR NuSVR": _svm,
     "KNeighborsClassifier KNeighborsRegressor": _neighbors,
+    "DummyClassifier": _constant,
     "MultiOutputRegressor": _one_for_each_target,
 }

@@ -9,13 +9,12 @@ from jointfit.io.onnx.graph import DOUBLE, Converter, Data, Graph, NoConverterEr
 PLAIN = {
     "input": "content",
     "analyzer": "word",
-    "token_pattern": r"(?u)\b\w\w+\b",
     "preprocessor": None,
     "tokenizer": None,
     "strip_accents": None,
 }
-# That pattern in RE2, whose \w knows only ASCII.
-WORD = r"[\pL\pN_]{2,}"
+# The shortest word of each known token_pattern. RE2's own \w knows only ASCII.
+SHORTEST_WORDS = {r"\b\w\w+\b": 2, r"\w\w+": 2, r"\b\w+\b": 1, r"\w+": 1}
 
 
 def _vectorizer(graph: Graph, model: Any, data: Data) -> Outputs:
@@ -23,6 +22,8 @@ def _vectorizer(graph: Graph, model: Any, data: Data) -> Outputs:
     for name, value in (PLAIN | ({"stop_words": None} if longest > 1 else {})).items():
         if getattr(model, name) != value:
             raise NoConverterError(f"its {name} is not {value!r}")
+    if not (letters := SHORTEST_WORDS.get(model.token_pattern.removeprefix("(?u)"))):
+        raise NoConverterError("its token_pattern is not one of plain words")
     if isinstance(data, str):
         raise NoConverterError("it is not given strings")
     texts = graph.vector(next(iter(data.values())).tensor)
@@ -33,7 +34,7 @@ def _vectorizer(graph: Graph, model: Any, data: Data) -> Outputs:
         "Tokenizer",
         texts,
         domain="com.microsoft",
-        tokenexp=WORD,
+        tokenexp=rf"[\pL\pN_]{{{letters},}}",
         mark=0,
         mincharnum=1,
         pad_value="#",

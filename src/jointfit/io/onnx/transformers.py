@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from jointfit.io.onnx.graph import Converter, Data, Graph, NoConverterError, Outputs
+from jointfit.io.onnx.graph import Column, Converter, Data, Graph, NoConverterError, Outputs
 
 PROBE_ROWS = 512
 
@@ -114,21 +114,33 @@ def _impute_strings(graph: Graph, model: Any, frame: Any) -> Data:
 
 
 def _one_hot_encoder(graph: Graph, model: Any, data: Data) -> Outputs:
-
-    if model.handle_unknown == "warn" or model.min_frequency or model.max_categories:
-        raise NoConverterError("it groups infrequent categories")
     columns, parts = graph.frame(data, model.n_features_in_).values(), []
     for at, (column, categories) in enumerate(zip(columns, model.categories_, strict=True)):
-        if model.drop_idx_ is not None and model.drop_idx_[at] is not None:
-            categories = np.delete(categories, model.drop_idx_[at])
-        if column.is_text:
-            known = ["" if value is None or value != value else str(value) for value in categories]
-            parts.append(graph.op("Equal", column.tensor, np.array([known], object)))
-        else:
-            numbers = categories.astype(float)[None, :]
-            is_gap = graph.op("And", graph.op("IsNaN", column.tensor), np.isnan(numbers))
-            parts.append(graph.op("Or", graph.op("Equal", column.tensor, numbers), is_gap))
-    return {"transform": graph.indicator(graph.joined(parts))}
+        matches = graph.indicator(_matches(graph, column, categories))
+        rare = getattr(model, "infrequent_categories_", {at: None})[at]
+        is_rare = np.array([rare is not None and value in list(rare) for value in categories])
+        if dropped := model.drop_idx_ is not None and model.drop_idx_[at] is not None:
+            if is_rare.any():
+                raise NoConverterError("it both drops and groups categories")
+            is_rare[model.drop_idx_[at]] = True
+        common = graph.select(matches, np.flatnonzero(~is_rare)) if is_rare.any() else matches
+        parts.append(common)
+        if is_rare.any() and not dropped:
+            if model.handle_unknown in ("infrequent_if_exist", "warn"):
+                parts.append(graph.op("Sub", 1.0, graph.op("ReduceSum", common, [1])))
+            else:
+                parts.append(graph.affine(matches, 1.0 * is_rare[:, None]))
+    return {"transform": graph.joined(parts)}
+
+
+def _matches(graph: Graph, column: Column, categories: np.ndarray) -> str:
+    """Return a column of booleans for each category. The empty string stands for a gap."""
+    if column.is_text:
+        known = ["" if value is None or value != value else str(value) for value in categories]
+        return graph.op("Equal", column.tensor, np.array([known], object))
+    numbers = categories.astype(float)[None, :]
+    is_gap = graph.op("And", graph.op("IsNaN", column.tensor), np.isnan(numbers))
+    return graph.op("Or", graph.op("Equal", column.tensor, numbers), is_gap)
 
 
 def _selector(graph: Graph, model: Any, data: Data) -> Outputs:
