@@ -126,7 +126,8 @@ class Selection:
                 self._choose_layer(run, k, judge, mu, reach)
         if self.base.last.name in self.choices:
             self.choose_last(judge, judge.forward(run), reach)
-        if self.choices != before:
+        last = self.base.last.name
+        if self.choices.get(last) != before.get(last) or (run.descents and self.choices != before):
             run.follow(self.planner(self.chain()))
         return self.choices != before
 

@@ -141,6 +141,11 @@ class Stage(ClassNamePrefixFeaturesOutMixin, RegressorMixin, TransformerMixin, B
     def _prepare(self, rows: Rows, inputs: Column, goal: Column, seed: int) -> Fit:
         """Settle every "auto" parameter for predicting `goal`, ready for the first W step."""
 
+    def _prepare_near(self, rows: Rows, goal: Column, near: Any) -> Fit:
+        """Prepare to fit alone. `near` is None, or the model of a fit to nearly the same rows."""
+        fit = self._prepare(rows, features_of, goal, self._seed())
+        return fit if near is None else fit.resumed(near)
+
     def _start(self, fit: Any, rows: Rows, width: int, seed: int, *, blind: bool) -> Fit | None:
         """Return the stage's own first parameters, if it has any; with `blind`, random ones."""
         return None
@@ -224,8 +229,7 @@ class Stage(ClassNamePrefixFeaturesOutMixin, RegressorMixin, TransformerMixin, B
         self, rows: Rows, targets: Column, offset: np.ndarray, near: Any, *, flat: bool
     ) -> Self:
         """Fit alone to `targets`, from which `offset` has been taken."""
-        fit = self._prepare(rows, features_of, targets, self._seed())
-        fit = (fit if near is None else fit.resumed(near)).step(rows, targets)
+        fit = self._prepare_near(rows, targets, near).step(rows, targets)
         self._adopt(fit.revised(rows, Reader.LINEAR), len(offset), offset, flat=flat)
         return self
 

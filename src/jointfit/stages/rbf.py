@@ -8,7 +8,7 @@ from typing import Any, Self
 import numpy as np
 
 from jointfit.rows import Array, Block, Column, Rows, check_memory
-from jointfit.stages.base import Stage, check_number, features_of, targets_of
+from jointfit.stages.base import Fit, Stage, check_number, features_of, targets_of
 from jointfit.stages.centers import lloyd_step, mean_squared_distance, place_centers
 from jointfit.stages.design import Design, Factored, Shifted
 from jointfit.stages.gaussian import GaussianBasis
@@ -116,23 +116,41 @@ class RBF(Stage):
         needs = {"the Gram matrix of the RBF's centres": 20 * min(n_centers, count) ** 2}
         check_memory(needs, "Lower n_centers")
         centers = place_centers(rows, inputs, n_centers, seed)
-        large = rows.n_rows * centers.shape[0] > MOST_DOUBLE
-        dtype = np.float32 if large else np.float64
-        if self.gamma == "auto":
-            gamma, relative = _pilot(rows, inputs, goal, centers, dtype, seed)
-        else:
+        if self.gamma != "auto":
             gamma, relative = float(self.gamma), FIRST_RIDGE
-        least = DECODER_RIDGE if self._decodes else LEAST_RIDGE
+        else:
+            gamma, relative = _pilot(rows, inputs, goal, centers, _precision(rows, centers), seed)
         if self._decodes and self.gamma == "auto":
             index = rows.sample(PILOT_ROWS, seed)
             spread = mean_squared_distance(rows.collect(inputs, index), rows.weights(index)) or 1.0
             gamma = min(gamma, DECODER_SHARPNESS * count**0.5 / spread)
-        basis = GaussianBasis.around(centers, gamma)
+        return self._on(GaussianBasis.around(centers, gamma), rows, inputs, goal, relative, count)
+
+    def _prepare_near(self, rows: Rows, goal: Column, near: Any) -> Fit:
+        # The steps before have adapted to these very basis functions. An automatic number of them
+        # is an exception, since it is larger for the last fit than for the iterations.
+        if near is None or (self.n_centers == "auto" and not self._decodes):
+            return super()._prepare_near(rows, goal, None)
+        count = count_distinct(rows, features_of, goal)
+        return self._on(near.basis, rows, features_of, goal, FIRST_RIDGE, count)
+
+    def _on(
+        self,
+        basis: GaussianBasis,
+        rows: Rows,
+        inputs: Column,
+        goal: Column,
+        relative: float,
+        count: int,
+    ) -> RidgeFit:
+        """Prepare the readout of `basis`. A search for the ridge begins at `relative`."""
+        dtype = _precision(rows, basis.spokes)
         design = _design(rows, inputs, basis, dtype)
         if self.ridge == "auto":
+            least = DECODER_RIDGE if self._decodes else LEAST_RIDGE
             ridge = _smoothing(rows, design, goal, max(relative, least), count, least).penalty
         else:
-            ridge = np.full(centers.shape[0], float(self.ridge))
+            ridge = np.full(len(design.mean), float(self.ridge))
         if inputs is features_of:
             return RidgeFit(design, ridge, self.ridge == "auto", basis)
         return MovingFit(design, ridge, self.ridge == "auto", basis, inputs=inputs, dtype=dtype)
@@ -176,6 +194,10 @@ class MovingFit(RidgeFit):
         if mu / 2 * mean_error(rows, trial.outputs, targets) + trial.cost() <= before:
             return trial
         return RidgeFit.moved(fit, rows).step(rows, targets, mu)
+
+
+def _precision(rows: Rows, centers: Array) -> type:
+    return np.float32 if rows.n_rows * centers.shape[0] > MOST_DOUBLE else np.float64
 
 
 def _design(rows: Rows, inputs: Column, basis: GaussianBasis, dtype: type) -> Design:
