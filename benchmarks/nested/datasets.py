@@ -60,6 +60,9 @@ def _whole(folder: Path, name: str) -> tuple[Any, np.ndarray]:
     if name == "credit":
         table = pd.read_csv(folder / "credit_data.csv", index_col="rownames")
         return table.drop(columns="Status"), table.Status.to_numpy(str)
+    if name == "penguins":
+        table = pd.read_csv(folder / "penguins.csv")
+        return table.drop(columns="species"), table.species.to_numpy(str)
     file = np.load(folder / f"{name}.npz")
     return file["X"], file["y"]
 
@@ -68,7 +71,7 @@ def preparation(name: str) -> list[Any]:
     """Return the steps that a user would put before a reducer."""
     if name in ("usps", "coil20", "digits", "rare_digit"):  # pixels share one unit
         return []
-    if name != "credit":
+    if name not in ("credit", "penguins"):
         return [StandardScaler()]
     numbers = make_pipeline(SimpleImputer(), StandardScaler())
     return [

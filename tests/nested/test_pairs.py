@@ -69,5 +69,7 @@ def test_every_pair_trains(first, second, last):
 def test_pairs_that_the_chain_rule_cannot_join_are_refused_before_training(stage, other, order):
     steps = [("a", STAGES[stage]), ("b", STAGES[other])][::order]
     model = JointClassifier([*steps, ("last", SVC())], coordinates=[steps[1][0]])
-    with pytest.raises(ValueError, match="cannot be trained by the chain rule.*Add '.' to coordin"):
+    with pytest.raises(
+        ValueError, match=r"cannot be trained by the chain rule.*Add '.' to coordin"
+    ):
         model.fit(np.nan * X, y)  # any training would fail on these rows

@@ -147,5 +147,5 @@ class JointAutoencoder(JointModel):
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
-        tags.target_tags.required = False
+        tags.target_tags.required = tags.input_tags.allow_nan = False
         return tags

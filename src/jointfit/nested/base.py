@@ -2,10 +2,11 @@
 
 from copy import deepcopy
 from numbers import Integral, Real
+from time import perf_counter
 from typing import Any, Self
 
 import numpy as np
-from sklearn.base import BaseEstimator, TransformerMixin, is_classifier
+from sklearn.base import BaseEstimator, TransformerMixin, clone, is_classifier
 from sklearn.frozen import FrozenEstimator
 from sklearn.metrics import check_scoring
 from sklearn.pipeline import Pipeline
@@ -16,14 +17,14 @@ from jointfit.nested.chain import (
     Chain,
     Step,
     check_chain,
-    default_steps,
     flattened,
     name_inputs,
     named,
     read_chain,
 )
+from jointfit.nested.choice import Choice, Trial
 from jointfit.nested.criteria import CRITERIA
-from jointfit.nested.data import Data, check_data, validation_split
+from jointfit.nested.data import Data, Split, check_data, validation_split
 from jointfit.nested.embedding import check_init
 from jointfit.nested.explain import explanation
 from jointfit.nested.forward import run_pipeline
@@ -122,6 +123,7 @@ class JointModel(TransformerMixin, BaseEstimator):
         -------
         self
         """
+        began = perf_counter()
         self._check_parameters()
         classify, warm = is_classifier(self), self.warm_start and self.__sklearn_is_fitted__()
         given = check_data(X, y, sample_weight, self.n_jobs, classify=classify)
@@ -133,8 +135,17 @@ class JointModel(TransformerMixin, BaseEstimator):
             held = held.weighty()
         # A warm start keeps its split, so that the rows which judge have not been trained on.
         seed = self._seed if warm else check_random_state(self.random_state).randint(2**31 - 1)
-        steps = default_steps(data, classify=classify) if self.steps is None else self.steps
-        chain = read_chain(steps, classify=classify, seed=seed)
+        split = None
+        if held is None and (self.max_iter or self.param_grid or self.steps is None):
+            split = validation_split(
+                given, self.cv, self.validation_fraction, groups, seed, classify
+            )
+        scorer = None if self.scoring is None else check_scoring(scoring=self.scoring)
+        steps, account = self.steps, ""
+        if steps is None:
+            told = None if self.cv is None and groups is None else split
+            steps, account = self._choose(data, told, held, scorer, seed, warm)
+        chain = read_chain(steps, classify=classify, seed=seed, warn=self.steps is not None)
         if data.place is Place.DEVICE and not suits_device(chain, X):
             given, data = given.in_memory(), data.in_memory()
         task = self._task(data, chain.last)
@@ -144,17 +155,11 @@ class JointModel(TransformerMixin, BaseEstimator):
         if warm:
             self._check_warm_start(X, chain, task)
         grid = None if self.param_grid is None else Grid.read(self.param_grid, chain)
-        split = None
-        if held is None and (self.max_iter or grid):
-            split = validation_split(
-                given, self.cv, self.validation_fraction, groups, seed, classify
-            )
         if grid and self.criterion == "cv" and split is None and held is None:
             raise ValueError(
                 "criterion='cv' compares candidates on validation rows, and there are none. Set "
                 "validation_fraction or cv, pass X_val, or use criterion='aic'."
             )
-        scorer = None if self.scoring is None else check_scoring(scoring=self.scoring)
         automatic, lagrangian = isinstance(self.mu, str), self.method == "lagrangian"
         controls = Controls(
             Wishes(
@@ -186,6 +191,7 @@ class JointModel(TransformerMixin, BaseEstimator):
             split,
             held,
             self._steps if warm else None,
+            began,
         )
         try:
             training.run()
@@ -194,7 +200,23 @@ class JointModel(TransformerMixin, BaseEstimator):
                 self._adopt(training, X)
             raise
         self._adopt(training, X)
+        self._explanation: str = f"{account}\n\n{self._explanation}".lstrip()
         return self
+
+    def _choose(
+        self, data: Data, split: Split | None, held: Data | None, scorer: Any, seed: int, warm: bool
+    ) -> Choice:
+        if warm:
+            steps = [(name, clone(step)) for name, step in self._steps]
+            return Choice(steps, "No steps were given, so the chain is that of the fit before.")
+        task = self._task(data, Step("", None))
+        if held is not None:
+            task.check_alike(held.y)
+        placed = () if isinstance(self.coordinates, str) else self.coordinates
+        keys = [self.output_step, *placed, *(self.param_grid or ())]
+        names = {key.partition("__")[0] for key in keys if isinstance(key, str)}
+        setting = Setting(task, seed, self.n_jobs, single=len(data) > MOST_DOUBLE)
+        return Trial(data, setting, split, held, scorer, names, self.max_time).choose()
 
     def _adopt(self, training: Training, X: Any) -> None:
         validate_data(self, X, skip_check_array=True)
@@ -203,6 +225,8 @@ class JointModel(TransformerMixin, BaseEstimator):
         self._widths = training.widths
         self.history_ = training.history
         self.n_iter_ = len(training.history) - 1
+        if self.steps is None and not training.chain.layers:
+            self.n_iter_ = min(self.max_iter, 1)  # scikit-learn counts a direct fit as one
         self.best_iteration_ = training.best_iteration
         self.__dict__.pop("best_params_", None)
         if training.selection is not None:
@@ -342,5 +366,6 @@ class JointModel(TransformerMixin, BaseEstimator):
         steps = [
             get_tags(step) for step in self._given_estimators() if isinstance(step, BaseEstimator)
         ]
+        tags.input_tags.allow_nan = self.steps is None
         tags.input_tags.sparse = self.steps is None or (bool(steps) and steps[0].input_tags.sparse)
         return tags

@@ -4,7 +4,6 @@ import warnings
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
-from math import prod
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -19,7 +18,6 @@ from sklearn.decomposition import (
     TruncatedSVD,
 )
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
-from sklearn.linear_model import LogisticRegression
 from sklearn.neighbors import NeighborhoodComponentsAnalysis
 from sklearn.pipeline import Pipeline, make_pipeline
 from sklearn.preprocessing import (
@@ -31,7 +29,6 @@ from sklearn.preprocessing import (
 )
 from sklearn.random_projection import GaussianRandomProjection, SparseRandomProjection
 
-from jointfit.nested.data import Data
 from jointfit.nested.failures import naming
 from jointfit.nested.one_hot import OneHotClassifier, as_stage
 from jointfit.stages import RBF, Binary, Linear, Select
@@ -110,18 +107,7 @@ def name_inputs(steps: tuple[Step, ...]) -> None:
                 estimator._input_names = Pipeline(list(steps[:index])).get_feature_names_out()
 
 
-def default_steps(data: Data, *, classify: bool) -> list[Any]:
-    """Return a general-purpose chain for numeric columns."""
-    scaler = MaxAbsScaler() if data.is_sparse else StandardScaler()
-    width = len(np.unique(data.y)) - 1 if classify else prod(data.y.shape[1:])
-    return [
-        scaler,
-        RBF(max(min(width, len(data) // 2, 32), 1)),
-        LogisticRegression(max_iter=1000) if classify else Linear(),
-    ]
-
-
-def read_chain(steps: Any, *, classify: bool, seed: int) -> Chain:
+def read_chain(steps: Any, *, classify: bool, seed: int, warn: bool = True) -> Chain:
     """Copy and seed the steps, check that each can stand where it is, and assign their roles."""
     *body, last = _copies(named(steps), np.random.RandomState(seed))
     last = _as_last(last, classify)
@@ -149,7 +135,7 @@ def read_chain(steps: Any, *, classify: bool, seed: int) -> Chain:
                     stacklevel=4,
                 )
             frozen, layers = body[: index + 1], []
-    if not layers and not blocked:
+    if warn and not layers and not blocked:
         warnings.warn(
             f"Nothing can be trained jointly: step {(body or [last])[-1].name!r} is no reducer or "
             f"stage, so the steps are fitted in sequence. Put one, such as PCA, Linear or RBF, "

@@ -1,8 +1,8 @@
 """The parts of their docstrings that the nested estimators share."""
 
 SHARED_PARAMETERS = """steps : list or Pipeline, default=None
-        Steps, or (name, step) pairs. They are copied, never changed. None: a scaler, an `RBF`
-        stage and a linear model.
+        Steps, or (name, step) pairs. They are copied, never changed. None: jointfit encodes
+        the columns, tries a few chains on a sample and keeps the best. `explain` says which.
     coordinates : "auto" or list of str, default="auto"
         The steps whose output gets auxiliary coordinates. Steps with none between them train
         together by the chain rule. "auto" puts them on every trained step, except inside a run of
