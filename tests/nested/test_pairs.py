@@ -11,7 +11,7 @@ from sklearn.svm import SVC, SVR
 from sklearn.tree import DecisionTreeClassifier
 
 from jointfit import JointClassifier, JointRegressor, TraceNormClassifier
-from jointfit.nested import plan, training
+from jointfit.nested import links, pacing, training
 from jointfit.stages import RBF, Binary, Dense, Learner, Linear, LowRank, Select, hyperplanes
 
 STAGES = {
@@ -43,8 +43,8 @@ X[:, :2] += 3 * np.array([[0, 1], [1, 0], [2, -1]])[y]
 @pytest.fixture(autouse=True)
 def brief(monkeypatch):
     for name in ("SQUARED_PACE", "AFFINE_PACE", "NETWORK_PACE", "TREE_PACE"):
-        monkeypatch.setattr(plan, name, getattr(plan, name)._replace(sweeps=1))
-    monkeypatch.setattr(plan, "NET_STEPS_ON_ALL_ROWS", 3)
+        monkeypatch.setattr(links, name, getattr(links, name)._replace(sweeps=1))
+    monkeypatch.setattr(pacing, "NET_STEPS_ON_ALL_ROWS", 3)
     monkeypatch.setattr(hyperplanes, "STEPS", 5)
     monkeypatch.setattr(hyperplanes, "ITQ_STEPS", 5)
     # The iterate is delivered whatever its score, so that it is the one under test.

@@ -16,8 +16,9 @@ from sklearn.utils.validation import validate_data
 from jointfit.nested.chain import Step
 from jointfit.nested.data import Data
 from jointfit.nested.failures import naming
+from jointfit.nested.links import last_link
 from jointfit.nested.one_hot import OneHotClassifier, as_stage
-from jointfit.nested.plan import Plan, last_link
+from jointfit.nested.plan import Plan
 from jointfit.nested.sequence import Setting
 from jointfit.nested.summaries import fit_regressor
 from jointfit.nested.task import Classification, Regression

@@ -22,7 +22,8 @@ from jointfit.nested.judge import Judge, Verdict
 from jointfit.nested.last import fit_last, refit_last
 from jointfit.nested.loop import alternate
 from jointfit.nested.placement import Wishes
-from jointfit.nested.plan import Plan, make_plan
+from jointfit.nested.plan import Plan
+from jointfit.nested.planner import make_plan
 from jointfit.nested.race import begin_runs, given_start, origin_at, rival_starts
 from jointfit.nested.run import Run, coordinates
 from jointfit.nested.schedule import make_schedule

@@ -1,6 +1,6 @@
 """Model selection during the fit, against exhaustive grids of joint fits, on one thread.
 
-python -m benchmarks.nested.selection DATA_FOLDER [aic] [chain]
+python -m benchmarks.nested.param_grid DATA_FOLDER [aic] [chain]
 """
 
 import argparse
@@ -21,7 +21,7 @@ from jointfit.nested.criteria import count_parameters
 from jointfit.nested.embedding import tsne_start
 from jointfit.stages import RBF, Linear
 
-CHAIN_ROWS = 1000
+CHAIN_ROWS = 2000
 
 
 class Fixed:
@@ -69,9 +69,13 @@ def chain(folder):
         "logisticregression__C": np.logspace(-2, 2, 5),
     }
     for seed in range(5):
-        model, seconds = timed(JointClassifier(steps, param_grid=grid, random_state=seed), X, y)
+        model, seconds = timed(
+            JointClassifier(steps, max_iter=15, param_grid=grid, random_state=seed), X, y
+        )
         print(f"| on the fly | {data.error(model):.2f} | {seconds:.1f} | {model.best_params_} |")
-    model, seconds = timed(GridSearchCV(JointClassifier(steps, random_state=0), grid, cv=3), X, y)
+    model, seconds = timed(
+        GridSearchCV(JointClassifier(steps, max_iter=15, random_state=0), grid, cv=3), X, y
+    )
     errors = [
         data.error(model.best_estimator_.set_params(random_state=seed).fit(X, y))
         for seed in range(5)
