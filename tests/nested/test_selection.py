@@ -152,3 +152,9 @@ def test_a_bad_grid_is_refused_with_its_remedy(hidden_classes, options, message)
     steps = [StandardScaler(), PCA(4), RBF(2, n_centers=9), KNeighborsClassifier()]
     with pytest.raises((ValueError, TypeError), match=message):
         JointClassifier(steps, **options).fit(*hidden_classes[:2])
+
+
+def test_a_warm_start_goes_on_from_the_chosen_values(hidden_curve):
+    grid, steps = {"linear__ridge": [1e-4, 1e4]}, [Linear(2, ridge=1e4), RBF(n_centers=20)]
+    model = JointRegressor(steps, param_grid=grid, warm_start=True, **BRIEF).fit(*hidden_curve[:2])
+    assert model.fit(*hidden_curve[:2]).history_[0]["params"] == {"linear__ridge": 1e-4}

@@ -65,13 +65,12 @@ class Grid:
     def first_choice(self, step: Step) -> Choice:
         """Return the step's own values where they are listed, and else the middle ones."""
         given = own(step.estimator).get_params()
-        return tuple(
-            next(
-                (i for i, v in enumerate(options) if np.isscalar(v) and v == given[name]),
-                len(options) // 2,
-            )
-            for name, options in self.values[step.name].items()
-        )
+        choice = []
+        for name, options in self.values[step.name].items():
+            # Values may be arrays or estimators, which do not compare by equality.
+            same = [i for i, value in enumerate(options) if _is_same(value, given.get(name))]
+            choice.append(same[0] if same else len(options) // 2)
+        return tuple(choice)
 
     def parameters(self, name: str, choice: Choice) -> dict[str, Any]:
         pairs = zip(self.values[name].items(), choice, strict=True)
@@ -101,6 +100,10 @@ def full_key(name: str, parameter: str) -> str:
 def own(estimator: Any) -> Any:
     """Return the step as its user wrote it."""
     return estimator.stage if isinstance(estimator, OneHotClassifier) else estimator
+
+
+def _is_same(first: Any, second: Any) -> bool:
+    return first == second if np.isscalar(first) and np.isscalar(second) else first is second
 
 
 def is_ordered(options: list[Any]) -> bool:

@@ -43,11 +43,13 @@ def make_plan(chain: Chain, task: Task, weights: np.ndarray, wishes: Wishes) -> 
     stages = [*(layer.stage for layer in layers), head]
     # If only the choice of columns changes, an iterate is no more able to overfit than the first.
     if not all(link.solver is stay for link in links):
+        # A net's sequential fit has never seen the targets, and deserves no benefit of the doubt.
+        is_untrained = any(layer.stage._activation() for layer in layers)
         asked = [wishes.batch_size and stage and stage._chain_rule for stage in stages]
         descents = tuple(span for span in plan.spans if len(span) > 1 or asked[span[0]])
         plan = replace(
             plan,
-            standard_errors=STANDARD_ERRORS,
+            standard_errors=0.0 if is_untrained else STANDARD_ERRORS,
             lagrangian=wishes.lagrangian,
             batch_size=choose_batch_size(len(weights), wishes) if descents else None,
             descents=descents,

@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 from sklearn.exceptions import FitFailedWarning
 
-from jointfit.nested.chain import Chain
+from jointfit.nested.chain import Chain, Step
 from jointfit.nested.criteria import count_parameters, deviance, is_countable, price
 from jointfit.nested.grid import Choice, Grid, full_key, own
 from jointfit.nested.judge import Judge, Verdict
@@ -51,11 +51,13 @@ class Selection:
     prepared: dict[Choice, Fit] = field(default_factory=dict)
     n_candidates: int = 0
 
-    def __post_init__(self) -> None:
-        self.steps = {step.name: step for step in (*self.base.body, self.base.last)}
+    def begin(self, previous: tuple[Step, ...]) -> None:
+        """Make the first choices, which for a warm start are those of the `previous` steps."""
+        steps = {step.name: step for step in (*self.base.body, self.base.last)}
+        starts = steps | {step.name: step for step in previous}
         for name in self.grid.values:
-            self.choices[name] = self.grid.first_choice(self.steps[name])
-            step = own(self.grid.step_with(self.steps[name], self.choices[name]).estimator)
+            self.choices[name] = self.grid.first_choice(starts[name])
+            step = own(self.grid.step_with(steps[name], self.choices[name]).estimator)
             if self.criterion != "cv" and not is_countable(step):
                 raise ValueError(
                     f"criterion={self.criterion!r} needs a count of parameters, which step "

@@ -130,6 +130,7 @@ class Training:
         if self.controls.grid is not None:
             grid, criterion = self.controls.grid, self.controls.criterion
             self.selection = Selection(grid, criterion, self.chain, self._make_plan)
+            self.selection.begin(self.previous or ())
             self.chain = self.selection.chain()
         if (reason := self._reason_not_to_iterate()) or plan is None:
             self.stopped = reason or "no step can be trained jointly"
@@ -259,7 +260,7 @@ class Training:
         """Make the latest iterate the best."""
         self.steps, self.best_rows = verdict.steps, rows
         self.best_iteration = len(self.history) - 1
-        self.widths |= verdict.widths
+        self.widths = {name: verdict.widths.get(name, was) for name, was in self.widths.items()}
         if self.selection is not None:
             self.chain = self.selection.chain()
         return verdict
