@@ -15,7 +15,7 @@ from jointfit.nested.one_hot import as_stage
 from jointfit.nested.plan import Plan
 from jointfit.nested.sequence import Setting
 from jointfit.rows import Place, check_memory
-from jointfit.stages import Learner
+from jointfit.stages import Binary, Learner
 from jointfit.stages.descent import MOST_ROWS
 
 DEVICE_LAST_STEPS = (*DEVICE_STAGES, LinearRegression, LogisticRegression, Ridge)
@@ -70,7 +70,7 @@ def place_note(place: Place, chain: Chain, plan: Plan | None, setting: Setting) 
         note += [
             f"{layer.step.name} has no sums to add, so its W steps were fitted to a bounded sample."
             for layer in chain.layers
-            if isinstance(layer.stage, Learner)
+            if isinstance(layer.stage, Learner | Binary)
         ]
         if plan.batch_size is not None:
             note.append(f"Each W step drew its minibatches from a sample of {MOST_ROWS:,} rows.")

@@ -30,8 +30,10 @@ from jointfit.rows.threads import serial_blas
 
 # Results are combined on the workers, this many at a time, until the client needs no more.
 FAN_IN = 8
-# The share of a worker's memory limit that it may fill with cached columns.
-CACHE_SHARE = 0.25
+# By default, Dask pauses a worker at 80% of its memory limit.
+USABLE_SHARE = 0.75
+# X is first joined into chunks of this many blocks, which needs little memory to spare.
+CHUNK_BLOCKS = 4
 
 
 def current_client() -> Any:
@@ -95,19 +97,21 @@ class ClusterBlocks:
         addresses = sorted(info)[: len(cuts) - 1]
         count, n_blocks = len(addresses), len(cuts) - 1
         bounds = [n_blocks * number // count for number in range(count + 1)]
-        limit = min(info[address]["memory_limit"] or np.inf for address in addresses)
-        if isinstance(X._meta, np.ndarray):
-            needs = {f"the share of X on each of {count} worker(s)": X.nbytes / count}
-            check_memory(needs, "Add workers, raise their memory_limit, or use float32", limit)
-        budget = Budget(int(min(cache_bytes, CACHE_SHARE * limit)))
+        limit = USABLE_SHARE * min(info[address]["memory_limit"] or np.inf for address in addresses)
+        share = X.nbytes / count if isinstance(X._meta, np.ndarray) else 0
+        needs = {f"the share of X on each of {count} worker(s)": share}
+        check_memory(needs, "Add workers, raise their memory_limit, or use float32", limit)
+        budget = Budget(int(min(cache_bytes, (limit - share) / 2)))
         workers, shards = Workers(client, addresses), []
         for number, address in enumerate(addresses):
             own = cuts[bounds[number] : bounds[number + 1] + 1]
-            chunk = workers.courier.compute(X[own[0] : own[-1]].rechunk(-1), address)
-            threads = info[address]["nthreads"]
-            future = workers.submit(number, LocalBlocks.cut, chunk, own, budget, threads)
+            groups = [own[i : i + CHUNK_BLOCKS + 1] for i in range(0, len(own) - 1, CHUNK_BLOCKS)]
+            sizes = tuple(group[-1] - group[0] for group in groups)
+            rows = X[own[0] : own[-1]].rechunk((sizes, -1), method="tasks")
+            chunks, threads = workers.courier.compute(rows, address), info[address]["nthreads"]
+            future = workers.submit(number, _assemble, chunks, groups, budget, threads)
             shards.append(Shard(number, own[0], own[-1], future))
-        return cls(shards, workers, limit * count)
+        return cls(shards, workers, (limit - share) * count)
 
     def reduce(self, function: Callable[[Block], Any], combine: Callable[[Iterable], Any]) -> Any:
         self._flush()
@@ -164,6 +168,11 @@ def _part(values: Any, position: int, shard: Shard) -> Any:
     if isinstance(values, ClusterBlocks):
         return values.shards[position].future
     return None if values is None else values[shard.start : shard.stop]
+
+
+def _assemble(chunks: list[Array], cuts: list[list[int]], budget: Budget, threads: int) -> Any:
+    parts = [LocalBlocks.cut(*pair, budget, threads) for pair in zip(chunks, cuts, strict=True)]
+    return replace(parts[0], blocks=[block for part in parts for block in part.blocks])
 
 
 def _reduce(shard: LocalBlocks, *parcel: Any) -> Any:

@@ -36,11 +36,11 @@ class Courier:
         with dask.config.set(NO_ADVICE):
             return self.client.submit(function, *arguments, key=key, **options)
 
-    def compute(self, array: Array, address: str) -> Any:
-        """Return a future of a Dask array, made on the worker at `address` while that lives."""
+    def compute(self, array: Array, address: str) -> list[Any]:
+        """Return futures of a Dask array's chunks, made on the worker at `address` while that lives."""
         with dask.config.set(NO_ADVICE):
-            [chunk] = array.to_delayed().ravel()
-            return self.client.compute(chunk, workers=[address], allow_other_workers=True)
+            chunks = list(array.to_delayed().ravel())
+            return self.client.compute(chunks, workers=[address], allow_other_workers=True)
 
     def pack(self, contents: Any) -> Parcel:
         """Pickle `contents` as they are now."""

@@ -1,5 +1,6 @@
 """A data set cut into blocks, wherever it lives."""
 
+import warnings
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from copy import copy
 from dataclasses import replace
@@ -179,14 +180,13 @@ class Rows:
             return np.arange(self.n_rows)
         return np.sort(np.random.default_rng(seed).choice(self.n_rows, size, replace=False))
 
-    def most_sampled(self, *columns: Column) -> int:
-        """Return how many rows of these columns may be brought into memory together."""
+    def most_sampled(self, column: Column) -> int:
+        """Return how many rows of a column may be brought into memory."""
         if self.place is Place.MEMORY:
             return self.n_rows
         index = np.arange(min(self.n_rows, 16))
         # The size of a sparse matrix is its number of stored entries.
-        entries = sum(self.collect(column, index).size for column in columns)
-        size = MOST_SAMPLE_ENTRIES * len(index) // max(entries, 1)
+        size = MOST_SAMPLE_ENTRIES * len(index) // max(self.collect(column, index).size, 1)
         return min(size, MOST_CLUSTER_SAMPLE_ROWS) if self.place is Place.CLUSTER else size
 
     def bounded(self, column: Column, seed: int) -> np.ndarray:
@@ -197,7 +197,11 @@ class Rows:
         self, function: Callable[[Item], Result], items: Sequence[Item]
     ) -> list[Result]:
         """Return ``function(item)`` for independent items, each of which may pass over the rows."""
-        return list(self._tasks.map(function, items))
+        if self.n_threads == 1:
+            return [function(item) for item in items]
+        # Warning filters are global, and threads may restore each other's.
+        with warnings.catch_warnings():
+            return list(self._tasks.map(function, items))
 
     def fork(self) -> Self:
         """Return the same rows, cache and threads with their own copy of the per-row state."""
@@ -211,6 +215,10 @@ class Rows:
         twin = copy(self)
         twin._label(y, weight)
         return twin
+
+    def targeted(self, column: Column) -> Self:
+        """Return a fork whose targets are the values of `column`."""
+        return self._changed(lambda block: replace(block, targets=column(block), target_views=()))
 
     def retyped(self, dtype: Any, state_dtype: Any) -> Self:
         """Return a fork that reads the features and holds state in these dtypes."""
