@@ -65,6 +65,8 @@ def chain(stage, iterations, **parameters):
 @contextmanager
 def two_workers():
     options = {"host": "127.0.0.1", "protocol": "tcp", "dashboard_address": None}
+    # With no dashboard there is still a health page, by default on a fixed port.
+    options["scheduler_kwargs"] = {"dashboard_address": "127.0.0.1:0"}
     with (
         LocalCluster(n_workers=2, threads_per_worker=1, **options) as cluster,
         Client(cluster) as client,

@@ -72,3 +72,23 @@ def test_the_cache_holds_what_fits_and_frees_it_with_its_column():
 def test_unusable_weights_are_refused(weight, message):
     with pytest.raises(ValueError, match=message):
         check_weights(weight, 3)
+
+
+def test_taken_rows_keep_their_targets_and_weights_and_are_numbered_anew():
+    index = np.array([2, 3, 50, 51, 52, 102])
+    rows = Rows(X, np.arange(103), WEIGHT, block_rows=10).take(index)
+    assert_array_equal(rows.collect(lambda block: block.y), index)
+    assert_array_equal(rows.collect(lambda block: block.X, np.array([1, 5])), X[[3, 102]])
+    assert_allclose(rows.map_sum(moments)[0], np.average(X[index], axis=0, weights=WEIGHT[index]))
+
+
+def test_transformed_rows_can_serve_as_targets():
+    rows = Rows(X, block_rows=10)
+    rows = rows.labelled(rows.transformed(np.negative), None).mapped(lambda block: block.X[:, :1])
+    assert_array_equal(rows.take(np.arange(5, 30)).collect(lambda block: block.y), -X[5:30])
+
+
+@pytest.mark.parametrize("size", [3, 10, 200])
+def test_a_stride_does_not_depend_on_the_blocks(size):
+    chosen = Rows(X, block_rows=size).collect(lambda block: block.X[block.every(7)])
+    assert_array_equal(chosen, X[::7])

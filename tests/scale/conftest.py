@@ -8,6 +8,8 @@ from distributed import Client, LocalCluster
 @pytest.fixture(scope="session")
 def cluster_client():
     options = {"host": "127.0.0.1", "protocol": "tcp", "dashboard_address": None}
+    # With no dashboard there is still a health page, by default on a fixed port.
+    options["scheduler_kwargs"] = {"dashboard_address": "127.0.0.1:0"}
     with (
         LocalCluster(n_workers=2, threads_per_worker=1, silence_logs=50, **options) as cluster,
         Client(cluster, set_as_default=False) as client,

@@ -1,3 +1,5 @@
+from itertools import product
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
@@ -48,10 +50,14 @@ def assert_alike(model, X, y, moved, tolerance=1e-6, **options):
     return model
 
 
-@pytest.mark.parametrize("name", MODELS)
+@pytest.mark.parametrize(
+    ("place", "name"),
+    [
+        *product(["disk", "device"], MODELS),
+        *product(["cluster", "torch"], ["reducer", "rbf", "net", "autoencoder"]),
+    ],
+)
 def test_every_place_gives_the_model_in_memory(blobs, put, place, name):
-    if place == "cluster" and name in ("ridge", "lagrangian", "grid", "automatic"):
-        pytest.skip("The others cover its passes, and each takes seconds on a cluster.")
     X, y = blobs
     if isinstance(MODELS[name], JointRegressor):
         y = np.column_stack([np.sin(X[:, 0]) + y, 100 + X[:, 1] * X[:, 2]])

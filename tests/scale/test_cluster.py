@@ -85,7 +85,7 @@ def test_many_shards_add_up_on_the_workers(blobs, client, monkeypatch):
 
 def count_bytes(monkeypatch, client):
     """Return a list that grows by the size of every task and of every result."""
-    sizes, submit, gather = [], Courier.submit, client.gather
+    sizes, submit, gather, run = [], Courier.submit, client.gather, client.run
 
     def counted(value):
         sizes.append(len(cloudpickle.dumps(value)))
@@ -93,6 +93,7 @@ def count_bytes(monkeypatch, client):
 
     monkeypatch.setattr(Courier, "submit", lambda self, *a, **k: submit(self, *counted(a), **k))
     monkeypatch.setattr(client, "gather", lambda *a, **k: counted(gather(*a, **k)))
+    monkeypatch.setattr(client, "run", lambda *a, **k: counted(run(*counted(a), **k)))
     return sizes
 
 

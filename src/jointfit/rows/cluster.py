@@ -1,10 +1,12 @@
 """Blocks on the workers of a Dask cluster.
 
-Each worker holds one shard of consecutive blocks, so a pass is one task for each worker however
-many rows there are. Every task is pure: a change makes a new shard that shares the old one's
-arrays. If a worker dies, Dask computes its shard again from X and the parameters in the tasks.
+Each worker holds one shard of consecutive blocks, so a pass is one message to each worker however
+many rows there are. Shards come from pure tasks: a change makes a new shard that shares the old
+one's arrays. If a worker dies, Dask computes its shard again from X and the tasks' parameters.
 """
 
+import asyncio
+import pickle
 from collections import Counter
 from collections.abc import Callable, Hashable, Iterable
 from contextlib import suppress
@@ -45,12 +47,16 @@ def current_client() -> Any:
 
 @dataclass(frozen=True)
 class Shard:
-    """A future of the `LocalBlocks` with the global rows from `start` to `stop`."""
+    """A future of the `LocalBlocks` with the global rows from `start` to `stop`.
+
+    `number` is its position when X was dealt out, and `address` the worker that it was made on.
+    """
 
     number: int
     start: int
     stop: int
     future: Any
+    address: str
 
 
 class Workers:
@@ -70,10 +76,35 @@ class Workers:
                 self.addresses[number] = idlest
                 loads.update({idlest: 1, address: -1})
 
-    def submit(self, number: int, function: Callable[..., Any], *arguments: Any) -> Any:
+    def submit(self, shard: Shard, function: Callable[..., Any], *arguments: Any) -> Any:
+        """Run ``function(blocks, *arguments)`` on the shard's worker."""
+        address = self.addresses[shard.number]
         return self.courier.submit(
-            function, *arguments, workers=[self.addresses[number]], allow_other_workers=True
+            function, shard.future, *arguments, workers=[address], allow_other_workers=True
         )
+
+    def derive(self, shard: Shard, function: Callable[..., Any], *arguments: Any) -> Shard:
+        """The same, for a function that returns new blocks."""
+        future = self.submit(shard, function, *arguments)
+        return replace(shard, future=future, address=self.addresses[shard.number])
+
+    def ask(self, shards: list[Shard], parcel: Parcel) -> list[Any] | None:
+        """Make a light pass by calling the workers, which costs a sixth of what tasks do.
+
+        Return None if it is not light or anything fails. Tasks then recover, or raise the error.
+        """
+        data, large_arrays = parcel
+        keys = {shard.address: shard.future.key for shard in shards}
+        if large_arrays or not len(keys) == len(shards) <= FAN_IN:
+            return None
+        if unfinished := [shard.future for shard in shards if not shard.future.done()]:
+            distributed.wait(unfinished)
+            # A call to a worker that has died meanwhile would take long to give up.
+            if not keys.keys() <= self.client.nthreads().keys():
+                return None
+        replies = self.client.run(_answer, keys, data, workers=list(keys), on_error="ignore")
+        results = [replies.get(address) for address in keys]
+        return None if None in results else [pickle.loads(result) for result in results]
 
 
 @dataclass
@@ -109,15 +140,17 @@ class ClusterBlocks:
             sizes = tuple(group[-1] - group[0] for group in groups)
             rows = X[own[0] : own[-1]].rechunk((sizes, -1), method="tasks")
             chunks, threads = workers.courier.compute(rows, address), info[address]["nthreads"]
-            future = workers.submit(number, _assemble, chunks, groups, budget, threads)
-            shards.append(Shard(number, own[0], own[-1], future))
+            shard = Shard(number, own[0], own[-1], chunks, address)
+            shards.append(workers.derive(shard, _assemble, groups, budget, threads))
         return cls(shards, workers, (limit - share) * count)
 
     def reduce(self, function: Callable[[Block], Any], combine: Callable[[Iterable], Any]) -> Any:
         self._flush()
         workers = self.workers
         parcel = workers.courier.pack((function, combine, LivingKeys()))
-        futures = [workers.submit(s.number, _reduce, s.future, *parcel) for s in self.shards]
+        if (results := workers.ask(self.shards, parcel)) is not None:
+            return combine(results)
+        futures = [workers.submit(shard, _reduce, *parcel) for shard in self.shards]
         while len(futures) > FAN_IN:
             groups = [futures[first : first + FAN_IN] for first in range(0, len(futures), FAN_IN)]
             futures = [workers.courier.submit(combine, group) for group in groups]
@@ -137,8 +170,7 @@ class ClusterBlocks:
         shards = []
         for position, shard in enumerate(self.shards):
             parts = [_part(other, position, shard) for other in others]
-            future = self.workers.submit(shard.number, _change, shard.future, parts, *parcel)
-            shards.append(replace(shard, future=future))
+            shards.append(self.workers.derive(shard, _change, parts, *parcel))
         return replace(self, shards=shards, pending=[])
 
     def take(self, chosen: np.ndarray) -> Self:
@@ -147,21 +179,22 @@ class ClusterBlocks:
         for shard in self.shards:
             mask = chosen[shard.start : shard.stop]
             if count := int(mask.sum()):
-                future = self.workers.submit(
-                    shard.number, LocalBlocks.take, shard.future, mask, start
-                )
-                shards.append(Shard(shard.number, start, start + count, future))
+                taken = self.workers.derive(shard, LocalBlocks.take, mask, start)
+                shards.append(replace(taken, start=start, stop=start + count))
                 start += count
         return replace(self, shards=shards, pending=[])
 
     def _flush(self) -> None:
-        self.workers.replace_lost()
-        if self.pending:
-            parcels, self.pending = [list(parcel) for parcel in self.pending], []
-            self.shards = [
-                replace(s, future=self.workers.submit(s.number, _store, s.future, parcels))
-                for s in self.shards
-            ]
+        """Carry out the pending stores, and move each shard to the worker that it belongs on."""
+        workers = self.workers
+        workers.replace_lost()
+        parcels, self.pending = [list(parcel) for parcel in self.pending], []
+        self.shards = [
+            workers.derive(shard, _store, parcels)
+            if parcels or shard.address != workers.addresses[shard.number]
+            else shard
+            for shard in self.shards
+        ]
 
 
 def _part(values: Any, position: int, shard: Shard) -> Any:
@@ -179,6 +212,14 @@ def _reduce(shard: LocalBlocks, *parcel: Any) -> Any:
     function, combine, shard.blocks[0].budget.keys = unpack(*parcel)
     with serial_blas():
         return shard.reduce(function, combine)
+
+
+async def _answer(keys: dict[str, Any], data: bytes, dask_worker: Any) -> bytes | None:
+    with suppress(Exception):
+        shard = dask_worker.data[keys[dask_worker.address]]
+        result = await asyncio.wrap_future(dask_worker.executor.submit(_reduce, shard, data, []))
+        return pickle.dumps(result, protocol=5)
+    return None
 
 
 def _store(shard: LocalBlocks, parcels: list[Parcel]) -> LocalBlocks:

@@ -37,7 +37,7 @@ class Courier:
             return self.client.submit(function, *arguments, key=key, **options)
 
     def compute(self, array: Array, address: str) -> list[Any]:
-        """Return futures of a Dask array's chunks, made on the worker at `address` while that lives."""
+        """Return futures of a Dask array's chunks, made on the worker at `address` if it lives."""
         with dask.config.set(NO_ADVICE):
             chunks = list(array.to_delayed().ravel())
             return self.client.compute(chunks, workers=[address], allow_other_workers=True)

@@ -1,0 +1,27 @@
+from threading import Barrier
+
+import pytest
+
+from jointfit.rows.threads import Threads
+
+
+def test_results_keep_their_order():
+    assert list(Threads(3).map(lambda item: 2 * item, range(100))) == list(range(0, 200, 2))
+
+
+def test_two_threads_work_at_once():
+    barrier = Barrier(2, timeout=30)
+    assert sorted(Threads(2).map(lambda _: barrier.wait(), range(2))) == [0, 1]
+
+
+def test_a_worker_thread_may_map_too():
+    threads = Threads(2)
+    totals = threads.map(lambda count: sum(threads.map(abs, range(count))), range(20))
+    assert list(totals) == [sum(range(count)) for count in range(20)]
+
+
+def test_an_error_stops_the_items_that_have_not_started():
+    seen = []
+    with pytest.raises(ZeroDivisionError):
+        list(Threads(2).map(lambda item: seen.append(1 / (item - 3)), range(1000)))
+    assert len(seen) < 20
