@@ -14,7 +14,7 @@ from functools import partial
 
 import numpy as np
 from joblib import Memory
-from scipy import sparse
+from scipy.sparse.linalg import svds
 from sklearn.base import BaseEstimator, clone, is_classifier
 from sklearn.cross_decomposition import PLSRegression
 from sklearn.exceptions import ConvergenceWarning
@@ -50,6 +50,33 @@ class PerTask(BaseEstimator):
         return X @ np.atleast_2d(self.coef_).T + self.intercept_
 
 
+class GramPLS(BaseEstimator):
+    """`PLSRegression(scale=False)` from Gram matrices, which is far quicker for many labels."""
+
+    def __init__(self, n_components):
+        self.n_components = n_components
+
+    def fit(self, X, y):
+        means = X.mean(axis=0, dtype=float), y.mean(axis=0)
+        A = X - means[0]
+        gram, cross = A.T @ A, A.T @ (y - means[1])
+        R = P = np.zeros((X.shape[1], 0))
+        self.coef_ = np.zeros(cross.T.shape)
+        for _ in range(min(self.n_components, X.shape[1])):
+            w = svds(cross, 1, random_state=0)[0][:, 0]
+            r = w - R @ (P.T @ w)
+            energy = r @ gram @ r
+            p, q = gram @ r / energy, r @ cross / energy
+            R, P = np.column_stack([R, r]), np.column_stack([P, p])
+            cross -= energy * np.outer(p, q)
+            self.coef_ += np.outer(q, r)
+        self.intercept_ = means[1] - self.coef_ @ means[0]
+        return self
+
+    def predict(self, X):
+        return X @ self.coef_.T + self.intercept_
+
+
 # Each peer: its maker, a first value of its hyperparameter, and the factor between two tries.
 LOGISTIC = {
     "one-vs-rest logistic": (lambda C: OneVsRestClassifier(LogisticRegression(C=C)), 30, 3),
@@ -59,6 +86,12 @@ LINEAR = {
     "ridge": (Ridge, 100, 2),
     "PLS": (lambda n: PLSRegression(max(round(n), 1), scale=False, tol=1e-4), 16, 1.5),
     "MultiTaskLasso": (lambda alpha: MultiTaskLasso(alpha, tol=1e-3), 0.01, 2),
+}
+# The same three models. scikit-learn's own solvers for the last two would take hours here.
+LABELS = {
+    "ridge": LINEAR["ridge"],
+    "PLS": (lambda n: GramPLS(max(round(n), 1)), 36, 1.5),
+    "RowGroups": (partial(GaugeRegressor, RowGroups()), 0.005, 2),
 }
 TASKS = {
     "ridge for each task": (partial(PerTask, pooled=False), 30, 2),
@@ -90,7 +123,7 @@ def load(name, folder, memory):
     if name.startswith("clinc"):
         return data.clinc(folder, memory.cache(embed) if "minilm" in name else None), LOGISTIC
     if name in ("bibtex", "delicious"):
-        return data.multi_label(folder, name), LINEAR
+        return data.multi_label(folder, name), LABELS
     if name == "school":
         return data.school(folder), TASKS
     return data.multi_output(folder, name), LINEAR
@@ -178,10 +211,10 @@ def main():
         model = cached_fit(model, X, y)
         report(f"jointfit, rank {model.rank_}", model, X_test, y_test)
         for peer, (make, first, factor) in peers.items():
-            dense = sparse.issparse(X) and peers is LINEAR
-            A, A_test = (X.toarray(), X_test.toarray()) if dense else (X, X_test)
+            dense = peers is LABELS and peer != "RowGroups"
+            A = X.toarray() if dense else X
             tuned, value = tune(make, first, factor, A, y, validation, cached_fit)
-            report(f"{peer}, {value:.3g}", tuned, X_test if peer == "ridge" else A_test, y_test)
+            report(f"{peer}, {value:.3g}", tuned, X_test, y_test)
         reach = 6 if name in ("sarcos", "yeast_cellcycle", "atp1d") else 2
         alphas = model.alpha_ * 2.0 ** np.arange(-reach, reach + 1)
         path = memory.cache(trace_norm_path)(clone(model).set_params(tol=0.01), X, y, alphas)
