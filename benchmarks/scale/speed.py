@@ -18,12 +18,12 @@ from benchmarks.scale import jobs
 JOBS = {
     "threads": {
         "low-rank": (jobs.low_rank(), (100_000, 1000, 200)),
-        "rbf": (jobs.chain("rbf", 4), (60_000, 32, 10)),
-        "linear": (jobs.chain("linear", 4), (200_000, 256, 10)),
+        "rbf": (jobs.chain("rbf", 2), (100_000, 32, 10)),
+        "linear": (jobs.chain("linear", 2), (200_000, 256, 10)),
     },
     "dask": {
-        "low-rank": (jobs.low_rank(), (600_000, 1000, 500)),
-        "rbf": (jobs.chain("rbf", 8), (250_000, 32, 10)),
+        "low-rank": (jobs.low_rank(), (550_000, 1000, 800)),
+        "rbf": (jobs.chain("rbf", 4), (250_000, 32, 10)),
     },
 }
 
