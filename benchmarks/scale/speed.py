@@ -22,8 +22,8 @@ JOBS = {
         "linear": (jobs.chain("linear", 2), (200_000, 256, 10)),
     },
     "dask": {
-        "low-rank": (jobs.low_rank(), (550_000, 1000, 800)),
-        "rbf": (jobs.chain("rbf", 4), (250_000, 32, 10)),
+        "low-rank": (jobs.low_rank(), (700_000, 1000, 800)),
+        "linear": (jobs.chain("linear", 3), (1_700_000, 256, 10)),
     },
 }
 

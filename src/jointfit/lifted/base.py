@@ -229,10 +229,11 @@ class LiftedModel(BaseEstimator):
         )
 
     def _search(self, problem: Problem) -> Search:
-        gauge = self._gauge()
-        if type(gauge) is TraceNorm:
-            return FactoredSearch(compress(problem), getattr(self, "max_rank", None))
-        return AtomSearch(compress(problem), gauge)
+        gauge, problem = self._gauge(), compress(problem)
+        with problem.rows.passing():
+            if type(gauge) is TraceNorm:
+                return FactoredSearch(problem, getattr(self, "max_rank", None))
+            return AtomSearch(problem, gauge)
 
     def _choose_alpha(
         self, task: Task, problem: Problem, largest: float, limits: Limits

@@ -112,6 +112,11 @@ class Limits:
 
 def solve(search: Search, alpha: float, limits: Limits) -> Outcome:
     """Minimise ``f + alpha * gauge`` from the search's current point."""
+    with search.problem.rows.passing():
+        return _solve(search, alpha, limits)
+
+
+def _solve(search: Search, alpha: float, limits: Limits) -> Outcome:
     tol, progress = limits.tol, _Progress(limits, target=limits.tol)
     if alpha >= search.largest_alpha:
         if search.norm:

@@ -35,6 +35,7 @@ from jointfit.nested.task import Task
 from jointfit.nested.training import Controls, Training
 from jointfit.nested.whereabouts import check_footprint, place_note, suits_device
 from jointfit.rows import Place
+from jointfit.rows.threads import lend_threads
 from jointfit.stages.base import Output, check_number
 
 # With more rows than this, coordinates are float32 under mu="auto": they only steer.
@@ -194,7 +195,8 @@ class JointModel(TransformerMixin, BaseEstimator):
             began,
         )
         try:
-            training.run()
+            with lend_threads(self.n_jobs):
+                training.run()
         except KeyboardInterrupt:
             if training.steps:
                 self._adopt(training, X)

@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Callable, Hashable, Iterable, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from copy import copy
 from dataclasses import replace
 from itertools import chain
@@ -27,8 +28,16 @@ from jointfit.rows.arrays import (
 )
 from jointfit.rows.block import Block, Column
 from jointfit.rows.local import Blocks, block_cuts
-from jointfit.rows.places import CACHE_BYTES, Place, cut, cuts_for, holds_sparse, place_of
-from jointfit.rows.threads import Threads
+from jointfit.rows.places import (
+    BLOCK_ROWS,
+    CACHE_BYTES,
+    Place,
+    cut,
+    cuts_for,
+    holds_sparse,
+    place_of,
+)
+from jointfit.rows.threads import Threads, serial_blas
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -202,6 +211,15 @@ class Rows:
         # Warning filters are global, and threads may restore each other's.
         with warnings.catch_warnings():
             return list(self._tasks.map(function, items))
+
+    def passing(self) -> AbstractContextManager[object]:
+        """Return the context for a run of passes with little work between them.
+
+        After each product, idle BLAS threads spin on the cores that the next pass needs.
+        """
+        is_shared = self.n_threads > 1 or self.place is Place.CLUSTER
+        is_tall = self.n_rows > max(BLOCK_ROWS, self.n_features)
+        return serial_blas() if is_shared and is_tall else nullcontext()
 
     def fork(self) -> Self:
         """Return the same rows, cache and threads with their own copy of the per-row state."""

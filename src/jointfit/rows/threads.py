@@ -3,11 +3,12 @@
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor, wait
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, nullcontext
 from functools import cache
 from itertools import islice
 from typing import TypeVar
 
+from joblib import effective_n_jobs, parallel_config
 from threadpoolctl import ThreadpoolController
 
 Item = TypeVar("Item")
@@ -26,6 +27,12 @@ def _controller() -> ThreadpoolController:
 def serial_blas() -> AbstractContextManager[object]:
     """Hold BLAS to one thread inside a ``with`` block."""
     return _controller().limit(limits=1, user_api="blas")
+
+
+def lend_threads(n_jobs: int | None) -> AbstractContextManager[object]:
+    """Inside a ``with`` block, give `n_jobs` threads to all that leaves its own n_jobs unset."""
+    count = effective_n_jobs(n_jobs)
+    return parallel_config(backend="threading", n_jobs=count) if count > 1 else nullcontext()
 
 
 class Threads:

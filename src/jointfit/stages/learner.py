@@ -5,12 +5,12 @@ from numbers import Real
 from typing import Any, Self
 
 import numpy as np
-from joblib import parallel_config
 from sklearn.base import is_regressor
 from sklearn.multioutput import MultiOutputRegressor
 from sklearn.utils import Tags, get_tags
 
 from jointfit.rows import Array, Block, Cached, Column, Rows
+from jointfit.rows.threads import lend_threads
 from jointfit.stages.base import Fit, Stage
 from jointfit.stages.foreign import check_takes_weights, quiet_clone, weight_argument
 from jointfit.stages.maps import cast
@@ -122,7 +122,7 @@ class LearnerFit(Fit):
         weights = weight_argument(member, None if np.allclose(weight, 1) else weight)
         if T.shape[1] > 1 and not get_tags(member).target_tags.multi_output:
             member = MultiOutputRegressor(member)
-        with parallel_config(backend="threading", n_jobs=rows.n_threads):
+        with lend_threads(rows.n_threads):
             X = rows.collect(self.inputs, index)
             member.fit(X, T if T.shape[1] > 1 else T[:, 0], **weights)
         model = Ensemble((*kept.members, member), (*kept.mixes, np.eye(T.shape[1])), kept.bias)
