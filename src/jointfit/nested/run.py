@@ -265,11 +265,15 @@ class Run:
     def w_step(self, mu: float) -> None:
         """Fit each span and each stand-in to the coordinates around it."""
         *inner, last = self.plan.spans
-        for span in inner:
+
+        def refit(span: range) -> None:
             self._refit(span, self._ahead(span[-1], mu), mu, mu)
             self.rows.store(("anchor", span[-1]), self._outputs(span))
             if not self._size(span[-1]) <= RUNAWAY * self.sizes[span[-1]]:
                 raise FloatingPointError
+
+        # Given the coordinates, the spans are independent.
+        self.rows.concurrently(refit, inner)
         self._refit(last, self.plan.targets, 1.0, mu)
         for k, stand_in in self.stand_ins.items():
             with naming(self.plan.links[k].name):

@@ -220,9 +220,8 @@ class LiftedFit(LowRankFit):
     def _problem(self, rows: Rows, targets: Column, moments: Moments) -> Problem:
         width = len(moments.mean)
         if not isinstance(self.design, Factored):
-            inputs, T = self.design.shifted.features, rows.collect(targets)
+            inputs, rows = self.design.shifted.features, rows.targeted(targets)
             rows = rows if inputs is features_of else rows.mapped(inputs)
-            rows = rows.labelled(T, rows.weights())
             return Problem(rows, Squared(), width, fit_intercept=True, seed=self.seed)
         # With C = L L', the rows of L' stand for the whole data set.
         lower = self.design.factor(self.ridge)
