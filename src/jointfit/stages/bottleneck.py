@@ -16,15 +16,16 @@ class Bottleneck(Stage):
     _affine = True
 
     @abstractmethod
-    def _decoder_of(self, fit: Any) -> Affine:
-        """Return the map from the fit's outputs to its latest targets."""
+    def _decoder_of(self, fit: Any) -> Affine | None:
+        """Return the map from the fit's outputs to its latest targets, unless they are the same."""
 
     def _adopt(self, fit: Any, width: int, offset: np.ndarray, *, flat: bool) -> None:
-        decoder = self._decoder_of(fit)
-        # In a chain, `offset` is zero and has the width of the outputs.
-        self._decoder = replace(decoder, bias=decoder.bias + offset) if offset.any() else decoder
-        width = len(decoder.weight)
-        super()._adopt(fit, width, np.zeros(width), flat=flat)
+        if (decoder := self._decoder_of(fit)) is None:
+            decoder = Affine(np.eye(width), np.zeros(width), np.zeros(width))
+        elif offset.any():
+            decoder, offset = replace(decoder, bias=decoder.bias + offset), 0 * offset
+        self._decoder, width = decoder, len(decoder.weight)
+        super()._adopt(fit, width, offset if offset.any() else np.zeros(width), flat=flat)
 
     def predict(self, X: Any) -> np.ndarray:
         """Return the least-squares prediction of `y`, in the shape that it had."""

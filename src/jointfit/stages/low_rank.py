@@ -87,7 +87,7 @@ class LowRank(Bottleneck):
         spare = max(count - freedom, 0.1 * count)
         return WhitenedFit(fit.design, fit.ridge, True, freedom=freedom, spare=spare, **shared)
 
-    def _decoder_of(self, fit: "LowRankFit") -> Affine:
+    def _decoder_of(self, fit: "LowRankFit") -> Affine | None:
         return fit.decoder
 
     def _describe(self, fit: "LowRankFit") -> None:

@@ -26,7 +26,7 @@ from jointfit.stages.maps import Affine, Composed, Linearization
 from jointfit.stages.subsets import forward_selection, linear_swaps
 from jointfit.stages.swaps import GaussianSearch
 
-# The most columns that one iteration tries to replace.
+# The most columns that one iteration tries to replace, or adds for a while.
 MOST_TRIED = 24
 
 
@@ -88,16 +88,10 @@ class Select(Bottleneck):
             self._check_count(rows.n_features)
         return SelectFit(int(self.k), self.n_components is not None, inputs, goal, seed)
 
-    def _decoder_of(self, fit: "SelectFit") -> Affine:
-        if not fit.mapped:
-            return fit.regression.model
-        width = len(fit.regression.model.bias)
-        return Affine(np.eye(width), np.zeros(width), np.zeros(width))
+    def _decoder_of(self, fit: "SelectFit") -> Affine | None:
+        return None if fit.mapped else fit.regression.model
 
-    def _adopt(self, fit: Any, width: int, offset: np.ndarray, *, flat: bool) -> None:
-        super()._adopt(fit, width, np.zeros(0) if fit.mapped else offset, flat=flat)
-        if fit.mapped:
-            self._offset = offset
+    def _describe(self, fit: "SelectFit") -> None:
         self._columns = fit.columns
 
     def get_support(self, indices: bool = False) -> np.ndarray:
@@ -192,7 +186,7 @@ class SelectFit(Fit):
         else:
             scaled = self.mapped or reader is Reader.ANY
             search = GaussianSearch(rows, self.goal, before, self.seed, scaled=scaled)
-            chosen = search.improve(np.roll(before, -self.turn), tried)
+            chosen = search.swap(np.roll(search.oscillate(before, tried), -self.turn), tried)
             idle = self.idle + tried if np.array_equal(chosen, before) else 0
         fit = replace(self, turn=(self.turn + tried) % self.k, idle=idle)
         columns = replace(self.columns, indices=chosen)

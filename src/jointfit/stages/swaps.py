@@ -63,7 +63,7 @@ class GaussianSearch:
         count = min(max(len(index) // ROWS_PER_CENTER, 10), MOST_CENTERS, int(np.sum(share > 0)))
         self.centers = np.random.default_rng(seed).choice(len(index), count, False, share)
 
-    def improve(self, chosen: np.ndarray, count: int) -> np.ndarray:
+    def swap(self, chosen: np.ndarray, count: int) -> np.ndarray:
         """Try to replace each of the first `count` columns, then a pair. Return them sorted."""
         chosen, best = chosen.copy(), self._fit(chosen)
         without = np.zeros(count)
@@ -80,6 +80,25 @@ class GaussianSearch:
             if self._fit(other).error < (1 - LEAST_GAIN) * best.error:
                 chosen = other
         return np.sort(chosen)
+
+    def oscillate(self, chosen: np.ndarray, depth: int) -> np.ndarray:
+        """Add `depth` columns, then drop as many. It reaches sets that no single swap leads to."""
+        first = trial = self._fit(chosen)
+        columns = chosen
+        for _ in range(depth):
+            if not len(shortlist := self._shortlist(trial, columns)):
+                break
+            grown = [np.append(columns, column) for column in shortlist]
+            trial, columns = min(((self._fit(c), c) for c in grown), key=lambda pair: pair[0].error)
+        error, worth = trial.error, np.full(len(columns), -np.inf)
+        while len(columns) > len(chosen):
+            # Dropping a column seldom lowers the worth of another, so most need no new trial.
+            fresh = np.zeros(len(columns), bool)
+            while not fresh[slot := int(worth.argmin())]:
+                worth[slot], fresh[slot] = self._fit(np.delete(columns, slot)).error - error, True
+            error += worth[slot]
+            columns, worth = np.delete(columns, slot), np.delete(worth, slot)
+        return np.sort(columns) if error < (1 - LEAST_GAIN) * first.error else chosen
 
     def _dense(self, columns: np.ndarray) -> np.ndarray:
         part = self.X[:, columns]
