@@ -77,7 +77,7 @@ def main(folder, names):
     warnings.simplefilter("ignore")
     with threadpool_limits(1):
         ranks = [
-            run(folder, name, range(5 if name in SMALL else 1)) for name in names or SMALL + LARGE
+            run(folder, name, range(3 if name in SMALL else 1)) for name in names or SMALL + LARGE
         ]
     print("mean rank of jointfit, the SVM and boosting:", np.mean(ranks, axis=0).round(2))
 
