@@ -67,7 +67,7 @@ def test_flags_override_the_kinds_and_the_missing_cells(shell):
 @pytest.mark.parametrize(
     ("options", "header", "pictures"),
     [
-        ("-t mass --drop note", ["prediction"], ["Map", "Learning curve"]),
+        ("-t mass --drop note", ["prediction"], ["Map", "Columns that the model relies on"]),
         (
             "-t isle --steps 'TraceNormClassifierCV(3, cv=2)'",
             ["prediction"],
@@ -152,13 +152,14 @@ def test_models_saved_from_python_are_matched_by_name_or_by_position(shell):
 
 def test_labels_and_names_stay_text_in_the_page_the_plots_and_a_spreadsheet(shell):
     names = {"007": "=1+1", "no": "<script>x()</script>", "1.50": r"$\bad{$ 辰", "kind": "<b>&amp;"}
+    shell.rows[0][2] = "$a^$"
     shell.write("t.csv", [[*row[:5], names[row[5]]] for row in shell.rows])
     shell.run(f"fit t.csv -t '<b>&amp;' {QUICK} -o m")
     assert not shell.run("report m t.csv -o page.html").stderr
     page = Parsed("page.html")
     assert not page.tags & {"script", "b", "link"}
     assert "<b>&amp;" in page.text
-    assert {"=1+1", "<script>x()</script>", r"$\bad{$ 辰"} <= set(page.drawn)
+    assert {"=1+1", "<script>x()</script>", r"$\bad{$ 辰", "$a^$"} <= set(page.drawn)
     shell.rows[0][0], shell.rows[1][0], shell.rows[2][0] = "@id", "-2+3", "-1.5"
     shell.write("t.csv", shell.rows)
     table = shell.table("predict m t.csv --keep @id")

@@ -119,9 +119,10 @@ def test_fit_points_out_a_row_of_totals_and_slips_in_labels_and_categories(shell
 
 def test_short_rows_and_new_categories_are_predicted_with_a_warning(shell):
     shell.rows[3][3], shell.rows[4][3], shell.rows[5] = "Atlantis", "NESS", shell.rows[5][:4]
-    shell.write("new.csv", shell.rows)
+    shell.write("new.csv", [*shell.rows[:9], [], *shell.rows[9:]])
     result = shell.run("predict birds.model new.csv")
     assert len(result.stdout.splitlines()) == 61
-    short, new = result.stderr.splitlines()
+    short, empty, new = result.stderr.splitlines()
+    assert "empty rows, first row 10" in empty
     assert "first row 6" in short
     assert "1 cell(s) that training never saw, first 'Atlantis' in row 4" in new

@@ -115,6 +115,7 @@ RECIPES = {
         X,
         codes,
     ),
+    "chosen": (jointfit.JointClassifier(max_iter=0, random_state=0), MIXED[:24], LABELS[:24]),
     "table": (TableModel(classifier(rbf(2), LogisticRegression()), KINDS, ("y",)), MIXED, LABELS),
 }
 

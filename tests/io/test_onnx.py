@@ -15,7 +15,7 @@ from sklearn.feature_extraction.text import CountVectorizer, TfidfVectorizer
 from sklearn.impute import SimpleImputer
 from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import FunctionTransformer, OneHotEncoder, StandardScaler
+from sklearn.preprocessing import FunctionTransformer, OneHotEncoder, OrdinalEncoder, StandardScaler
 
 import jointfit
 from jointfit.cli.literals import parse
@@ -76,6 +76,7 @@ def test_every_kind_of_model_is_reproduced_with_all_its_outputs(case, models):
 def foreign_steps():
     special = parse(SETTINGS, "SETTINGS")
     apart = "Pipeline FrozenEstimator ColumnTransformer OneHotEncoder CountVectorizer "
+    apart += "OrdinalEncoder "
     apart += "TfidfVectorizer GaussianRandomProjection SparseRandomProjection SelectKBest CCA "
     apart += "SelectFromModel MultiOutputRegressor PLSCanonical PLSSVD MultiTaskLasso"
     names = [name for home, name in CONVERTERS if home == "sklearn" and name not in apart.split()]
@@ -138,6 +139,7 @@ def test_a_data_frame_with_strings_has_an_input_for_each_column(models):
         (OneHotEncoder(handle_unknown="ignore"), [2]),
         (OneHotEncoder(handle_unknown="ignore", max_categories=4), ["e"]),
         (OneHotEncoder(handle_unknown="infrequent_if_exist", max_categories=2), ["c", "e"]),
+        (OrdinalEncoder(handle_unknown="use_encoded_value", unknown_value=-1), ["c", "d"]),
         (TfidfVectorizer(token_pattern=r"\w+"), "e"),
         sparse_threshold=0,
     )

@@ -11,10 +11,15 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from sklearn.base import clone
+from sklearn.compose import make_column_selector, make_column_transformer
 from sklearn.ensemble import HistGradientBoostingRegressor, RandomForestClassifier
 from sklearn.feature_extraction.text import TfidfVectorizer
+from sklearn.feature_selection import SelectKBest
+from sklearn.metrics import f1_score, make_scorer
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import OneHotEncoder
+from sklearn.svm import SVC
 
 import jointfit
 from jointfit import gauges, stages
@@ -101,9 +106,20 @@ def test_a_file_names_no_module_of_jointfit_and_holds_no_pickle(models, tmp_path
             content = b"".join(map(archive.read, archive.namelist()))
         assert b"jointfit.stages" not in content
         assert b"jointfit.lifted" not in content
-        scorers = "_scorer._PassthroughScorer", "_scorer._Scorer"
-        loaded = jointfit.load(path, [f"sklearn.metrics.{name}" for name in scorers])
+        loaded = jointfit.load(path)
         assert_array_equal(loaded.predict_proba(X), model.predict_proba(X))
+
+
+def test_the_usual_parts_of_a_pipeline_load_without_being_named(models, tmp_path):
+    X, numbers = models.MIXED, make_column_selector("b|c", dtype_include=np.number)
+    columns = make_column_transformer(
+        (SelectKBest(k=1), numbers), (OneHotEncoder(), X.columns[3:4])
+    )
+    grid, scorer = {"rbf__n_centers": range(4, 6)}, make_scorer(f1_score, average="macro")
+    model = models.classifier(columns, models.rbf(2), SVC(), param_grid=grid, scoring=scorer)
+    loaded = reloaded(model.fit(X, models.codes), tmp_path)
+    assert_array_equal(loaded.decision_function(X), model.decision_function(X))
+    assert loaded.steps[0].transformers[1][2].equals(X.columns[3:4])
 
 
 def test_sound_trees_load_without_being_named(models, tmp_path):

@@ -27,7 +27,7 @@ def run(source: ModelSource, output: Path, sample: Path | None, dialect: Dialect
         else:
             X = features(model, read_for(model, sample, dialect))
         if isinstance(model, TableModel):
-            X = model._frame(X, model._categories())
+            X = model._typed(X)
         result = to_onnx(model, X)
     with replacing(output) as stream:
         stream.write(result.SerializeToString())

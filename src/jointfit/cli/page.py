@@ -12,7 +12,8 @@ from matplotlib.figure import Figure
 
 STYLE = """
 body { font: 16px/1.5 system-ui, sans-serif; color: #1c2430; background: #fff; margin: 0; }
-main { max-width: 72rem; margin: auto; padding: 1rem 1.25rem 3rem; overflow-wrap: anywhere; }
+main { max-width: 72rem; margin: auto; padding: 1rem 1.25rem 3rem; overflow-wrap: break-word; }
+td { overflow-wrap: anywhere; }
 h1 { margin-bottom: 0; }
 h2 { margin-top: 2rem; border-bottom: 1px solid #d5dae1; }
 table { border-collapse: collapse; margin: 0.75rem 0; font-variant-numeric: tabular-nums; }

@@ -1,6 +1,7 @@
 """``jointfit predict``."""
 
 import sys
+import warnings
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -34,6 +35,13 @@ def run(
             raise ValueError(f"{source.path}: the model has no {method}. Leave out {flag}.")
     cells = read_for(model, path, dialect, keep)
     X, targets = features(model, cells, keep), getattr(model, "targets", ())
+    rows = cells.table.rows
+    if len(gaps := rows[:-1][np.diff(rows) > 1]):
+        warnings.warn(
+            f"{path}: empty rows, first row {gaps[0] + 1}, get no prediction. To match "
+            "predictions to rows, --keep a column that names them.",
+            stacklevel=1,
+        )
     columns: dict[str, np.ndarray] = {}
     with blaming(path, "the model cannot read it"):
         if is_classifier(model) or is_regressor(model):

@@ -16,6 +16,7 @@ from jointfit.cli.failures import blaming
 from jointfit.cli.inputs import features, read_for
 from jointfit.cli.options import Dialect, ModelSource
 from jointfit.cli.page import Page
+from jointfit.cli.reliance import reliance
 from jointfit.cli.targets import (
     MEASURES,
     Task,
@@ -29,9 +30,10 @@ from jointfit.cli.targets import (
 from jointfit.io.atomic import replacing
 from jointfit.io.cells import Cells
 from jointfit.io.table_model import TableModel
-from jointfit.stages.base import Stage
 
 MOST_LISTED = 15
+# Each column costs a few predictions of the rows.
+MOST_SHUFFLED = 100
 
 
 def run(
@@ -58,7 +60,7 @@ def run(
     with blaming(path, "the model cannot read it"), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing from")  # the browser has the fonts
         _scores(page, model, X, y, task)
-        _pictures(page, model, inner, X, y)
+        _pictures(page, model, inner, X, y, task)
         _mistakes(page, model, X, y, task, targets)
     _account(page, model, inner)
     with replacing(output) as stream:
@@ -107,16 +109,23 @@ def _scores(page: Page, model: Any, X: Any, y: Any, task: Task) -> None:
         page.table((f"on the {len(held['rows'])} rows held out by the fit", MEASURES[task]), lines)
 
 
-def _pictures(page: Page, model: Any, inner: Any, X: Any, y: Any) -> None:
+def _pictures(page: Page, model: Any, inner: Any, X: Any, y: Any, task: Task) -> None:
     *_, last = getattr(inner, "named_steps_", {"": inner}).values()
     rank = len(getattr(last, "singular_values_", ()))
-    has_map = getattr(inner, "_widths", rank or isinstance(inner, Stage))
     pictures = [
         (
-            has_map,
+            hasattr(inner, "transform") and getattr(inner, "rank_", None) != 0,
             partial(plot.decision_map, model, X, y),
             "Each dot is a row, at the coordinates that the model gives it. With two coordinates, "
             "the background shows the prediction.",
+        ),
+        (
+            1 < len(getattr(model, "kinds", ())) <= MOST_SHUFFLED
+            and y is not None
+            and task != "reconstruction",
+            partial(reliance, model, X, y, task),
+            "How much the score falls when one column is shuffled. Columns that say the same "
+            "thing can hide each other.",
         ),
         (
             hasattr(inner, "embedding_"),
@@ -124,7 +133,7 @@ def _pictures(page: Page, model: Any, inner: Any, X: Any, y: Any) -> None:
             "Rows as the model reads them, and as it rebuilds them from their coordinates.",
         ),
         (
-            getattr(inner, "n_iter_", 0) and hasattr(inner, "history_"),
+            len(getattr(inner, "history_", ())) > 1,
             partial(plot.learning_curve, model),
             "How training went. A chain keeps a later iterate only if it wins by more than noise."
             if hasattr(inner, "explain")

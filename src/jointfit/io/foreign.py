@@ -3,16 +3,17 @@
 import warnings
 from collections.abc import Callable, Iterable, Iterator
 from copy import deepcopy
+from inspect import isfunction
 from typing import Any
 
 import numpy as np
 import skops.io
-from sklearn import feature_selection, model_selection
+from sklearn import feature_selection, metrics, model_selection
 from sklearn.base import BaseEstimator
 from sklearn.exceptions import InconsistentVersionWarning
 
 from jointfit.io.stored_types import stored_name
-from jointfit.io.values import defaults
+from jointfit.io.values import defaults, is_index
 
 # The only key of the dict that holds the place of a value which jointfit stores itself.
 HOLE = "jointfit.inner"
@@ -22,6 +23,20 @@ MOST_ENTRIES = 100
 # skops distrusts these only because prediction follows their node indices unchecked.
 TREE = "sklearn.tree._tree.Tree"
 BOOSTED_TREE = "sklearn.ensemble._hist_gradient_boosting.predictor.TreePredictor"
+
+# Beyond skops's own list, ordinary models hold these, splitters and measures. They only compute.
+HARMLESS = {
+    "builtins.object",
+    "builtins.range",
+    "numpy.dtype",
+    "numpy.number",
+    "sklearn.compose._column_transformer.make_column_selector",
+    "sklearn.metrics._scorer._PassthroughScorer",
+    "sklearn.metrics._scorer._Scorer",
+    "sklearn.neural_network._stochastic_optimizers.AdamOptimizer",
+    "sklearn.neural_network._stochastic_optimizers.SGDOptimizer",
+}
+MEASURE_ENDINGS = "_score", "_error", "_loss", "_classif", "_regression", "chi2"
 
 
 class UntrustedError(Exception):
@@ -36,7 +51,8 @@ def hollow(value: Any, inner: list[Any]) -> Any:
     """Return `value` with jointfit's objects moved to `inner`, so that skops names none of them."""
 
     def belongs_inside(part: Any) -> bool:
-        return bool(stored_name(type(part))) or (type(part) is dict and len(part) > MOST_ENTRIES)
+        is_large = type(part) is dict and len(part) > MOST_ENTRIES
+        return is_large or is_index(part) or bool(stored_name(type(part)))
 
     def hole(part: Any) -> dict[str, int]:
         inner.append(part)
@@ -83,15 +99,13 @@ def loads(data: bytes, trusted: Iterable[str]) -> list[Any]:
 
 
 def _harmless() -> set[str]:
-    """Name what ordinary models hold beyond skops's own list, and that only computes."""
-    splitters = [
-        kind
-        for kind in vars(model_selection).values()
-        if isinstance(kind, type) and hasattr(kind, "get_n_splits")
+    splitters = [kind for kind in vars(model_selection).values() if hasattr(kind, "get_n_splits")]
+    measures = [
+        function
+        for name, function in (vars(metrics) | vars(feature_selection)).items()
+        if isfunction(function) and name.endswith(MEASURE_ENDINGS)
     ]
-    names = "chi2 f_classif f_regression mutual_info_classif mutual_info_regression r_regression"
-    scores = [getattr(feature_selection, name) for name in names.split()]
-    return {qualified(kind) for kind in (np.dtype, *splitters, *scores)}
+    return HARMLESS | {qualified(kind) for kind in (*splitters, *measures)}
 
 
 def _trees_are_sound(objects: list[Any]) -> bool:

@@ -46,6 +46,7 @@ ESTIMATORS = {
     "OneHotClassifier": Stored(
         "nested.one_hot.OneHotClassifier", _ESTIMATOR | _fields("classes_ stage_")
     ),
+    "Strings": Stored("nested.preparation.Strings", _ESTIMATOR),
     "Linear": Stored("stages.Linear", _READOUT),
     "RBF": Stored("stages.RBF", _READOUT | _fields("centers_ gamma_")),
     "Dense": Stored("stages.Dense", _READOUT),

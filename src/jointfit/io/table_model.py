@@ -80,7 +80,7 @@ class TableModel(BaseEstimator):
 
     def encode(self, X: Any) -> Any:
         """Return the features that the estimator sees."""
-        return self.encoder_.transform(self._frame(X, self._categories()))
+        return self.encoder_.transform(self._typed(X))
 
     predict = _delegate("predict")
     predict_proba = _delegate("predict_proba")
@@ -115,6 +115,10 @@ class TableModel(BaseEstimator):
             return {}
         known = self.encoder_.named_transformers_["category"].categories_
         return dict(zip(names, known, strict=True))
+
+    def _typed(self, X: Any) -> pd.DataFrame:
+        """Return what the fitted encoder takes."""
+        return self._frame(X, self._categories())
 
     def _frame(self, X: Any, known: dict[str, np.ndarray]) -> pd.DataFrame:
         """Return the feature columns, as floats and strings."""

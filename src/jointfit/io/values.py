@@ -4,8 +4,9 @@ JSON's own scalars and lists stand for themselves. Every other value is an objec
 """
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field
+from importlib import import_module
 from inspect import signature
 from typing import Any
 
@@ -27,7 +28,7 @@ class Encoder:
 
     arrays: list[np.ndarray] = field(default_factory=list)
     foreign: list[Any] = field(default_factory=list)
-    _positions: dict[int, int] = field(default_factory=dict)
+    _positions: dict[Hashable, int] = field(default_factory=dict)
 
     def __call__(self, value: Any) -> Any:
         kind = type(value)
@@ -46,13 +47,17 @@ class Encoder:
         if kind in (np.ndarray, np.memmap) and value.dtype == object:
             return {"type": "objects", "shape": [*value.shape], "items": self([*value.flat])}
         if kind in (np.ndarray, np.memmap):
-            return {"type": "array", "index": self._set_aside(value, self.arrays)}
+            if (twin := _view(value.T)) != _view(value) and twin in self._positions:
+                return {"type": "transposed", "index": self._positions[twin]}
+            return {"type": "array", "index": self._set_aside(value, _view(value), self.arrays)}
         if kind in SPARSE.values():
             parts = self([value.data, value.indices, value.indptr])
             return {"type": kind.__name__, "shape": [*map(int, value.shape)], "items": parts}
+        if is_index(value):
+            return {"type": "index", "items": self(value.tolist())}
         if name := stored_name(kind):
             return self._own(name, value)
-        return {"type": "foreign", "index": self._set_aside(value, self.foreign)}
+        return {"type": "foreign", "index": self._set_aside(value, id(value), self.foreign)}
 
     def _own(self, name: str, value: Any) -> dict[str, Any]:
         node: dict[str, Any] = {"type": name}
@@ -70,11 +75,21 @@ class Encoder:
         }
         return node
 
-    def _set_aside(self, value: Any, others: list[Any]) -> int:
-        if id(value) not in self._positions:
-            self._positions[id(value)] = len(others)
+    def _set_aside(self, value: Any, key: Hashable, others: list[Any]) -> int:
+        if key not in self._positions:
+            self._positions[key] = len(others)
             others.append(value)
-        return self._positions[id(value)]
+        return self._positions[key]
+
+
+def is_index(value: Any) -> bool:
+    """Whether it is a pandas index, which often names columns, and which skops cannot store."""
+    return type(value).__module__.startswith("pandas") and type(value).__name__.endswith("Index")
+
+
+def _view(array: np.ndarray) -> Hashable:
+    """Tell arrays apart by the memory that they show, so that none is stored twice."""
+    return array.ctypes.data, array.shape, array.strides, array.dtype
 
 
 @dataclass
@@ -102,6 +117,10 @@ class Decoder:
                 return np.fromiter(self(node["items"]), object).reshape(node["shape"])
             case "array":
                 return self.array(node["index"])
+            case "transposed":
+                return self.array(node["index"]).T
+            case "index":
+                return import_module("pandas").Index(self(node["items"]))
             case "foreign":
                 return self.foreign(node["index"])
         if name in SPARSE:

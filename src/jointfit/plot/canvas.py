@@ -51,24 +51,26 @@ def label(value: Any) -> str:
     return text if len(text) <= LONGEST_LABEL else f"{text[: LONGEST_LABEL - 1]}…"
 
 
-def annotate(ax: Axes, points: np.ndarray, names: Sequence[Any], lift: float) -> None:
-    """Write names above points, in order, but none that would overlap or be cut off."""
+def annotate(ax: Axes, points: np.ndarray, names: Sequence[Any], frames: Any = None) -> None:
+    """Write names above points, in order, but none that would overlap or be cut off.
+
+    With `frames`, a colour for each, the names stand in boxes that serve as a legend.
+    """
     figure = ax.get_figure(root=True)
     assert figure is not None
     figure.draw_without_rendering()  # settles the layout, on which the overlaps depend
     taken: list[Any] = []
-    box = {"boxstyle": "round,pad=0.15", "facecolor": "white", "alpha": 0.75, "linewidth": 0}
-    size = 10 if len(names) <= 30 else 7
-    for point, name in zip(points, names, strict=True):
+    box = {"boxstyle": "round,pad=0.2", "facecolor": (1, 1, 1, 0.8), "linewidth": 1.2}
+    for at, (point, name) in enumerate(zip(points, names, strict=True)):
         text = ax.annotate(
             label(name),
             tuple(point),
-            (0, lift),
+            (0, 4 if frames is None else 8),
             textcoords="offset points",
             ha="center",
             va="bottom",
-            size=size,
-            bbox=box,
+            size=10 if len(names) <= 30 else 7,
+            bbox=None if frames is None else box | {"edgecolor": frames[at]},
             in_layout=False,
             **AS_WRITTEN,
         )

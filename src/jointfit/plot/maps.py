@@ -12,7 +12,7 @@ from sklearn.pipeline import Pipeline
 
 from jointfit.plot.canvas import annotate, axes_for, palette, unwrapped
 
-GRID = 240
+GRID = 180
 MOST_POINTS = 5000
 MOST_NAMES = 400
 
@@ -23,7 +23,7 @@ def decision_map(model: Any, X: Any, y: Any = None, *, ax: Axes | None = None) -
     Pass held-out rows: a map of the training rows shows clusters even for shuffled labels.
 
     The regions are drawn if there are exactly two coordinates. More are projected on two
-    principal axes (a classifier's are those of its predicted classes' means), and a single one is
+    principal axes (a classifier's are those of its predicted classes' means), and a single axis is
     spread over a random height.
 
     Parameters
@@ -49,12 +49,12 @@ def decision_map(model: Any, X: Any, y: Any = None, *, ax: Axes | None = None) -
     if y.ndim and len(y) != Z.shape[0]:
         raise ValueError(f"y has {len(y)} rows and X has {Z.shape[0]}. Match them.")
     drawn = np.random.default_rng(0).permutation(Z.shape[0])[:MOST_POINTS]
-    Z = Z.tocsr()[drawn].toarray() if sparse.issparse(Z) else np.asarray(Z)[drawn]
+    Z = sparse.csr_array(Z)[drawn] if sparse.issparse(Z) else np.asarray(Z)[drawn]
     ax = axes_for(ax)
     has_groups = predicted is not None and is_classifier(model) and predicted.ndim == 1
     points = _in_the_plane(Z, np.asarray(predicted)[drawn] if has_groups else None, ax)
     ax.margins(0.08)
-    dots = {"s": np.clip(8000 / len(Z), 6, 24), "linewidths": 0, "rasterized": True}
+    dots = {"s": np.clip(8000 / len(drawn), 6, 24), "linewidths": 0, "rasterized": True}
     if not y.ndim:
         ax.scatter(points[:, 0], points[:, 1], **dots)
         return ax
@@ -76,26 +76,26 @@ def decision_map(model: Any, X: Any, y: Any = None, *, ax: Axes | None = None) -
     present, counts = np.unique(codes, return_counts=True)
     present = present[np.argsort(-counts, kind="stable")[:MOST_NAMES]]
     centres = np.array([np.median(points[codes == code], axis=0) for code in present])
-    annotate(ax, centres, np.array([*order], object)[present].tolist(), lift=7)
+    annotate(ax, centres, np.array([*order], object)[present].tolist(), colours[present])
     return ax
 
 
-def _in_the_plane(Z: np.ndarray, groups: np.ndarray | None, ax: Axes) -> np.ndarray:
+def _in_the_plane(Z: Any, groups: np.ndarray | None, ax: Axes) -> np.ndarray:
     """Return two columns to draw, and title the axes to say what they are."""
-    if Z.shape[1] == 1:
-        ax.set(title="Map", xlabel="the only coordinate", yticks=[])
-        return np.column_stack([Z, np.random.default_rng(1).random(len(Z))])
-    if Z.shape[1] == 2 or len(Z) < 3:
-        ax.set(title="Map", xlabel="coordinate 1", ylabel="coordinate 2")
-        return Z[:, :2]
-    ax.set(
-        title=f"Map: {Z.shape[1]} coordinates, projected",
-        xlabel="principal axis 1",
-        ylabel="principal axis 2",
-    )
-    means = [] if groups is None else [Z[groups == one].mean(axis=0) for one in np.unique(groups)]
-    with np.errstate(invalid="ignore"):  # identical rows have no variance to share out
-        return PCA(2, random_state=0).fit(means if len(means) > 2 else Z).transform(Z)
+    title = "Map" if Z.shape[1] < 3 else f"Map: {Z.shape[1]} coordinates, projected"
+    if min(Z.shape) < 3:
+        points = Z[:, :2].toarray() if sparse.issparse(Z) else Z[:, :2]
+    else:
+        classes = np.unique([] if groups is None else groups)
+        means = [Z[groups == one].mean(axis=0) for one in classes]
+        with np.errstate(invalid="ignore"):  # identical rows have no variance to share out
+            axes = PCA(1 if len(means) == 2 else 2, random_state=0)
+            points = axes.fit(means if len(means) > 1 else Z).transform(Z)
+    if points.shape[1] == 1:
+        ax.set(title=title, xlabel="axis 1", ylabel="random height", yticks=[])
+        return np.column_stack([points, np.random.default_rng(1).random(len(points))])
+    ax.set(title=title, xlabel="axis 1", ylabel="axis 2")
+    return points
 
 
 def _from_coordinates(model: Any) -> Callable[[np.ndarray], np.ndarray] | None:
@@ -158,5 +158,5 @@ def class_embedding(
     title = "Class embedding" if is_classifier(model) else "Target embedding"
     ax.set(title=title, xlabel="component 1", ylabel="component 2")
     outermost = np.argsort(-np.hypot(*(points - points.mean(axis=0)).T))[:MOST_NAMES]
-    annotate(ax, points[outermost], [names[at] for at in outermost], lift=4)
+    annotate(ax, points[outermost], [names[at] for at in outermost])
     return ax

@@ -1,7 +1,6 @@
 """Converters of scikit-learn's linear, kernel and neighbour models."""
 
 from collections.abc import Sequence
-from itertools import combinations
 from typing import Any
 
 import numpy as np
@@ -96,12 +95,17 @@ def _svm(graph: Graph, model: Any, data: Data) -> Outputs:
     if len(classes) == 2:
         outputs = from_log_odds(graph, graph.affine(K, dual.T, model.intercept_), classes)
         return {method: outputs[method] for method in ("predict", "decision_function")}
-    # Each pair of classes has a machine, which reads the support vectors of those two.
-    pairs = np.array([*combinations(range(len(classes)), 2)])
-    owner = np.repeat(np.arange(len(classes)), model.n_support_)[:, None]
-    first, second = pairs.T
-    weight = (owner == first) * dual[second - 1].T + (owner == second) * dual[first].T
-    margins = graph.affine(K, weight, model.intercept_)
+    # Each pair of classes has a machine. A class's support vectors add a term for each rival.
+    ends, rivals = np.cumsum(model.n_support_), len(classes) - 1
+    terms = graph.joined(
+        [
+            graph.affine(graph.op("Slice", K, [start], [end], [1]), dual[:, start:end].T)
+            for start, end in zip(ends - model.n_support_, ends, strict=True)
+        ]
+    )
+    first, second = np.triu_indices(len(classes), 1)
+    sides = first * rivals + second - 1, second * rivals + first
+    margins = graph.op("Sum", *(graph.select(terms, side) for side in sides), model.intercept_)
     winner, loser = np.eye(len(classes))[first], np.eye(len(classes))[second]
     wins = graph.indicator(graph.op("Greater", margins, 0.0))
     votes = graph.affine(wins, winner - loser, loser.sum(axis=0))

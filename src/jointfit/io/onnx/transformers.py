@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from jointfit.io.onnx.graph import Column, Converter, Data, Graph, NoConverterError, Outputs
+from jointfit.io.onnx.graph import INT64, Column, Converter, Data, Graph, NoConverterError, Outputs
 
 PROBE_ROWS = 512
 
@@ -133,6 +133,19 @@ def _one_hot_encoder(graph: Graph, model: Any, data: Data) -> Outputs:
     return {"transform": graph.joined(parts)}
 
 
+def _ordinal_encoder(graph: Graph, model: Any, data: Data) -> Outputs:
+    if model.min_frequency or model.max_categories:
+        raise NoConverterError("it groups infrequent categories")
+    columns, parts = graph.frame(data, model.n_features_in_).values(), []
+    unknown = np.nan if model.unknown_value is None else model.unknown_value
+    for column, categories in zip(columns, model.categories_, strict=True):
+        codes = [model.encoded_missing_value if v != v else at for at, v in enumerate(categories)]
+        matches = graph.indicator(_matches(graph, column, categories))
+        position = graph.op("Cast", graph.affine(matches, 1.0 + np.c_[: len(codes)]), to=INT64)
+        parts.append(graph.op("Gather", np.array([unknown, *codes], float), position))
+    return {"transform": graph.joined(parts)}
+
+
 def _matches(graph: Graph, column: Column, categories: np.ndarray) -> str:
     """Return a column of booleans for each category. The empty string stands for a gap."""
     if column.is_text:
@@ -169,5 +182,6 @@ CONVERTERS: dict[str, Converter] = {
     "Normalizer": _normalizer,
     "SimpleImputer": _imputer,
     "OneHotEncoder": _one_hot_encoder,
+    "OrdinalEncoder": _ordinal_encoder,
     "SelectKBest SelectPercentile SelectFromModel VarianceThreshold": _selector,
 }
