@@ -70,7 +70,8 @@ def test_every_kind_of_model_is_reproduced_with_all_its_outputs(case, models):
         return
     found = assert_reproduces(case.model, case.X[:2], case.X)
     outputs = [values for values in models.outputs(case.model, case.X).values() if values.size]
-    assert len(found) + is_classifier(case.model) == len(outputs)
+    has_no_layer = getattr(case.model, "_widths", None) == {}  # and so learns no coordinates
+    assert len(found) + is_classifier(case.model) == len(outputs) - has_no_layer
 
 
 def foreign_steps():
