@@ -2,6 +2,7 @@
 
 from contextlib import contextmanager
 
+import dask
 import dask.array as da
 import numpy as np
 from distributed import Client, LocalCluster
@@ -68,6 +69,8 @@ def two_workers():
     # With no dashboard there is still a health page, by default on a fixed port.
     options["scheduler_kwargs"] = {"dashboard_address": "127.0.0.1:0"}
     with (
+        # Dask's default hands every freed temporary array back to the system.
+        dask.config.set({"distributed.nanny.pre-spawn-environ.MALLOC_TRIM_THRESHOLD_": None}),
         LocalCluster(n_workers=2, threads_per_worker=1, **options) as cluster,
         Client(cluster) as client,
     ):

@@ -13,6 +13,7 @@ from distributed import wait
 from threadpoolctl import threadpool_limits
 
 from benchmarks.scale import jobs
+from jointfit.rows import Rows
 
 # A job is a model, and its rows, features and classes.
 JOBS = {
@@ -23,7 +24,7 @@ JOBS = {
     },
     "dask": {
         "low-rank": (jobs.low_rank(), (700_000, 1000, 800)),
-        "linear": (jobs.chain("linear", 3), (1_700_000, 256, 10)),
+        "linear": (jobs.chain("linear", 3), (1_200_000, 256, 10)),
     },
 }
 
@@ -52,7 +53,18 @@ def on_dask(model, X, y):
         X, y = jobs.on_workers(*X.shape, y.max() + 1)
         wait(X := X.persist())
         warm_up(model, X, y)
+        print_latency(Rows(X[:5000]))
         return seconds(model.fit, X, y)
+
+
+def print_latency(rows):
+    def after_update():
+        rows.store("weight", lambda block: block.weight)
+        rows.map_sum(len)
+
+    plain = np.median([seconds(rows.map_sum, len) for _ in range(15)])
+    updated = np.median([seconds(after_update) for _ in range(15)])
+    print(f"An empty pass takes {1e3 * plain:.0f} ms, and {1e3 * updated:.0f} ms after an update.")
 
 
 def warm_up(model, X, y):
@@ -66,7 +78,7 @@ def warm_up(model, X, y):
 @click.argument("names", nargs=-1)
 @click.option("--scale", default=1.0, help="Multiplies the number of rows.")
 def main(way, names, scale):
-    print("| job | rows | one thread | two | speed-up | matrix product | share |")
+    print("| job | rows | iterations | one thread | two | speed-up | matrix product | share |")
     for name in names or JOBS[way]:
         model, (n_rows, *shape) = JOBS[way][name]
         X, y = jobs.in_memory(int(scale * n_rows), *shape)
@@ -76,7 +88,7 @@ def main(way, names, scale):
         product = product_speed_up()
         two = (on_threads if way == "threads" else on_dask)(model, X, y)
         print(
-            f"| {name} | {len(y):,} | {one:.1f} s | {two:.1f} s | {one / two:.2f} | {product:.2f} "
+            f"| {name} | {len(y):,} | {model.n_iter_} | {one:.1f} s | {two:.1f} s | {one / two:.2f} | {product:.2f} "
             f"| {one / two / product:.0%} |",
             flush=True,
         )

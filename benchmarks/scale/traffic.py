@@ -16,8 +16,8 @@ from sklearn.exceptions import ConvergenceWarning
 from benchmarks.scale import jobs
 
 JOBS = {
-    "low-rank": (jobs.low_rank(max_rank=16, tol=1e-4, max_iter=24), 1000, 50),
-    "rbf": (jobs.chain("rbf", 4).set_params(rbf__n_centers=500), 32, 10),
+    "low-rank": (jobs.low_rank(max_rank=16, tol=1e-4, max_iter=8), 1000, 50),
+    "rbf": (jobs.chain("rbf", 2).set_params(rbf__n_centers=500), 32, 10),
 }
 
 

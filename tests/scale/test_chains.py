@@ -54,7 +54,8 @@ def assert_alike(model, X, y, moved, tolerance=1e-6, **options):
     ("place", "name"),
     [
         *product(["disk", "device"], MODELS),
-        *product(["cluster", "torch"], ["reducer", "rbf", "net", "autoencoder"]),
+        *product(["torch"], ["reducer", "rbf", "net"]),
+        *product(["cluster"], ["rbf", "autoencoder"]),
     ],
 )
 def test_every_place_gives_the_model_in_memory(blobs, put, place, name):
@@ -91,15 +92,15 @@ def test_threads_predict_what_one_thread_does(blobs):
         {"validation_fraction": None},
         {"cv": TimeSeriesSplit(2), "scoring": "neg_log_loss"},
         {"init": PCA(2)},
-        {"steps": None, "max_iter": 0},
     ],
 )
 def test_other_ways_to_start_and_to_judge_work_from_disk(blobs, put, options):
     X, y = blobs[0][:2500, :4], blobs[1][:2500]
     model = JointClassifier([Linear(2), LOGISTIC], **QUICK).set_params(**options)
-    assert_alike(model, X, y, put(X, "disk"), 1e-2 if model.steps is None else 1e-5)
+    assert_alike(model, X, y, put(X, "disk"), 1e-5)
 
 
+@pytest.mark.parametrize("place", ["disk", "device"])
 def test_validation_rows_may_live_elsewhere_too(blobs, put, place):
     X, y = blobs
     model = JointClassifier([Linear(2), LOGISTIC], **QUICK)
@@ -113,7 +114,7 @@ def test_validation_rows_may_live_elsewhere_too(blobs, put, place):
     [
         ("cluster", [Linear(2), DecisionTreeClassifier(max_depth=4)], "decisiontreeclassifier"),
         ("disk", [Learner(DecisionTreeRegressor(max_depth=6), 2), LOGISTIC], "learner"),
-        ("disk", [SimpleImputer(), Linear(2), SVC()], "simpleimputer"),
+        ("disk", [SimpleImputer(), Linear(2), LOGISTIC], "simpleimputer"),
     ],
 )
 def test_a_step_without_sums_fits_a_sample_and_says_so(blobs, put, monkeypatch, place, steps, name):

@@ -1,4 +1,3 @@
-import subprocess
 import sys
 
 import cloudpickle
@@ -132,11 +131,8 @@ def test_rows_that_the_workers_cannot_hold_are_refused(client):
         chain(1).fit(X, np.arange(10_000) % 2)
 
 
-def test_a_missing_extra_gives_the_install_command():
-    code = (
-        "import sys; sys.modules['distributed'] = None\n"
-        "import dask.array, jointfit.rows\n"
-        "jointfit.rows.settled(dask.array.ones((4, 2)))"
-    )
-    result = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
-    assert "pip install 'jointfit[dask]'" in result.stderr
+def test_a_missing_extra_gives_the_install_command(monkeypatch):
+    monkeypatch.setitem(sys.modules, "distributed", None)
+    monkeypatch.delitem(sys.modules, "jointfit.rows.cluster")
+    with pytest.raises(ImportError, match=r"pip install 'jointfit\[dask\]'"):
+        low_rank().fit(da.ones((4, 2)), [0, 1, 0, 1])

@@ -33,10 +33,10 @@ def test_a_memory_map_of_any_dtype_gives_the_model_in_memory(blobs, put, dtype):
 
 @pytest.mark.parametrize("model", [low_rank(), chain()], ids=["low-rank", "chain"])
 def test_a_memory_map_is_never_held_whole(put, monkeypatch, model):
-    monkeypatch.setattr(places, "MOST_BLOCK_ROWS", 512)
-    monkeypatch.setattr(places, "BLOCK_ROWS", 512)
-    y = np.arange(20_000) % 2
-    X = np.random.default_rng(0).random((len(y), 120), np.float32)
+    monkeypatch.setattr(places, "MOST_BLOCK_ROWS", 800)
+    monkeypatch.setattr(places, "BLOCK_ROWS", 800)
+    y = np.arange(16_000) % 2
+    X = np.random.default_rng(0).random((len(y), 150), np.float32)
     X[:, 0] += y
     X = put(X, "disk")
     model.fit(X[:100], y[:100])  # Imports and compilation take memory too.

@@ -32,6 +32,8 @@ from jointfit.rows.threads import serial_blas
 
 # Results are combined on the workers, this many at a time, until the client needs no more.
 FAN_IN = 8
+# Replies to direct calls all pass through the scheduler.
+MOST_REPLY_BYTES = 2**27
 # By default, Dask pauses a worker at 80% of its memory limit.
 USABLE_SHARE = 0.75
 # X is first joined into chunks of this many blocks, which needs little memory to spare.
@@ -95,7 +97,7 @@ class Workers:
         """
         data, large_arrays = parcel
         keys = {shard.address: shard.future.key for shard in shards}
-        if large_arrays or not len(keys) == len(shards) <= FAN_IN:
+        if large_arrays or len(keys) < len(shards):
             return None
         if unfinished := [shard.future for shard in shards if not shard.future.done()]:
             distributed.wait(unfinished)
@@ -218,7 +220,9 @@ async def _answer(keys: dict[str, Any], data: bytes, dask_worker: Any) -> bytes 
     with suppress(Exception):
         shard = dask_worker.data[keys[dask_worker.address]]
         result = await asyncio.wrap_future(dask_worker.executor.submit(_reduce, shard, data, []))
-        return pickle.dumps(result, protocol=5)
+        reply = pickle.dumps(result, protocol=5)
+        if len(keys) <= FAN_IN or len(keys) * len(reply) <= MOST_REPLY_BYTES:
+            return reply
     return None
 
 

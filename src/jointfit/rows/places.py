@@ -35,7 +35,7 @@ class Place(StrEnum):
 def place_of(X: Any) -> Place:
     """Return where X lives. All that is not named here counts as being in memory."""
     if isinstance(X, np.ndarray):
-        is_mapped = isinstance(X, np.memmap) and X.filename is not None
+        is_mapped = isinstance(X, np.memmap) and X.mode is not None
         return Place.DISK if is_mapped and X.ndim == 2 and X.dtype.kind in "biuf" else Place.MEMORY
     if is_dask_array(X):
         return Place.CLUSTER
