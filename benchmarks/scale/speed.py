@@ -88,8 +88,8 @@ def main(way, names, scale):
         product = product_speed_up()
         two = (on_threads if way == "threads" else on_dask)(model, X, y)
         print(
-            f"| {name} | {len(y):,} | {model.n_iter_} | {one:.1f} s | {two:.1f} s | {one / two:.2f} | {product:.2f} "
-            f"| {one / two / product:.0%} |",
+            f"| {name} | {len(y):,} | {model.n_iter_} | {one:.1f} s | {two:.1f} s "
+            f"| {one / two:.2f} | {product:.2f} | {one / two / product:.0%} |",
             flush=True,
         )
 

@@ -24,9 +24,7 @@ MODELS = {
     "reducer": JointClassifier([StandardScaler(), PCA(2), LOGISTIC], **QUICK),
     "rbf": JointClassifier([RBF(2, n_centers=40), Normalizer(), Linear()], **QUICK),
     "ridge": JointRegressor([MinMaxScaler(), Linear(1), RBF(2, n_centers=20), Ridge()], **QUICK),
-    "net": JointClassifier(
-        [Dense(12), Dense(3), LOGISTIC], coordinates=[], batch_size=250, **QUICK
-    ),
+    "net": JointClassifier([Dense(12), Dense(3), LOGISTIC], coordinates=["dense-2"], **QUICK),
     "automatic": JointClassifier([RBF(3, n_centers=150), LOGISTIC], max_iter=2, random_state=0),
     "lagrangian": JointRegressor([Dense(12), LinearRegression()], method="lagrangian", **QUICK),
     "autoencoder": JointAutoencoder([StandardScaler(), Linear(3), Linear()], **QUICK),
@@ -67,6 +65,16 @@ def test_every_place_gives_the_model_in_memory(blobs, put, place, name):
     tolerance = 5e-2 if name == "automatic" and place != "disk" else 1e-5
     model = assert_alike(MODELS[name], X, y, put(X, place), tolerance, sample_weight=weight)
     assert "sums" not in model.explain()
+
+
+@pytest.mark.parametrize("place", ["device", "torch"])
+def test_minibatches_train_as_well_on_a_device(blobs, put, place):
+    # Minibatch steps amplify a change in the last digit, so only the quality can be compared.
+    X, y = blobs
+    model = JointClassifier([Dense(12), LOGISTIC], max_iter=1, random_state=0)
+    expected = model.fit(X, y).history_[-1]["validation"]
+    found = model.fit(put(X, place), y).history_[-1]["validation"]
+    assert found == pytest.approx(expected, rel=0.05)
 
 
 def test_predictions_live_where_the_rows_do(blobs, put, place):
