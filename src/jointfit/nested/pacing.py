@@ -36,7 +36,7 @@ def paced(plan: Plan, stages: list[Stage | None], task: Task, n_rows: int, wishe
             sweeps=min(-(-n_rows // MOST_ROWS), 10), steps=steps, curvature=curvature
         )
     if all(link.solver is stay for link in plan.links):
-        return pace._replace(sweeps=0, patience=2)
+        return pace._replace(sweeps=0, patience=3)
     if all(costly):
         # A Learner's W step costs more than a scoring does, so there are few and each must go far.
         return pace._replace(

@@ -26,7 +26,7 @@ from jointfit.stages.maps import Affine, Composed, Linearization
 from jointfit.stages.subsets import forward_selection, linear_swaps
 from jointfit.stages.swaps import GaussianSearch
 
-# The most columns that one iteration tries to replace, or adds for a while.
+# The most columns that one iteration tries to replace.
 MOST_TRIED = 24
 
 
@@ -186,7 +186,7 @@ class SelectFit(Fit):
         else:
             scaled = self.mapped or reader is Reader.ANY
             search = GaussianSearch(rows, self.goal, before, self.seed, scaled=scaled)
-            chosen = search.swap(np.roll(search.oscillate(before, tried), -self.turn), tried)
+            chosen = search.swap(np.roll(before, -self.turn), tried)
             idle = self.idle + tried if np.array_equal(chosen, before) else 0
         fit = replace(self, turn=(self.turn + tried) % self.k, idle=idle)
         columns = replace(self.columns, indices=chosen)

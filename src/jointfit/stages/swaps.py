@@ -81,25 +81,6 @@ class GaussianSearch:
                 chosen = other
         return np.sort(chosen)
 
-    def oscillate(self, chosen: np.ndarray, depth: int) -> np.ndarray:
-        """Add `depth` columns, then drop as many. It reaches sets that no single swap leads to."""
-        first = trial = self._fit(chosen)
-        columns = chosen
-        for _ in range(depth):
-            if not len(shortlist := self._shortlist(trial, columns)):
-                break
-            grown = [np.append(columns, column) for column in shortlist]
-            trial, columns = min(((self._fit(c), c) for c in grown), key=lambda pair: pair[0].error)
-        error, worth = trial.error, np.full(len(columns), -np.inf)
-        while len(columns) > len(chosen):
-            # Dropping a column seldom lowers the worth of another, so most need no new trial.
-            fresh = np.zeros(len(columns), bool)
-            while not fresh[slot := int(worth.argmin())]:
-                worth[slot], fresh[slot] = self._fit(np.delete(columns, slot)).error - error, True
-            error += worth[slot]
-            columns, worth = np.delete(columns, slot), np.delete(worth, slot)
-        return np.sort(columns) if error < (1 - LEAST_GAIN) * first.error else chosen
-
     def _dense(self, columns: np.ndarray) -> np.ndarray:
         part = self.X[:, columns]
         return part.toarray() if sparse.issparse(part) else part
