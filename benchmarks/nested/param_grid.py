@@ -21,7 +21,7 @@ from jointfit.nested.criteria import count_parameters
 from jointfit.nested.embedding import tsne_start
 from jointfit.stages import RBF, Linear
 
-CHAIN_ROWS = 2000
+CHAIN_ROWS = 1000
 
 
 class Fixed:
@@ -70,11 +70,11 @@ def chain(folder):
     }
     for seed in range(5):
         model, seconds = timed(
-            JointClassifier(steps, max_iter=15, param_grid=grid, random_state=seed), X, y
+            JointClassifier(steps, max_iter=10, param_grid=grid, random_state=seed), X, y
         )
         print(f"| on the fly | {data.error(model):.2f} | {seconds:.1f} | {model.best_params_} |")
     model, seconds = timed(
-        GridSearchCV(JointClassifier(steps, max_iter=15, random_state=0), grid, cv=3), X, y
+        GridSearchCV(JointClassifier(steps, max_iter=10, random_state=0), grid, cv=3), X, y
     )
     errors = [
         data.error(model.best_estimator_.set_params(random_state=seed).fit(X, y))
