@@ -6,7 +6,11 @@ import numpy as np
 import torch
 
 # Each peer's step sizes. Conjugate gradients has a line search instead.
-STEP_SIZES = {"SGD": (0.001, 0.003, 0.01, 0.03, 0.1), "CG": (None,), "Adam": (1e-3, 3e-3, 1e-2, 3e-2)}
+STEP_SIZES = {
+    "SGD": (0.001, 0.003, 0.01, 0.03, 0.1),
+    "CG": (None,),
+    "Adam": (1e-3, 3e-3, 1e-2, 3e-2),
+}
 BATCH = 128
 
 
