@@ -9,6 +9,7 @@ from pathlib import Path
 from time import process_time
 
 import numpy as np
+from sklearn.base import clone
 from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import GridSearchCV
 from sklearn.preprocessing import StandardScaler
@@ -69,18 +70,14 @@ def chain(folder):
         "logisticregression__C": np.logspace(-2, 2, 5),
     }
     for seed in range(5):
-        model, seconds = timed(
-            JointClassifier(steps, max_iter=10, param_grid=grid, random_state=seed), X, y
-        )
+        model, seconds = timed(JointClassifier(steps, param_grid=grid, random_state=seed), X, y)
         print(f"| on the fly | {data.error(model):.2f} | {seconds:.1f} | {model.best_params_} |")
-    model, seconds = timed(
-        GridSearchCV(JointClassifier(steps, max_iter=10, random_state=0), grid, cv=3), X, y
-    )
-    errors = [
-        data.error(model.best_estimator_.set_params(random_state=seed).fit(X, y))
-        for seed in range(5)
-    ]
-    print(f"| GridSearchCV | {np.round(errors, 2)} | {seconds:.0f} | {model.best_params_} |")
+    # The search's own fits are short, to save time. Its winner is then fitted in full.
+    brief = JointClassifier(steps, max_iter=10, random_state=0)
+    search, seconds = timed(GridSearchCV(brief, grid, cv=3, refit=False), X, y)
+    winners = (JointClassifier(steps, random_state=seed) for seed in range(5))
+    errors = [data.error(clone(w).set_params(**search.best_params_).fit(X, y)) for w in winners]
+    print(f"| GridSearchCV | {np.round(errors, 2)} | {seconds:.0f} | {search.best_params_} |")
 
 
 if __name__ == "__main__":
