@@ -27,6 +27,8 @@ from jointfit.stages.ridge import RidgeFit
 
 # The iterations after which steps choose. The architecture settles early.
 ROUNDS = (1, 3, 9, 27)
+# Choices on a validation split are noisy, so a poor one gets the time to meet a later round.
+PATIENCE = 10
 # The standard errors by which a candidate must beat the present choice.
 SWITCH = 1.0
 FIRST_REACH, LATER_REACH = 0.25, 0.06

@@ -27,7 +27,7 @@ from jointfit.nested.planner import make_plan
 from jointfit.nested.race import begin_runs, given_start, origin_at, rival_starts
 from jointfit.nested.run import Run, coordinates
 from jointfit.nested.schedule import make_schedule
-from jointfit.nested.selection import Selection
+from jointfit.nested.selection import PATIENCE, Selection
 from jointfit.nested.sequence import Flow, Setting, ignores_targets
 from jointfit.nested.task import Reconstruction
 from jointfit.rows import Place, Rows
@@ -208,7 +208,10 @@ class Training:
     def _iterate(self, plan: Plan, entry: Flow, flows: list[Flow]) -> Verdict:
         controls, selection = self.controls, self.selection
         raw = self.held or (self.data if self.split is None else self.data.take(self.split[1]))
-        schedule = make_schedule(controls.mu, plan.pace, controls.tol)
+        pace = plan.pace
+        if selection is not None and selection.criterion == "cv":
+            pace = pace._replace(patience=max(pace.patience, PATIENCE))
+        schedule = make_schedule(controls.mu, pace, controls.tol)
         judge = Judge(self.chain, plan, self.setting, entry, raw, controls.scorer)
         sample = judge.sampled(flows[-1].split(self.split))
         if selection is None:
