@@ -154,24 +154,20 @@ class Judge:
         narrower = sum(verdict.widths.values()) < sum(best.widths.values())
         return verdict.score > best.score or (narrower and not self.is_clear_gain(best, verdict))
 
-    def is_clear_gain(
-        self, verdict: Verdict, baseline: Verdict, standard_errors: float | None = None
-    ) -> bool:
+    def is_clear_gain(self, verdict: Verdict, baseline: Verdict) -> bool:
         """Whether `verdict` beats `baseline` by more than the noise of the validation rows."""
-        if standard_errors is None:
-            standard_errors = self.plan.standard_errors
         gain = verdict.score - baseline.score
         if not gain > 1e-9 * abs(baseline.score) or self.entry.held is None:
             return gain > 1e-9 * abs(baseline.score)
         if self.scorer is not None:
-            return gain > standard_errors * self._scorer_noise(verdict, baseline)
+            return gain > self.plan.standard_errors * self._scorer_noise(verdict, baseline)
         share = self.weight / self.weight.sum()
         # Better calibration alone must not buy more mistakes.
         if share @ verdict.wrong > share @ baseline.wrong + 1e-12:
             return False
         # The spread that the gain would have if each row's difference had a random sign.
         noise = np.linalg.norm(share * (baseline.losses - verdict.losses))
-        return bool(gain > standard_errors * noise)
+        return bool(gain > self.plan.standard_errors * noise)
 
     def _scorer_noise(self, verdict: Verdict, baseline: Verdict) -> float:
         """Return the gain's standard error, which is its spread over random halves of the rows."""

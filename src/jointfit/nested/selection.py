@@ -29,8 +29,6 @@ from jointfit.stages.ridge import RidgeFit
 ROUNDS = (1, 3, 9, 27)
 # Choices on a validation split are noisy, so a poor one gets the time to meet a later round.
 PATIENCE = 10
-# The standard errors by which a candidate must beat the present choice.
-SWITCH = 1.0
 FIRST_REACH, LATER_REACH = 0.25, 0.06
 
 
@@ -205,9 +203,6 @@ class Selection:
             ) from errors[best]
         for choice, error in errors.items():
             self._skip(name, choice, error)
-        if self.criterion == "cv" and (held := verdicts.get(self.choices[name])):
-            # The best of many candidates on one split is often the luckiest.
-            best = best if judge.is_clear_gain(verdicts[best], held, SWITCH) else self.choices[name]
         self.choices[name] = best
         return verdicts[best]
 
