@@ -7,6 +7,7 @@ It counts all bytes on Linux's loopback interface, heartbeats included, so run n
 
 import time
 import warnings
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import psutil
@@ -17,7 +18,7 @@ from benchmarks.scale import jobs
 
 JOBS = {
     "low-rank": (jobs.low_rank(max_rank=16, tol=1e-4, max_iter=8), 1000, 50),
-    "rbf": (jobs.chain("rbf", 2).set_params(rbf__n_centers=500), 32, 10),
+    "rbf": (jobs.chain("rbf", 3).set_params(rbf__n_centers=500), 32, 10),
 }
 
 
@@ -26,16 +27,15 @@ def sent():
 
 
 def bytes_per_iteration(model, X, y):
-    """The difference between a fit and the same fit cut to half of its iterations."""
-    counts, iterations = [], []
-    for share in (0.5, 1):
-        twin = type(model)(**model.get_params(deep=False))
-        twin.set_params(max_iter=int(share * model.max_iter))
-        before = sent()
-        iterations.append(twin.fit(X, y).n_iter_)
-        time.sleep(0.2)
-        counts.append(sent() - before)
-    return np.diff(counts)[0] / np.diff(iterations)[0]
+    """The median over one fit's iterations, which leaves out dealing the rows to the workers."""
+    readings, began = [], time.perf_counter()
+    with ThreadPoolExecutor(1) as pool:
+        fitting = pool.submit(model.fit, X, y)
+        while not fitting.done():
+            time.sleep(0.002)
+            readings.append((time.perf_counter() - began, sent()))
+    ends = [entry["seconds"] for entry in fitting.result().history_]
+    return np.median(np.diff(np.interp(ends, *np.transpose(readings))))
 
 
 def main():
