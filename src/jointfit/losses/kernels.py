@@ -5,13 +5,10 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-from numba import njit
 from numba.extending import overload
 from numba.np.numpy_support import as_dtype
 
-# Reordering lets sums and maxima vectorise. It is kept out of `_exp`, whose range reduction
-# depends on the order of operations.
-_kernel = njit(cache=True, nogil=True, fastmath=True, error_model="numpy")
+from jointfit.compiler import compiled
 
 
 def _exp(x: Any) -> Any:
@@ -19,6 +16,7 @@ def _exp(x: Any) -> Any:
     return np.exp(x)
 
 
+# The range reduction depends on the order of operations, so nothing here may be reordered.
 @overload(_exp, jit_options={"fastmath": {"contract", "nnan", "nsz"}})
 def _polynomial_exp(x: Any) -> Callable[[Any], Any]:
     real = as_dtype(x).type
@@ -43,7 +41,7 @@ def _polynomial_exp(x: Any) -> Callable[[Any], Any]:
     return exp
 
 
-@_kernel
+@compiled(finite=True)
 def softmax_residuals(scores: np.ndarray, y: np.ndarray, weight: np.ndarray) -> float:
     """The fused form of `Softmax.residuals`."""
     real = scores.dtype.type
@@ -66,7 +64,7 @@ def softmax_residuals(scores: np.ndarray, y: np.ndarray, weight: np.ndarray) -> 
     return loss
 
 
-@_kernel
+@compiled(finite=True)
 def logistic_residuals(scores: np.ndarray, y: np.ndarray, weight: np.ndarray) -> float:
     """The fused form of `Logistic.residuals`."""
     real = scores.dtype.type
