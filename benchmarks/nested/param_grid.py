@@ -18,8 +18,8 @@ from threadpoolctl import threadpool_limits
 from benchmarks.nested import coil
 from benchmarks.nested.datasets import load
 from jointfit import JointClassifier
-from jointfit.nested.criteria import count_parameters
-from jointfit.nested.embedding import tsne_start
+from jointfit.nested.starts.embedding import tsne_start
+from jointfit.nested.tuning.criteria import count_parameters
 from jointfit.stages import RBF, Linear
 
 CHAIN_ROWS = 1000

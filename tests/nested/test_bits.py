@@ -5,8 +5,8 @@ import pytest
 from numpy.testing import assert_allclose
 
 from jointfit.losses import Softmax, Squared
+from jointfit.maps import Affine, Composed, Normalize
 from jointfit.nested.zsteps import nearest_bits, search_bits
-from jointfit.stages.maps import Affine, Composed, Normalize
 
 
 def problem(n_bits, loss, n_rows=40, outputs=6):

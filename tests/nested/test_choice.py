@@ -6,7 +6,7 @@ from scipy import sparse
 from sklearn.model_selection import TimeSeriesSplit
 
 from jointfit import JointAutoencoder, JointClassifier, JointRegressor
-from jointfit.nested import choice
+from jointfit.nested.auto import choice
 
 random = np.random.default_rng(0)
 X = random.standard_normal((400, 4))

@@ -10,11 +10,10 @@ from sklearn.svm import LinearSVC
 
 from jointfit import JointClassifier, JointRegressor
 from jointfit.losses import Softmax
-from jointfit.nested import convex
-from jointfit.nested.guides import affine_guide
-from jointfit.nested.whitening import whitener
+from jointfit.nested.heads.guides import affine_guide
 from jointfit.rows import Rows
-from jointfit.stages import RBF, Linear
+from jointfit.solvers.whitening import whitener
+from jointfit.stages import RBF, Linear, convex
 from jointfit.stages.base import features_of, targets_of
 
 EXACT = {"validation_fraction": None, "tol": 0, "random_state": 0}

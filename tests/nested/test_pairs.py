@@ -11,8 +11,11 @@ from sklearn.svm import SVC, SVR
 from sklearn.tree import DecisionTreeClassifier
 
 from jointfit import JointClassifier, JointRegressor, TraceNormClassifier
-from jointfit.nested import links, pacing, training
-from jointfit.stages import RBF, Binary, Dense, Learner, Linear, LowRank, Select, hyperplanes
+from jointfit.nested import training
+from jointfit.nested.heads import links
+from jointfit.nested.plan import pacing
+from jointfit.stages import RBF, Binary, Dense, Learner, Linear, LowRank, Select
+from jointfit.stages.binary import hyperplanes
 
 STAGES = {
     "linear": Linear(3),

@@ -5,10 +5,9 @@ from scipy.optimize import minimize
 from sklearn.tree import DecisionTreeRegressor
 
 from jointfit.losses import Logistic, Softmax, Squared, SquaredHinge
+from jointfit.maps import Affine, GaussianBasis, GaussianNetwork
 from jointfit.nested.zsteps import closed_form, newton, project_on_leaves, smooth
 from jointfit.nested.zsteps.leaves import Leaves
-from jointfit.stages.gaussian import GaussianBasis, GaussianNetwork
-from jointfit.stages.maps import Affine
 
 random = np.random.default_rng(0)
 ANCHOR = random.standard_normal((8, 3))

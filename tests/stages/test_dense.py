@@ -7,14 +7,12 @@ from sklearn.linear_model import Ridge
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from jointfit.losses import Softmax
+from jointfit.maps import Activation, Affine, Composed, GaussianBasis, Normalize
 from jointfit.rows import Rows
+from jointfit.solvers.centers import lloyd_step
+from jointfit.solvers.span import Span, Unit
 from jointfit.stages import Dense
-from jointfit.stages.activation import Activation
 from jointfit.stages.base import features_of, targets_of
-from jointfit.stages.centers import lloyd_step
-from jointfit.stages.gaussian import GaussianBasis
-from jointfit.stages.maps import Affine, Composed, Normalize
-from jointfit.stages.span import Span, Unit
 
 FUNCTIONS = {"sigmoid": expit, "tanh": np.tanh, "relu": lambda Z: np.maximum(Z, 0)}
 

@@ -15,7 +15,8 @@ from jointfit import (
     TraceNormRegressor,
     gauges,
 )
-from jointfit.stages import RBF, LowRank, design
+from jointfit.solvers import design
+from jointfit.stages import RBF, LowRank
 
 
 @parametrize_with_checks([LowRank(), LowRank(alpha=0.01)])

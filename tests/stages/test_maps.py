@@ -5,9 +5,8 @@ from scipy import sparse
 from sklearn.metrics.pairwise import rbf_kernel
 from sklearn.preprocessing import normalize
 
-from jointfit.stages.conjugate import conjugate_gradients
-from jointfit.stages.gaussian import GaussianBasis, GaussianNetwork
-from jointfit.stages.maps import Affine, Composed, Normalize
+from jointfit.maps import Affine, Composed, GaussianBasis, GaussianNetwork, Normalize
+from jointfit.solvers.conjugate import conjugate_gradients
 
 random = np.random.default_rng(0)
 X = random.standard_normal((6, 3))

@@ -13,9 +13,10 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from jointfit import JointClassifier, JointRegressor
 from jointfit.rows import Rows
-from jointfit.stages import RBF, Select, design
+from jointfit.solvers import design
+from jointfit.stages import RBF, Select
 from jointfit.stages.base import features_of, targets_of
-from jointfit.stages.subsets import forward_selection
+from jointfit.stages.select.subsets import forward_selection
 
 
 @parametrize_with_checks([Select(1)])

@@ -11,7 +11,8 @@ from sklearn.svm import SVC, SVR
 from sklearn.tree import DecisionTreeRegressor
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
-from jointfit.stages import RBF, Learner, Linear, design
+from jointfit.solvers import design
+from jointfit.stages import RBF, Learner, Linear
 
 STAGES = [Linear(), Linear(l1=0.01), RBF(random_state=0), Learner(Ridge())]
 

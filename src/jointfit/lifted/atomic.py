@@ -8,13 +8,13 @@ from scipy import sparse
 from jointfit.gauges import Gauge
 from jointfit.lifted.atom_sum import AtomSum
 from jointfit.lifted.certificate import Evidence, intercept_slack
-from jointfit.lifted.lbfgs import Sample, lbfgs
 from jointfit.lifted.loop import Record, Search
 from jointfit.lifted.problem import Problem, floored
 from jointfit.lifted.scores import DenseScores, Scores, residual_tiles
 from jointfit.lifted.weight_steps import WeightProblem, weight_steps
 from jointfit.losses import DualLoss
 from jointfit.rows import Array, Block, namespace
+from jointfit.solvers.lbfgs import Sample, lbfgs
 
 # Steps between two calls of the oracle, and fewer while it has more atoms than it could give.
 STEPS, STEPS_WHILE_GROWING = 100, 10

@@ -12,10 +12,10 @@ import numpy as np
 
 from jointfit.lifted.certificate import intercept_slack
 from jointfit.lifted.covariance import whitener
-from jointfit.lifted.lbfgs import Sample, lbfgs
 from jointfit.lifted.low_rank import LowRank
 from jointfit.lifted.problem import Problem, Slope
 from jointfit.lifted.scores import FactoredScores, Projection
+from jointfit.solvers.lbfgs import Sample, lbfgs
 
 MOST_STEPS = 15
 

@@ -8,11 +8,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from jointfit.lifted.lbfgs import Sample, lbfgs
 from jointfit.lifted.loop import Record
 from jointfit.lifted.low_rank import LowRank, diagonalize
 from jointfit.lifted.preconditioner import FactorPreconditioner
 from jointfit.lifted.problem import Curvature, Problem, Slope
+from jointfit.solvers.lbfgs import Sample, lbfgs
 
 # After polishing, ``||G|| / alpha - 1`` is about this many times a `Descent`'s squared error.
 # The relative gap is that excess times the penalty's share of the objective.

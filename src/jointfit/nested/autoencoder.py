@@ -7,13 +7,13 @@ from scipy import sparse
 from sklearn.metrics import r2_score
 from sklearn.utils import Tags, check_array
 
+from jointfit.nested.adapters.forward import on_block, run_pipeline
+from jointfit.nested.adapters.summaries import column_moments, dense_features
 from jointfit.nested.base import JointModel
 from jointfit.nested.chain import Step
 from jointfit.nested.data import Data
 from jointfit.nested.docstrings import SHARED_ATTRIBUTES, SHARED_PARAMETERS
-from jointfit.nested.forward import on_block, run_pipeline
-from jointfit.nested.summaries import column_moments, dense_features
-from jointfit.nested.task import Reconstruction
+from jointfit.nested.tasks.base import Reconstruction
 from jointfit.nested.training import Training
 from jointfit.rows import Place, Rows, check_weights, fetched, place_of, settled
 from jointfit.stages import RBF

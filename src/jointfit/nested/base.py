@@ -13,6 +13,9 @@ from sklearn.pipeline import Pipeline
 from sklearn.utils import Tags, check_random_state, get_tags
 from sklearn.utils.validation import check_is_fitted, validate_data
 
+from jointfit.nested.adapters.forward import run_pipeline
+from jointfit.nested.adapters.places import check_footprint, place_note, suits_device
+from jointfit.nested.auto.choice import ChosenChain, Trial
 from jointfit.nested.chain import (
     Chain,
     Step,
@@ -22,18 +25,15 @@ from jointfit.nested.chain import (
     named,
     read_chain,
 )
-from jointfit.nested.choice import Choice, Trial
-from jointfit.nested.criteria import CRITERIA
 from jointfit.nested.data import Data, Split, check_data, validation_split
-from jointfit.nested.embedding import check_init
 from jointfit.nested.explain import explanation
-from jointfit.nested.forward import run_pipeline
-from jointfit.nested.grid import Grid
-from jointfit.nested.placement import Wishes
+from jointfit.nested.plan.placement import Wishes
 from jointfit.nested.sequence import Setting
-from jointfit.nested.task import Task
+from jointfit.nested.starts.embedding import check_init
+from jointfit.nested.tasks.base import Task
 from jointfit.nested.training import Controls, Training
-from jointfit.nested.whereabouts import check_footprint, place_note, suits_device
+from jointfit.nested.tuning.criteria import CRITERIA
+from jointfit.nested.tuning.grid import Grid
 from jointfit.rows import Place
 from jointfit.rows.threads import lend_threads
 from jointfit.stages.base import Output, check_number
@@ -207,10 +207,12 @@ class JointModel(TransformerMixin, BaseEstimator):
 
     def _choose(
         self, data: Data, split: Split | None, held: Data | None, scorer: Any, seed: int, warm: bool
-    ) -> Choice:
+    ) -> ChosenChain:
         if warm:
             steps = [(name, clone(step)) for name, step in self._steps]
-            return Choice(steps, "No steps were given, so the chain is that of the fit before.")
+            return ChosenChain(
+                steps, "No steps were given, so the chain is that of the fit before."
+            )
         task = self._task(data, Step("", None))
         if held is not None:
             task.check_alike(held.y)

@@ -30,7 +30,7 @@ from sklearn.preprocessing import (
 from sklearn.random_projection import GaussianRandomProjection, SparseRandomProjection
 
 from jointfit.nested.failures import naming
-from jointfit.nested.one_hot import OneHotClassifier, as_stage
+from jointfit.nested.heads.one_hot import OneHotClassifier, as_stage
 from jointfit.stages import RBF, Binary, Linear, Select
 from jointfit.stages.base import Output, Stage
 from jointfit.stages.foreign import check_takes_weights

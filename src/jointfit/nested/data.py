@@ -10,7 +10,7 @@ from sklearn.model_selection import check_cv
 from sklearn.utils import _safe_indexing, check_array, column_or_1d, indexable
 from sklearn.utils.multiclass import check_classification_targets
 
-from jointfit.nested.summaries import extremes
+from jointfit.nested.adapters.summaries import extremes
 from jointfit.rows import (
     Array,
     Block,

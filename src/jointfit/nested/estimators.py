@@ -9,12 +9,12 @@ from sklearn.utils import Tags, get_tags
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
+from jointfit.nested.adapters.forward import run_pipeline
 from jointfit.nested.base import JointModel
 from jointfit.nested.chain import Step
 from jointfit.nested.data import Data
 from jointfit.nested.docstrings import SHARED_ATTRIBUTES, SHARED_PARAMETERS
-from jointfit.nested.forward import run_pipeline
-from jointfit.nested.task import Classification, Regression
+from jointfit.nested.tasks.base import Classification, Regression
 from jointfit.rows import fetched
 from jointfit.stages.base import Stage
 

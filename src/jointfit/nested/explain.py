@@ -2,7 +2,7 @@
 
 from textwrap import fill
 
-from jointfit.nested.plan import Plan
+from jointfit.nested.plan.records import Plan
 from jointfit.nested.training import Training
 from jointfit.stages import RBF
 

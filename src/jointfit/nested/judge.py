@@ -14,11 +14,11 @@ from sklearn.pipeline import Pipeline
 from jointfit.nested.chain import Chain, Step
 from jointfit.nested.data import MOST_VALIDATION_ROWS, Data
 from jointfit.nested.failures import naming
-from jointfit.nested.last import Trials
-from jointfit.nested.plan import Plan
+from jointfit.nested.heads.last import Trials
+from jointfit.nested.plan.records import Plan
 from jointfit.nested.run import Run
 from jointfit.nested.sequence import Flow, Setting, outputs_of
-from jointfit.nested.task import Classification
+from jointfit.nested.tasks.base import Classification
 from jointfit.rows import Place
 from jointfit.stages.base import Stage
 

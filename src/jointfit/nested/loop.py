@@ -10,7 +10,7 @@ import numpy as np
 from jointfit.nested.judge import Judge, Verdict
 from jointfit.nested.run import Run
 from jointfit.nested.schedule import Schedule
-from jointfit.nested.selection import Selection
+from jointfit.nested.tuning.selection import Selection
 from jointfit.rows import Rows
 
 RACE_ITERATIONS = 2

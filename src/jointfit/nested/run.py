@@ -14,19 +14,19 @@ from typing import Any, Self
 import numpy as np
 
 from jointfit.losses import Squared
+from jointfit.maps import Composed
+from jointfit.nested.adapters.passes import fit_passes
 from jointfit.nested.chain import Layer, Step
-from jointfit.nested.embedding import Embedding
 from jointfit.nested.failures import naming
 from jointfit.nested.multipliers import Multipliers, shifted
-from jointfit.nested.passes import fit_passes
-from jointfit.nested.plan import Plan
+from jointfit.nested.plan.records import Plan
 from jointfit.nested.sequence import Setting
-from jointfit.nested.task import Reconstruction, Regression
+from jointfit.nested.starts.embedding import Embedding
+from jointfit.nested.tasks.base import Reconstruction, Regression
 from jointfit.nested.zsteps import closed_form, newton
 from jointfit.rows import Array, Block, Column, Rows, namespace
+from jointfit.solvers.descent import Descent
 from jointfit.stages.base import Fit, Output, Stage, features_of
-from jointfit.stages.descent import Descent
-from jointfit.stages.maps import Composed
 from jointfit.stages.ridge import mean_error
 
 # Outputs whose mean square has grown this much are diverging.

@@ -7,14 +7,14 @@ import numpy as np
 from sklearn.base import clone
 from sklearn.utils import check_array, get_tags
 
+from jointfit.nested.adapters.forward import transformed
+from jointfit.nested.adapters.summaries import fit_transformer
 from jointfit.nested.chain import Step
 from jointfit.nested.data import Data, Split
-from jointfit.nested.embedding import check_embedding
 from jointfit.nested.failures import naming
-from jointfit.nested.forward import transformed
-from jointfit.nested.starts import first_step
-from jointfit.nested.summaries import fit_transformer
-from jointfit.nested.task import Classification, Task
+from jointfit.nested.starts.embedding import check_embedding
+from jointfit.nested.starts.supervised import first_step
+from jointfit.nested.tasks.base import Classification, Task
 from jointfit.rows import Array, Block, Column, Place, Rows
 from jointfit.stages.base import Fit, Stage, features_of
 from jointfit.stages.foreign import weight_argument

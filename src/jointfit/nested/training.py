@@ -15,21 +15,21 @@ from tqdm import tqdm
 
 from jointfit.nested.chain import Chain, Step
 from jointfit.nested.data import Data, Split
-from jointfit.nested.embedding import embed, embedded_layer
 from jointfit.nested.failures import naming
-from jointfit.nested.grid import Grid
+from jointfit.nested.heads.last import fit_last, refit_last
 from jointfit.nested.judge import Judge, Verdict
-from jointfit.nested.last import fit_last, refit_last
 from jointfit.nested.loop import alternate
-from jointfit.nested.placement import Wishes
-from jointfit.nested.plan import Plan
-from jointfit.nested.planner import make_plan
-from jointfit.nested.race import begin_runs, given_start, origin_at, rival_starts
+from jointfit.nested.plan.placement import Wishes
+from jointfit.nested.plan.planner import make_plan
+from jointfit.nested.plan.records import Plan
 from jointfit.nested.run import Run, coordinates
 from jointfit.nested.schedule import make_schedule
-from jointfit.nested.selection import PATIENCE, Selection
 from jointfit.nested.sequence import Flow, Setting, ignores_targets
-from jointfit.nested.task import Reconstruction
+from jointfit.nested.starts.embedding import embed, embedded_layer
+from jointfit.nested.starts.race import begin_runs, given_start, origin_at, rival_starts
+from jointfit.nested.tasks.base import Reconstruction
+from jointfit.nested.tuning.grid import Grid
+from jointfit.nested.tuning.selection import PATIENCE, Selection
 from jointfit.rows import Place, Rows
 from jointfit.rows.threads import serial_blas
 from jointfit.stages.base import features_of

@@ -1,12 +1,12 @@
 """Trainable steps of a chain. Each is also a scikit-learn regressor and transformer."""
 
-from jointfit.stages.binary import Binary
+from jointfit.stages.binary.stage import Binary
 from jointfit.stages.custom import CustomStage
 from jointfit.stages.dense import Dense
 from jointfit.stages.learner import Learner
 from jointfit.stages.linear import Linear
-from jointfit.stages.low_rank import LowRank
+from jointfit.stages.low_rank.stage import LowRank
 from jointfit.stages.rbf import RBF
-from jointfit.stages.select import Select
+from jointfit.stages.select.stage import Select
 
 __all__ = ["RBF", "Binary", "CustomStage", "Dense", "Learner", "Linear", "LowRank", "Select"]

@@ -17,10 +17,10 @@ from sklearn.base import (
 from sklearn.utils import Tags, check_random_state, get_tags
 from sklearn.utils.validation import check_is_fitted, validate_data
 
+from jointfit.maps import Activation
 from jointfit.rows import Array, Block, Column, Rows, check_weights
-from jointfit.stages.activation import Activation
-from jointfit.stages.design import Design
-from jointfit.stages.span import Unit
+from jointfit.solvers.design import Design
+from jointfit.solvers.span import Unit
 
 # Gives the mean of g g', where g is the slope of a row's loss in a stage's outputs.
 Slopes: TypeAlias = Callable[[], np.ndarray]

@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
+from jointfit.maps import Affine
 from jointfit.stages.base import Stage
-from jointfit.stages.maps import Affine
 
 
 class Bottleneck(Stage):

@@ -7,9 +7,9 @@ from typing import Any, Self
 import numpy as np
 from sklearn.utils import Tags
 
+from jointfit.maps import Linearization
 from jointfit.rows import Array, Block, Column, Rows, cast
 from jointfit.stages.base import Fit, Stage
-from jointfit.stages.maps import Linearization
 
 
 class CustomStage(Stage):

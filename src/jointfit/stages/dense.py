@@ -8,15 +8,15 @@ import numpy as np
 from sklearn.utils import Tags
 
 from jointfit.losses import Squared
+from jointfit.maps import Activation, Affine, Composed
+from jointfit.maps.activation import RANGES
 from jointfit.rows import Array, Block, Column, Rows
-from jointfit.stages.activation import RANGES, Activation
+from jointfit.solvers.conjugate import conjugate_gradients
+from jointfit.solvers.descent import Descent
+from jointfit.solvers.design import make_design
+from jointfit.solvers.span import Unit
 from jointfit.stages.base import Stage, check_number
-from jointfit.stages.conjugate import conjugate_gradients
-from jointfit.stages.descent import Descent
-from jointfit.stages.design import make_design
-from jointfit.stages.maps import Affine, Composed
 from jointfit.stages.ridge import RidgeFit, mean_error
-from jointfit.stages.span import Unit
 
 # The spread of a unit's first inputs: enough to bend, too little to saturate.
 SPREAD = {"sigmoid": 1.0, "tanh": 0.5, "relu": 1.0}

@@ -9,11 +9,12 @@ from sklearn.base import is_regressor
 from sklearn.multioutput import MultiOutputRegressor
 from sklearn.utils import Tags, get_tags
 
-from jointfit.rows import Array, Block, Cached, Column, Rows
+from jointfit.maps import Ensemble
+from jointfit.maps.discrete import predicted_columns
+from jointfit.rows import Array, Block, Cached, Column, Rows, cast
 from jointfit.rows.threads import lend_threads
 from jointfit.stages.base import Fit, Stage
 from jointfit.stages.foreign import check_takes_weights, quiet_clone, weight_argument
-from jointfit.stages.maps import cast
 
 # Each later W step of a boosted stage adds this share of the regressor's number of trees.
 ROUND_SHARE = 0.3
@@ -72,26 +73,6 @@ class Learner(Stage):
         return tags
 
 
-def _predict(member: Any, X: Array) -> np.ndarray:
-    return np.reshape(member.predict(X), (X.shape[0], -1))
-
-
-@dataclass(frozen=True, eq=False)
-class Ensemble:
-    """``bias + sum(member.predict(x) @ mix)`` over the members and their mixing matrices."""
-
-    members: tuple[Any, ...]
-    mixes: tuple[np.ndarray, ...]
-    bias: np.ndarray
-
-    def __call__(self, X: Array) -> Array:
-        return cast(self.combine([_predict(member, X) for member in self.members]), X)
-
-    def combine(self, predictions: list[np.ndarray]) -> np.ndarray:
-        pairs = zip(predictions, self.mixes, strict=True)
-        return sum((prediction @ mix for prediction, mix in pairs), self.bias)
-
-
 @dataclass(frozen=True, eq=False)
 class LearnerFit(Fit):
     """`columns` hold the predictions of the model's members, which blocks cache."""
@@ -127,7 +108,7 @@ class LearnerFit(Fit):
             member.fit(X, T if T.shape[1] > 1 else T[:, 0], **weights)
         model = Ensemble((*kept.members, member), (*kept.mixes, np.eye(T.shape[1])), kept.bias)
         inputs = self.inputs
-        column = Cached(lambda block: _predict(member, inputs(block)))
+        column = Cached(lambda block: predicted_columns(member, inputs(block)))
         return replace(self, model=model, columns=(*columns, column))
 
     def moved(self, rows: Rows) -> Self:

@@ -12,10 +12,10 @@ from sklearn.linear_model import ElasticNet
 from sklearn.utils.validation import check_is_fitted
 
 from jointfit.rows import Column, Rows
+from jointfit.solvers.design import Design, Factored, make_design
+from jointfit.solvers.smoothing import choose_ridge, count_distinct
 from jointfit.stages.base import Stage, check_number
-from jointfit.stages.design import Design, Factored, make_design
 from jointfit.stages.ridge import RidgeFit
-from jointfit.stages.smoothing import choose_ridge, count_distinct
 
 # Columns whose variances differ by more than this may be in different units.
 UNLIKE_VARIANCES = 1e4

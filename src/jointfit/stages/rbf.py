@@ -7,13 +7,13 @@ from typing import Any, Self
 
 import numpy as np
 
+from jointfit.maps import GaussianBasis
 from jointfit.rows import Array, Block, Column, Rows, check_memory
+from jointfit.solvers.centers import lloyd_step, mean_squared_distance, place_centers
+from jointfit.solvers.design import Design, Factored, Shifted
+from jointfit.solvers.smoothing import Smoothing, choose_ridge, count_distinct, descend
 from jointfit.stages.base import Fit, Stage, check_number, features_of, targets_of
-from jointfit.stages.centers import lloyd_step, mean_squared_distance, place_centers
-from jointfit.stages.design import Design, Factored, Shifted
-from jointfit.stages.gaussian import GaussianBasis
 from jointfit.stages.ridge import RidgeFit, mean_error
-from jointfit.stages.smoothing import Smoothing, choose_ridge, count_distinct, descend
 
 MOST_CENTERS = 2000
 # Inputs that move need a new Gram matrix in every W step.

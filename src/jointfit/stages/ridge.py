@@ -5,12 +5,11 @@ from typing import Any, Self
 
 import numpy as np
 
-from jointfit.rows import Array, Block, Column, Rows, namespace
+from jointfit.maps import Affine, GaussianBasis, GaussianNetwork
+from jointfit.rows import Array, Block, Column, Rows, cast, namespace
+from jointfit.solvers.design import Design
+from jointfit.solvers.span import Unit
 from jointfit.stages.base import Fit
-from jointfit.stages.design import Design
-from jointfit.stages.gaussian import GaussianBasis, GaussianNetwork
-from jointfit.stages.maps import Affine, cast
-from jointfit.stages.span import Unit
 
 
 @dataclass(frozen=True, eq=False)

@@ -9,7 +9,7 @@ from scipy import sparse
 from jointfit.io.onnx.graph import INT64, Column, Converter, Data, Graph, Outputs
 from jointfit.io.onnx.predictors import classified, side_by_side
 from jointfit.io.onnx.transformers import pipeline
-from jointfit.stages.gaussian import LOWEST_EXPONENT
+from jointfit.maps.gaussian import LOWEST_EXPONENT
 
 
 def _joint(graph: Graph, model: Any, data: Data) -> Outputs:

@@ -3,8 +3,8 @@
 import numpy as np
 
 from jointfit.losses import Loss
+from jointfit.maps import Smooth
 from jointfit.rows import Array, cast, to_host
-from jointfit.stages.maps import Smooth
 
 # The longest codes whose step is exact: by branch and bound, and by trying every code.
 MOST_BOUNDED = 16

@@ -6,8 +6,7 @@ from typing import Any, Self
 import numpy as np
 
 from jointfit.losses import Loss
-from jointfit.rows import Array
-from jointfit.stages.maps import cast
+from jointfit.rows import Array, cast
 
 # In standard deviations. A point on the very edge of a leaf would teach the stage nothing.
 MARGIN = 0.15

@@ -3,9 +3,9 @@
 import numpy as np
 
 from jointfit.losses import Curvature, Loss
-from jointfit.rows import Array, as_float, namespace, to_host
-from jointfit.stages.conjugate import conjugate_gradients
-from jointfit.stages.maps import Linearization, Smooth, cast
+from jointfit.maps import Linearization, Smooth
+from jointfit.rows import Array, as_float, cast, namespace, to_host
+from jointfit.solvers.conjugate import conjugate_gradients
 
 HALVINGS = 6
 # Wider coordinates take conjugate gradients, which form no matrix for each row.

@@ -1,0 +1,1 @@
+"""Other libraries' steps, as jointfit reads, fits and applies them."""

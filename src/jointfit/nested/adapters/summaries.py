@@ -1,0 +1,117 @@
+"""Fitting scikit-learn's scalers, PCA and least squares to rows that are not in memory.
+
+These steps depend on their rows through a few sums alone. So they are fitted, by their own `fit`,
+to a handful of made-up rows that have the same sums.
+"""
+
+from numbers import Real
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+from sklearn.decomposition import PCA
+from sklearn.linear_model import ElasticNet, Lasso, LinearRegression, Ridge
+from sklearn.preprocessing import MaxAbsScaler, MinMaxScaler, Normalizer, StandardScaler
+
+from jointfit.rows import Array, Block, Column, Rows, as_float, cast, namespace, to_host
+from jointfit.solvers.design import MOST_FACTORED, Design, make_design
+from jointfit.stages.base import features_of
+
+# With fewer rows for each feature, PCA's own solvers are quicker than a covariance matrix.
+LEAST_PCA_ROWS = 10
+
+
+def fit_transformer(step: Any, rows: Rows, weight: np.ndarray | None) -> bool:
+    """Fit `step` from sums if it can be, and return whether it was."""
+    kind, n_features = type(step), rows.n_features
+    if kind is Normalizer:
+        step.fit(np.ones((1, n_features)))
+    elif rows.is_sparse:
+        return False
+    elif kind is StandardScaler:
+        count, mean, variance = column_moments(rows.labelled(None, weight))
+        step.fit(mean + np.outer([1, -1], np.sqrt(variance)))
+        step.n_samples_seen_ = count if np.ptp(count) else count[0]
+    elif kind in (MinMaxScaler, MaxAbsScaler):
+        step.fit(extremes(rows)).n_samples_seen_ = rows.n_rows
+    elif kind is PCA and n_features <= min(MOST_FACTORED, rows.n_rows / LEAST_PCA_ROWS):
+        if not isinstance(step.n_components, Real | None):
+            return False
+        _fit_pca(step, rows.labelled(None, None))
+    else:
+        return False
+    return True
+
+
+def fit_regressor(step: Any, rows: Rows, targets: Column, *, flat: bool) -> bool:
+    """The same for a regressor. With `flat`, its one target is a vector."""
+    is_quadratic = type(step) in (LinearRegression, Ridge, Lasso, ElasticNet)
+    if not is_quadratic or rows.n_features > MOST_FACTORED:
+        return False
+    design = make_design(rows, features_of)
+    moments, spokes = design.moments(rows, targets), _spokes(rows, design)
+    # With the same covariance of X and y, the squared error is the same up to a constant.
+    y = moments.mean + np.linalg.lstsq(spokes.T / len(spokes), moments.cross, rcond=1e-7)[0]
+    X, y = (part.astype(rows.dtype) for part in (_mean(design) + spokes, y))
+    step.fit(X, y[:, 0] if flat else y, np.full(len(X), rows.total_weight / len(X)))
+    return True
+
+
+def column_moments(rows: Rows) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Return each column's total weight, mean and variance, leaving NaN out."""
+    # Measuring from a row keeps the digits of a large offset, and a constant column exact.
+    origin = np.nan_to_num(rows.collect(dense_features, np.arange(1))[0].astype(np.float64))
+
+    def sums(block: Block) -> tuple[Array, ...]:
+        X = as_float(dense_features(block), np.float64)
+        xp, weight = namespace(X), cast(block.given_weight, X)
+        seen = ~xp.isnan(X)
+        X = xp.where(seen, X - cast(origin, X), 0.0)
+        return weight @ cast(seen, X), weight @ X, weight @ (X * X)
+
+    count, total, squares = rows.map_sum(sums)
+    shift, square = np.array([total, squares]) / np.where(count > 0, count, np.nan)
+    return count, origin + shift, np.maximum(square - shift**2, 0)
+
+
+def extremes(rows: Rows) -> np.ndarray:
+    """Return a row of the least values and a row of the largest, leaving NaN out."""
+
+    def of_block(block: Block) -> Array:
+        X, xp = dense_features(block), namespace(block.weight)
+        least = xp.min(xp.where(xp.isnan(X), np.inf, X), axis=0)
+        return to_host(xp.stack([least, xp.max(xp.where(xp.isnan(X), -np.inf, X), axis=0)]))
+
+    ends = np.array(rows.map_list(of_block))
+    least, largest = ends[:, 0].min(axis=0), ends[:, 1].max(axis=0)
+    return np.where(least <= largest, [least, largest], np.nan)
+
+
+def dense_features(block: Block) -> Array:
+    return X.toarray() if sparse.issparse(X := block.X) else X
+
+
+def _fit_pca(pca: PCA, rows: Rows) -> None:
+    rows.check_finite()
+    design = make_design(rows, features_of)
+    spokes, solver = _spokes(rows, design), pca.svd_solver
+    # PCA divides by one less than the number of rows.
+    spokes *= np.sqrt((1 - 1 / len(spokes)) / (1 - 1 / rows.n_rows))
+    pca.set_params(svd_solver="full").fit((_mean(design) + spokes).astype(rows.dtype))
+    pca.singular_values_ *= np.sqrt((rows.n_rows - 1) / (len(spokes) - 1))
+    pca.set_params(svd_solver=solver).n_samples_ = rows.n_rows
+
+
+def _mean(design: Design) -> np.ndarray:
+    return design.shifted.origin + design.mean
+
+
+def _spokes(rows: Rows, design: Design) -> np.ndarray:
+    """Return rows whose mean is zero and whose covariance is the design's."""
+    covariance = design.times(rows, np.eye(rows.n_features))
+    # The correlation matrix resolves small features that the covariance would round away.
+    spread = np.sqrt(design.variance)
+    inverse = 1 / np.where(spread > 0, spread, np.inf)
+    values, axes = np.linalg.eigh(covariance * np.outer(inverse, inverse))
+    half = np.sqrt(rows.n_features * np.maximum(values, 0))[:, None] * axes.T * spread
+    return np.vstack([half, -half])

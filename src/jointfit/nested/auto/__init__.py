@@ -1,0 +1,1 @@
+"""``steps=None``: picking a chain for the data (internal)."""

@@ -1,0 +1,122 @@
+"""The chains that ``steps=None`` tries, by rules on the data's size, sparsity and target."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy import sparse
+from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostingRegressor
+from sklearn.linear_model import LogisticRegression
+from sklearn.utils.extmath import randomized_svd
+
+from jointfit.lifted import TraceNormClassifier
+from jointfit.nested.tasks.base import Classification, Reconstruction, Task
+from jointfit.rows import Place
+from jointfit.solvers.centers import mean_squared_distance
+from jointfit.stages import RBF, Learner, Linear, LowRank
+from jointfit.stages.rbf import MOST_CENTERS
+
+MOST_WIDTH = 32
+MANY_CLASSES, MANY_TARGETS = 50, 4
+# An autoencoder's code has as many numbers as this share of the variance needs in PCA.
+CODE_VARIANCE, MOST_CODE = 0.8, 20
+LEAST_TREE_ROWS = 200
+LEAST_ROUNDS, MOST_ROUNDS = 60, 400
+# Rough costs on one core, in seconds. They size the candidates, and so never depend on the clock.
+PER_PRODUCT, PER_LEAF, PER_TREE_CELL, PER_TREE_BIN = 1e-10, 1e-4, 2e-9, 4e-9
+# Without max_time, boosting gets this long, and more for many rows.
+TREE_SECONDS, TREE_SECONDS_PER_ROW = 4.0, 1e-3
+
+
+class Candidate(NamedTuple):
+    """The steps after the preparation. Their results depend on its scaling if `measures`."""
+
+    name: str
+    steps: tuple[Any, ...]
+    measures: bool = False
+
+
+class Situation(NamedTuple):
+    """What the rules read. X is a prepared sample of `n_rows`, and `seconds` is for one fit."""
+
+    X: Any
+    task: Task
+    n_rows: int
+    place: Place
+    seconds: float | None
+
+
+def candidates(situation: Situation) -> list[Candidate]:
+    """Return the chains worth trying. The first serves when there is no trial."""
+    if isinstance(situation.task, Reconstruction):
+        return _autoencoders(situation)
+    return [_network(situation), *_linear(situation), *_boosting(situation)]
+
+
+def _rbf(situation: Situation, width: int | None) -> RBF:
+    if situation.seconds is not None:
+        affordable = np.sqrt(situation.seconds / (PER_PRODUCT * (situation.n_rows + 5000)))
+        if affordable < min(MOST_CENTERS, situation.n_rows / 2):
+            return RBF(width, n_centers=max(int(affordable), 2 * MOST_WIDTH))
+    return RBF(width)
+
+
+def _network(situation: Situation) -> Candidate:
+    classify = isinstance(situation.task, Classification)
+    width = max(min(situation.task.width - classify, situation.n_rows // 2, MOST_WIDTH), 1)
+    last = LogisticRegression(max_iter=1000) if classify else Linear()
+    return Candidate("an RBF network", (_rbf(situation, width), last), measures=True)
+
+
+def _linear(situation: Situation) -> list[Candidate]:
+    X, task = situation.X, situation.task
+    if not isinstance(task, Classification):
+        many = task.width >= MANY_TARGETS and situation.place is not Place.DEVICE
+        low_rank = [Candidate("a low-rank linear model", (LowRank(),))] * many
+        return [Candidate("a linear model", (Linear(),)), *low_rank]
+    if task.width >= MANY_CLASSES and not sparse.issparse(X) and situation.place is Place.MEMORY:
+        return [Candidate("a low-rank linear model", (TraceNormClassifier(),))]
+    variance = mean_squared_distance(X, np.ones(X.shape[0])) / 2 or 1.0
+    return [
+        Candidate(name, (LogisticRegression(C=C / variance, max_iter=1000),))
+        for name, C in (("a cautious linear model", 3.0), ("a linear model", 50.0))
+    ]
+
+
+def _boosting(situation: Situation) -> list[Candidate]:
+    X, task, n_rows, place, seconds = situation
+    if sparse.issparse(X) or place is not Place.MEMORY or n_rows < LEAST_TREE_ROWS:
+        return []
+    classify = isinstance(task, Classification)
+    leaves = int(np.clip(n_rows / 100, 6, 31))
+    per_column = PER_TREE_CELL * n_rows + PER_TREE_BIN * 255 * leaves
+    trees_per_round = task.width - (classify and task.width == 2)
+    per_round = (PER_LEAF * leaves + X.shape[1] * per_column) * trees_per_round
+    rounds = (seconds or TREE_SECONDS + TREE_SECONDS_PER_ROW * n_rows) / per_round
+    if rounds < LEAST_ROUNDS:
+        return []
+    trees = (HistGradientBoostingClassifier if classify else HistGradientBoostingRegressor)(
+        learning_rate=0.1 if rounds < MOST_ROUNDS / 2 else 0.06,
+        max_iter=int(min(rounds, MOST_ROUNDS)),
+        max_leaf_nodes=leaves,
+        min_samples_leaf=10,
+        l2_regularization=1.0,
+        max_features=0.5,
+        early_stopping=True,
+        n_iter_no_change=20,
+        tol=3e-3 if classify else 0.0,  # a squared error has no natural unit
+    )
+    return [Candidate("boosted trees", (trees if classify or task.width == 1 else Learner(trees),))]
+
+
+def _autoencoders(situation: Situation) -> list[Candidate]:
+    X = situation.X.toarray() if sparse.issparse(situation.X) else situation.X
+    X = X - X.mean(axis=0)
+    most = max(min(MOST_CODE, X.shape[1] // 2, len(X) // 2), 1)
+    explained = np.cumsum(randomized_svd(X, most, random_state=0)[1] ** 2)
+    width = min(int(np.sum(explained < CODE_VARIANCE * np.sum(X**2))) + 1, most)
+    code, decoder = f"code of {width} number(s)", _rbf(situation, None)
+    return [
+        Candidate(f"a linear {code} with a linear decoder", (Linear(width), Linear())),
+        Candidate(f"a linear {code} with an RBF decoder", (Linear(width), decoder)),
+        Candidate(f"an RBF {code} with an RBF decoder", (_rbf(situation, width), decoder)),
+    ]

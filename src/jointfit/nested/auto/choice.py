@@ -1,0 +1,205 @@
+"""``steps=None``: fit a few chains in sequence on a sample, and keep the best on held-out rows."""
+
+import warnings
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from textwrap import fill
+from time import perf_counter
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy import sparse
+from sklearn.base import clone
+from sklearn.pipeline import Pipeline
+from sklearn.utils import check_array
+
+from jointfit.nested.auto.candidates import Candidate, Situation, candidates
+from jointfit.nested.chain import named, read_chain
+from jointfit.nested.data import Data, Split, validation_split
+from jointfit.nested.heads.last import fit_last
+from jointfit.nested.preparation import Preparation, preparations
+from jointfit.nested.sequence import Flow, Setting
+from jointfit.nested.tasks.base import Classification, Reconstruction
+
+# The sample is this large, or a fifth of the rows up to the larger bound.
+SAMPLE_ROWS, MOST_SAMPLE_ROWS = 5000, 20_000
+LEAST_ROWS = 60
+HELD_SHARE = 0.2
+# Splits are drawn until they have held out this many rows.
+ENOUGH_HELD, MOST_SPLITS = 1000, 5
+# After each split, chains that trail by this many standard errors leave the trial.
+STANDARD_ERRORS = 2.0
+# The shares of max_time for the whole trial, and for one fit to all rows.
+TRIAL_SHARE, FIT_SHARE = 0.35, 0.2
+ROWS_PER_SECOND = 500
+
+
+class ChosenChain(NamedTuple):
+    steps: list[Any]
+    account: str
+
+
+@dataclass
+class Entrant:
+    """A candidate behind a preparation, with its results on the held-out rows of each split."""
+
+    preparation: Preparation
+    candidate: Candidate
+    losses: list[np.ndarray] = field(default_factory=list)
+    errors: list[np.ndarray] = field(default_factory=list)
+    rounds: list[int] = field(default_factory=list)
+
+    @property
+    def steps(self) -> list[Any]:
+        return [*self.preparation.steps, *self.candidate.steps]
+
+    def settled(self) -> list[Any]:
+        """Return the steps with the trial's number of boosting rounds, which spares no rows."""
+        *body, last = self.steps
+        if self.rounds:
+            last = clone(last).set_params(early_stopping=False, max_iter=int(np.mean(self.rounds)))
+        return [*body, last]
+
+
+@dataclass(frozen=True)
+class Trial:
+    """The rows and the rules of the choice.
+
+    Attributes
+    ----------
+    split, held
+        The validation rows, if the user has said which they are.
+    names : set of str
+        Steps that other parameters name, and that the chain must therefore have.
+    """
+
+    data: Data
+    setting: Setting
+    split: Split | None
+    held: Data | None
+    scorer: Callable[..., float] | None
+    names: set[str]
+    max_time: float | None
+    began: float = field(default_factory=perf_counter)
+
+    @property
+    def _classify(self) -> bool:
+        return isinstance(self.setting.task, Classification)
+
+    def choose(self) -> ChosenChain:
+        sample = self._sample(self.data, 1.0)
+        entrants = leaders = self._entrants(sample)
+        count = 0
+        for train, held in self._splits(sample) if len(entrants) > 1 else ():
+            tried = [entrant for entrant in leaders if self._try(entrant, train, held)]
+            if not tried or (count and self._is_late()):
+                break
+            leaders, count = _contenders(tried), count + 1
+            if len(leaders) == 1:
+                break
+        steps = leaders[0].settled() if len(sample) == len(self.data) else leaders[0].steps
+        return ChosenChain(steps, self._account(entrants, leaders[0], len(sample)))
+
+    def _sample(self, data: Data, share: float) -> Data:
+        size = np.clip(len(self.data) // 5, SAMPLE_ROWS, MOST_SAMPLE_ROWS)
+        if self.max_time is not None:
+            size = min(size, ROWS_PER_SECOND * (1 + self.max_time))
+        size = min(int(share * size), data.most_sampled())
+        return data.in_memory(data.sample(size, self.setting.seed, classify=self._classify))
+
+    def _entrants(self, sample: Data) -> list[Entrant]:
+        task, flow = self.setting.task, Flow((), sample)
+        # An autoencoder's error is in the units of X, and so its distances should be.
+        as_given = [Preparation((), "The columns are left in their own units")]
+        first, *others = (
+            as_given if isinstance(task, Reconstruction) else preparations(self.data, sample)
+        )
+        for step in named(list(first.steps)) if first.steps else ():
+            flow = flow.through(step, self.setting)
+        seconds = None if self.max_time is None else FIT_SHARE * self.max_time + 1e-9
+        X = check_array(flow.train.X, accept_sparse="csr", dtype=[np.float64, np.float32])
+        X = sparse.csr_array(X) if sparse.issparse(X) else X
+        found = candidates(Situation(X, task, len(self.data), self.data.place, seconds))
+        entrants = [Entrant(first, candidate) for candidate in found]
+        entrants += [Entrant(way, one) for way in others for one in found if one.measures]
+        suitable = [one for one in entrants if self.names <= dict(named(one.steps)).keys()]
+        return suitable or entrants[:1]
+
+    def _splits(self, sample: Data) -> Iterator[tuple[Data, Data]]:
+        if self.held is not None:
+            yield sample, self._sample(self.held, 2 * HELD_SHARE)
+        elif self.split is not None:
+            train, held = (self.data.take(part) for part in self.split)
+            yield self._sample(train, 1.0), self._sample(held, 2 * HELD_SHARE)
+        elif len(sample) >= LEAST_ROWS:
+            for index in range(
+                min(round(ENOUGH_HELD / (HELD_SHARE * len(sample))), MOST_SPLITS) or 1
+            ):
+                seed = self.setting.seed + 1 + index
+                split = validation_split(sample, None, HELD_SHARE, None, seed, self._classify)
+                assert split is not None
+                yield sample.take(split[0]), sample.take(split[1])
+
+    def _is_late(self) -> bool:
+        spent = perf_counter() - self.began
+        return self.max_time is not None and spent > TRIAL_SHARE * self.max_time
+
+    def _try(self, entrant: Entrant, train: Data, held: Data) -> bool:
+        """Record one more result, unless time is up or the chain cannot be fitted to these rows."""
+        if self._is_late() or not len(held):
+            return False
+        setting, flow = self.setting, Flow((), train, held)
+        chain = read_chain(entrant.steps, classify=self._classify, seed=setting.seed, warn=False)
+        try:
+            with warnings.catch_warnings(action="ignore"):  # the final fit is the one to warn
+                for step in chain.body:
+                    flow = flow.through(step, setting)
+                last = fit_last(chain.last, flow.train, setting)
+        except ValueError:
+            return False
+        assert flow.held is not None
+        if getattr(last.estimator, "early_stopping", False):
+            entrant.rounds.append(last.estimator.n_iter_)
+        losses, wrong = setting.task.row_losses(last.estimator, flow.held.X, held.y)
+        weight = setting.task.row_weights(held.y, held.weight)
+        share = weight / weight.mean()
+        entrant.errors.append(share * (wrong if self._classify else losses))
+        if self.scorer is None:
+            # The Brier score is the less noisy, but iterations mend calibration and not mistakes.
+            entrant.losses.append(share * (losses + wrong))
+        else:
+            weights = {} if held.weight is None else {"sample_weight": held.weight}
+            score = self.scorer(Pipeline([*flow.steps, last]), held.X, held.y, **weights)
+            entrant.losses.append(np.array([-np.nan_to_num(score, nan=-np.inf)]))
+        return True
+
+    def _account(self, entrants: list[Entrant], winner: Entrant, n_rows: int) -> str:
+        text = f"No steps were given, so jointfit chose {winner.candidate.name}. "
+        text += f"{winner.preparation.reason}. "
+        if len(tried := [entrant for entrant in entrants if entrant.errors]) < 2:
+            why = "there was too little time or data to compare chains"
+            why = "other parameters name its steps" if self.names else why
+            return fill(f"{text}It is the default, since {why}.", 96)
+        measure = "share of wrong answers" if self._classify else "squared error"
+        by = "by `scoring`"
+        if self.scorer is None:
+            by = "by that and by its probabilities" if self._classify else "by that"
+        text += (
+            f"Each of these was fitted to part of {n_rows:,} rows. Beside it is its {measure} on "
+            f"rows held out, and the best {by} was kept:"
+        )
+        lines = [
+            f"- {entrant.candidate.name}"
+            f"{'' if entrant.preparation is entrants[0].preparation else ', on scaled columns'}: "
+            f"{np.concatenate(entrant.errors).mean():.3g} over {len(entrant.errors)} split(s)"
+            for entrant in tried
+        ]
+        return "\n".join([fill(text, 96), *lines])
+
+
+def _contenders(entrants: list[Entrant]) -> list[Entrant]:
+    """Return the best, followed by those that trail it by no more than the noise."""
+    best, *others = sorted(entrants, key=lambda entrant: np.concatenate(entrant.losses).mean())
+    gaps = [np.concatenate(other.losses) - np.concatenate(best.losses) for other in others]
+    near = [gap.sum() <= STANDARD_ERRORS * np.linalg.norm(gap) for gap in gaps]
+    return [best, *(other for other, is_near in zip(others, near, strict=True) if is_near)]

@@ -1,0 +1,1 @@
+"""From a chain and the data's size to a plan."""

@@ -1,0 +1,1 @@
+"""The first parameters and coordinates of a run."""

@@ -1,0 +1,101 @@
+"""The first parameters of a stage.
+
+The supervised start fits it to the directions of the targets that it predicts best. For classes
+this is linear discriminant analysis of the stage's features, and for regression it is
+reduced-rank regression.
+"""
+
+import numpy as np
+from scipy import sparse
+
+from jointfit.nested.tasks.base import Classification, Reconstruction, Task
+from jointfit.rows import Array, Block, Column, Rows, cast, namespace
+from jointfit.solvers.design import Design
+from jointfit.solvers.whitening import whitener
+from jointfit.stages import Linear
+from jointfit.stages.base import Fit, Stage
+
+POWER_STEPS = 3
+
+
+def first_step(
+    stage: Stage,
+    fit: Fit,
+    rows: Rows,
+    inputs: Column,
+    task: Task,
+    width: int,
+    seed: int,
+    *,
+    blind: bool,
+) -> Fit:
+    """Give a prepared fit its first parameters: the stage's own, supervised or random ones."""
+    if (own := stage._start(fit, rows, width, seed, blind=blind)) is not None:
+        return own
+    if blind:
+        return _random_start(fit, rows, inputs, task, width, seed)
+    return supervised_start(fit, rows, inputs, task, width, seed)
+
+
+def _random_start(fit: Fit, rows: Rows, inputs: Column, task: Task, width: int, seed: int) -> Fit:
+    """Take the first W step towards a random, whitened projection of the stage's features."""
+    design, _ = fit.least_squares() or _linear_probe(rows, inputs, task, seed)
+    axes = np.random.default_rng(seed).standard_normal((len(design.mean), width))
+    projection = design.affine(axes, np.zeros(width))
+    whiten = whitener(rows, lambda block: design.outputs(block, projection))
+    return fit.step(rows, lambda block: whiten(design.outputs(block, projection)))
+
+
+def supervised_start(
+    fit: Fit, rows: Rows, inputs: Column, task: Task, width: int, seed: int
+) -> Fit:
+    """Take the first W step of `fit`, towards `width` standardised summaries of the targets."""
+    if (started := fit.own_start(rows, reconstruct=isinstance(task, Reconstruction))) is not None:
+        return started
+    own = fit.least_squares()
+    design, ridge = own or _linear_probe(rows, inputs, task, seed)
+    moments = design.moments(rows, task.goal)
+    explained = moments.cross.T @ design.solve(rows, moments.cross, ridge)
+    unit = np.ones(task.width)
+    rank = task.width
+    if isinstance(task, Classification):
+        unit = 1 / np.sqrt(np.where(moments.mean > 0, moments.mean, np.inf))
+        rank = int(np.count_nonzero(moments.mean)) - 1
+    axes = np.linalg.eigh(unit[:, None] * explained * unit)[1][:, ::-1][:, : min(rank, width)]
+    codes = unit[:, None] * axes * np.sign(axes[abs(axes).argmax(axis=0), range(axes.shape[1])])
+    # The targets may have too few directions, and a start of deficient rank never recovers.
+    spare = _principal_axes(rows, design, width - codes.shape[1], seed)
+    padding = design.affine(spare, np.zeros(spare.shape[1]))
+
+    def summaries(block: Block) -> Array:
+        goal = task.goal(block)
+        parts = [goal @ cast(codes, goal), design.outputs(block, padding)]
+        return namespace(goal).concat(parts, axis=1)
+
+    # Least squares is linear in its targets, so they can be scaled to give white outputs.
+    whiten = whitener(rows, summaries if own is None else fit.step(rows, summaries).outputs)
+    return fit.step(rows, lambda block: whiten(summaries(block)))
+
+
+def _linear_probe(rows: Rows, inputs: Column, task: Task, seed: int) -> tuple[Design, np.ndarray]:
+    """Read the inputs linearly, with NaN as zero, for a stage that has no features of its own."""
+
+    def filled(block: Block) -> Array:
+        X = inputs(block)
+        if sparse.issparse(X):
+            return sparse.csr_array((np.nan_to_num(X.data), X.indices, X.indptr), X.shape)
+        return np.nan_to_num(X)
+
+    return Linear()._prepare(rows, filled, task.goal, seed).least_squares()
+
+
+def _principal_axes(rows: Rows, design: Design, count: int, seed: int) -> np.ndarray:
+    """Return roughly the leading principal axes, scaled so that projections have unit variance."""
+    n_features = len(design.mean)
+    axes = np.random.default_rng(seed).standard_normal((n_features, min(count, n_features)))
+    if count:
+        for _ in range(POWER_STEPS):
+            axes = np.linalg.qr(design.times(rows, axes))[0]
+        variance = np.sum(axes * design.times(rows, axes), axis=0)
+        axes /= np.sqrt(np.where(variance > 1e-12 * variance.max(), variance, np.inf))
+    return np.pad(axes, [(0, 0), (0, count - axes.shape[1])])

@@ -1,0 +1,1 @@
+"""``param_grid``: choosing the steps' parameters during the fit."""

@@ -1,0 +1,1 @@
+"""Numerical methods that stages and estimators share (internal)."""

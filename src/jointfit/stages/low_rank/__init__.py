@@ -1,0 +1,1 @@
+"""`LowRank`, and its start."""

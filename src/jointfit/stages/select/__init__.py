@@ -1,0 +1,1 @@
+"""`Select`, and its searches among columns."""
