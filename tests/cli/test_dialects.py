@@ -81,7 +81,7 @@ BROKEN = {
     "commas.csv": (decimal_commas, "row 2 of column 'Bill length' .* --decimal ','"),
     "western.csv": (lambda s: s.text(s.rows).encode("cp1252"), "--encoding"),
     "typo.csv": (with_cell(9, 2, "3o00"), "row 9 of column 'mass' holds '3o00'"),
-    "unit.csv": (lambda s: re.sub(r",(3\d{3}),", r",\1 g,", s.text(s.rows)), "'mass'"),
+    "unit.csv": (lambda s: re.sub(r",(35\d\d),", r",\1 g,", s.text(s.rows)), "'mass'.*one unit"),
     "infinite.csv": (with_cell(9, 2, "inf"), "row 9 of column 'mass'"),
     "long.csv": (with_cell(9, 3, "a,b"), "row 9 has more cells"),
     "quote.csv": (with_cell(9, 3, '"Ness'), "row 9 has a quote"),

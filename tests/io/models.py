@@ -24,6 +24,7 @@ from sklearn.svm import SVC, SVR
 import jointfit
 from jointfit import gauges, stages
 from jointfit.io.table_model import TableModel
+from jointfit.tables.words import Notation
 
 FOLDER = Path(__file__).with_name("format_1")
 METHODS = "predict", "predict_proba", "decision_function", "transform"
@@ -46,6 +47,10 @@ DENSE = (
     stages.Dense(4, activation="relu"),
     stages.Dense(2, activation="tanh"),
 )
+DATED = MIXED.assign(
+    c=(np.datetime64("2023-12-30T05", "s") + np.arange(90) * 555_000).astype("datetime64[ns]"),
+)
+DATED.loc[4, "c"] = pd.NaT
 KINDS = {"a": "number", "b": "number", "d": "category", "e": "text"}
 
 
@@ -117,6 +122,21 @@ RECIPES = {
     ),
     "chosen": (jointfit.JointClassifier(max_iter=0, random_state=0), MIXED[:24], LABELS[:24]),
     "table": (TableModel(classifier(rbf(2), LogisticRegression()), KINDS, ("y",)), MIXED, LABELS),
+    "dates": (
+        jointfit.JointClassifier(max_iter=0, random_state=0),
+        DATED[:24],
+        LABELS[:24],
+    ),
+    "table-dates": (
+        TableModel(
+            classifier(rbf(2), LogisticRegression()),
+            KINDS | {"c": "date"},
+            ("y",),
+            notations={"b": Notation("kg")},
+        ),
+        DATED,
+        LABELS,
+    ),
 }
 
 

@@ -64,6 +64,8 @@ def assert_reproduces(model, sample, X):
 
 
 def test_every_kind_of_model_is_reproduced_with_all_its_outputs(case, models):
+    if case.name.endswith("dates"):
+        pytest.skip("Calendar has no converter")
     if case.name == "custom":
         with pytest.raises(ValueError, match="Sines cannot be exported"):
             jointfit.to_onnx(case.model, case.X)

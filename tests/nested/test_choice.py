@@ -77,12 +77,6 @@ def test_a_gap_can_be_what_predicts(container):
     assert JointClassifier(max_iter=1, random_state=0).fit(gappy, y).score(gappy, y) > 0.99
 
 
-def test_dates_are_refused_with_a_remedy(table):
-    frame, y = table
-    with pytest.raises(TypeError, match=r"Column 'day' holds dates.*Turn it into numbers"):
-        JointRegressor().fit(frame.assign(day=pd.Timestamp("2020-01-01")), y)
-
-
 def test_an_autoencoder_gets_a_code_as_wide_as_the_data_need():
     flat = X[:150, :2] @ np.linalg.qr(random.standard_normal((9, 2)))[0].T
     model = JointAutoencoder(max_iter=1, random_state=0).fit(flat)

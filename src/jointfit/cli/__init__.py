@@ -42,6 +42,7 @@ def main() -> None:
 )
 @click.option("--drop", multiple=True, metavar="COLUMN", help="Leave a column out.")
 @click.option("--numeric", multiple=True, metavar="COLUMN", help="Read a column as numbers.")
+@click.option("--date", multiple=True, metavar="COLUMN", help="Read it as dates or times.")
 @click.option("--categorical", multiple=True, metavar="COLUMN", help="Read it as categories.")
 @click.option("--text", multiple=True, metavar="COLUMN", help="Read it as running text.")
 @click.option("--scale/--no-scale", default=None, help="Standardise numbers, or leave their units.")

@@ -1,6 +1,7 @@
 """The groups of options that several commands share, each handed over as one value."""
 
 import codecs
+import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, fields
 from functools import wraps
@@ -23,10 +24,11 @@ class Dialect:
     """How a table is written."""
 
     separator: str | None
-    decimal: str
+    decimal: str | None
     encoding: str
     missing: tuple[str, ...]
     not_missing: tuple[str, ...]
+    date_format: tuple[str, ...]
 
     def read(
         self, path: Path, required: Sequence[str], missing: Sequence[str] | None = None
@@ -37,7 +39,8 @@ class Dialect:
 
         marks = dict.fromkeys([*(MISSING if missing is None else missing), *self.missing])
         table = read_table(path, required, self.separator, self.encoding)
-        return Cells(table, self.decimal, tuple(m for m in marks if m not in self.not_missing))
+        missing = tuple(mark for mark in marks if mark not in self.not_missing)
+        return Cells(table, self.decimal, missing, self.date_format)
 
 
 @dataclass(frozen=True)
@@ -69,6 +72,17 @@ def _encoding(context: click.Context, option: click.Parameter, value: str) -> st
     return value
 
 
+def _date_formats(
+    context: click.Context, option: click.Parameter, values: tuple[str, ...]
+) -> tuple[str, ...]:
+    for value in values:
+        fields = re.findall("%(.?)", value.replace("%%", ""))
+        is_known = fields and set(fields) <= set("aAbBdfGHIjmMpSuUVwWyYzZ")
+        if value != "%s" and not (is_known and len(set(fields)) == len(fields)):
+            raise click.BadParameter(f"Write {value!r} as for strptime, such as %d/%m/%Y.")
+    return values
+
+
 def _gathered(name: str, kind: type, *options: Callable[[Command], Command]) -> Any:
     """Return a decorator that adds the options, and passes their values on as one `kind`."""
 
@@ -91,10 +105,21 @@ dialect_options = _gathered(
     click.option(
         "--separator", "--sep", callback=_separator, help="Default: found among , ; | and tab."
     ),
-    click.option("--decimal", type=click.Choice([".", ","]), default=".", help="The decimal mark."),
+    click.option(
+        "--decimal",
+        type=click.Choice([".", ","]),
+        help="The decimal mark. The other one then groups thousands.",
+    ),
     click.option("--encoding", default="utf-8", callback=_encoding, help="Default: utf-8."),
     click.option("--missing", multiple=True, help="One more spelling of a missing cell, as -999."),
     click.option("--not-missing", multiple=True, help="A spelling that is a real value, as NA."),
+    click.option(
+        "--date-format",
+        multiple=True,
+        callback=_date_formats,
+        metavar="FORMAT",
+        help="How dates are written, as %d/%m/%Y. Needed only if they are ambiguous.",
+    ),
 )
 
 model_options = _gathered(

@@ -38,7 +38,7 @@ def read_targets(
         known = y != ""
     else:
         otherwise = "; if the column holds classes, pass --task classification"
-        y = np.column_stack([cells.numbers(name, otherwise) for name in names])
+        y = np.column_stack([cells.numbers(name, otherwise=otherwise) for name in names])
         known = (np.any if allow_missing else np.all)(~np.isnan(y), axis=1)
         if task == "multi-label" and not np.isin(y[known], (0, 1)).all():
             raise TableError(

@@ -12,6 +12,7 @@ import click
 import numpy as np
 from sklearn.base import clone
 
+from jointfit.cli.columns import read_columns
 from jointfit.cli.estimators import Recipe
 from jointfit.cli.failures import blaming, printable
 from jointfit.cli.options import Dialect
@@ -24,7 +25,7 @@ from jointfit.cli.targets import (
     score,
     score_predictions,
 )
-from jointfit.io.cells import Cells, Kind
+from jointfit.io.cells import Cells
 from jointfit.io.model_file import save
 from jointfit.io.table import TableError
 from jointfit.io.table_model import TableModel
@@ -44,6 +45,7 @@ class Choices:
     task: str | None
     drop: tuple[str, ...]
     numeric: tuple[str, ...]
+    date: tuple[str, ...]
     categorical: tuple[str, ...]
     text: tuple[str, ...]
     scale: bool | None
@@ -65,7 +67,16 @@ def run(path: Path, output: Path, dialect: Dialect, choices: Choices) -> None:
     task = _task(everything, targets, choices.task or recipe.task)
     allow_missing = getattr(recipe.estimator, "allow_missing", False)
     cells, y = read_targets(everything, targets, task, allow_missing=allow_missing)
-    kinds, notes = _kinds(everything, targets, choices)
+    given = {
+        "number": choices.numeric,
+        "date": choices.date,
+        "category": choices.categorical,
+        "text": choices.text,
+        None: choices.drop,
+    }
+    readings = read_columns(everything, targets, given)
+    kinds = {name: one.kind for name, one in readings.items() if one.kind}
+    notes = {name: one.note for name, one in readings.items()}
     if task == "classification":
         _check_classes(cells, targets[0], y)
     held = _hold_out(len(cells.table.rows), y if task == "classification" else None, choices)
@@ -80,6 +91,7 @@ def run(path: Path, output: Path, dialect: Dialect, choices: Choices) -> None:
         missing=tuple(cells.missing),
         scale=scale if choices.scale is None else choices.scale,
         vectorizer=recipe.vectorizer,
+        notations={name: readings[name].notation for name in kinds},
     )
     _describe(model, task, y, notes, len(everything.table.rows), len(held))
     click.echo(f"Fitting {type(estimator).__name__} to {(~held).sum()} rows ...")
@@ -122,40 +134,6 @@ def _check_classes(cells: Cells, target: str, y: np.ndarray) -> None:
         )
 
 
-def _kinds(
-    cells: Cells, targets: Sequence[str], choices: Choices
-) -> tuple[dict[str, Kind], dict[str, str]]:
-    """Return the kind of each feature column, and remarks on columns."""
-    table = cells.table
-    given: dict[str, Kind | None] = {}
-    flags: list[tuple[Kind | None, Sequence[str]]] = [
-        ("number", choices.numeric),
-        ("category", choices.categorical),
-        ("text", choices.text),
-        (None, choices.drop),
-    ]
-    for kind, names in flags:
-        given |= dict.fromkeys(map(table.spelling, names), kind)
-    kinds, notes = {}, {}
-    for at, name in enumerate(table.names):
-        if not name:
-            notes[f"column {at + 1}"] = "it has no name"
-        elif name in targets:
-            continue
-        elif name in given:
-            kinds[name], notes[name] = given[name], "" if given[name] else "--drop"
-        else:
-            kinds[name], notes[name] = cells.kind(name)
-    features = {name: kind for name, kind in kinds.items() if kind}
-    if not features:
-        ignored = "".join(f"{name!r} is ignored: {note}. " for name, note in [*notes.items()][:3])
-        raise TableError(
-            f"{table.source}: no column is left to learn from. {ignored}Name one in --numeric, "
-            "--categorical or --text, or check --separator."
-        )
-    return features, notes
-
-
 def _hold_out(n_rows: int, labels: np.ndarray | None, choices: Choices) -> np.ndarray:
     """Choose the rows to score on: an even share of each class, and never all of one."""
     share = choices.holdout
@@ -178,7 +156,13 @@ def _describe(
     what = f" of {_listed(model.targets)}" if model.targets else ""
     classes = f", {len(set(y))} classes" if task == "classification" else ""
     click.echo(f"Task: {task}{what}{classes}")
-    titles = {"number": "numeric", "category": "categorical", "text": "text", None: "ignored"}
+    titles = {
+        "number": "numeric",
+        "date": "dates",
+        "category": "categorical",
+        "text": "text",
+        None: "ignored",
+    }
     for kind, title in titles.items():
         names = [
             f"{name} ({note})" if note else name

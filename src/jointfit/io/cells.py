@@ -1,44 +1,41 @@
-"""What a table's cells mean: numbers, categories or text."""
+"""A table's cells as numbers, dates or strings. A cell that is none is named by its row."""
 
 import re
 import warnings
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
-from typing import Literal, Self
+from typing import Self
 
 import numpy as np
 import pandas as pd
 
 from jointfit.io.table import Table, TableError
-
-Kind = Literal["number", "category", "text"]
+from jointfit.tables.dates import date_formats, read_dates
+from jointfit.tables.kinds import FEW_VALUES, Reading, infer
+from jointfit.tables.numerals import amount, number_notation, plain_number, read_numbers
+from jointfit.tables.words import Notation, have_value
 
 # The empty cell is always missing. "None" is not listed, because it is a common label.
 MISSING = ("NA", "N/A", "n/a", "#N/A", "NaN", "nan", "NULL", "null", "<NA>", "\\N")
-# Among numbers, these can mean nothing else.
-NO_NUMBER = frozenset({"", "-", "--", ".", "?", "#n/a", "<na>", "n/a", "na", "nan", "none", "null"})
-# A number as people write it: with any marks, a sign of currency or a unit. Dates do not match.
-NUMBER_LIKE = re.compile(
-    r"(?!\d+\.\d+\.(\d\d|\d{4})$)(?:[^\w\s]|[A-Z]{3} )*\s?\d[\d.,'\u2019\s]*([eE][-+]?\d+)?"
-    r"([^\w\s]*|\s[^\d\s]{1,3})"
-)
 INDEX_NAME = re.compile(r"(.*[ _])?id|index|row(name|id)?s?|unnamed: 0", re.IGNORECASE)
-SWAP_MARKS = str.maketrans(",.", ".,")
 GROUPED = re.compile(r"0|-?[1-9]\d{0,2}(\.\d{3})?")
-PADDED = re.compile(r"0\d+")
-# A numeric target with more values than this is no set of classes.
-MOST_CLASSES = 20
-# Inference looks at this many cells of a column.
-SAMPLE = 2000
+CORRECT = "Correct the cell, or pass --missing with it if it marks a missing value"
 
 
 @dataclass(frozen=True)
 class Cells:
-    """A table, with the spellings that its numbers and missing cells have."""
+    """A table, with what the user has said of its spellings.
+
+    Attributes
+    ----------
+    decimal : str or None
+        None means a point, and that a comma may or may not group thousands.
+    """
 
     table: Table
-    decimal: str = "."
+    decimal: str | None = None
     missing: Collection[str] = MISSING
+    date_formats: Sequence[str] = ()
 
     def take(self, chosen: np.ndarray) -> Self:
         return replace(self, table=self.table.take(chosen))
@@ -50,20 +47,62 @@ class Cells:
         words = [_spelled(value) for value in values]
         return np.array([*("" if w in self.missing else w for w in words), ""], object)[codes]
 
-    def numbers(self, name: str, otherwise: str = "") -> np.ndarray:
-        """Return a column as floats, with NaN for a missing cell. `otherwise` adds a remedy."""
-        values, wrong = self._parse(name)
+    def numbers(
+        self, name: str, notation: Notation | None = None, otherwise: str = ""
+    ) -> np.ndarray:
+        """Return a column as floats, with NaN for a missing cell.
+
+        Without a `notation`, the column shows its own. `otherwise` adds a remedy to an error.
+        """
+        column, decimal = self._column(name), self.decimal or "."
+        if column.dtype == object and decimal == "." and _are_grouped(self._words(name)):
+            warnings.warn(
+                f"{self.table.source}: column {name!r} may use points to group thousands, and they "
+                "are read as decimal marks. If they group thousands, pass --decimal ','.",
+                stacklevel=1,
+            )
+        notation = notation or self.notation(name)
+        notation = replace(notation, grouped=notation.grouped or bool(self.decimal))
+        values, wrong = read_numbers(column, notation, decimal)
         if not wrong.any():
             return values
-        at = int(wrong.argmax())
-        cell, mark = str(self.table[name][at]), "," if self.decimal == "." else "."
-        remedy = "Correct the cell, or pass --missing with it if it marks a missing value"
-        if mark in cell and NUMBER_LIKE.fullmatch(cell):
-            remedy = f"Pass --decimal '{mark}' if that is the decimal mark, or remove it"
-        raise TableError(
-            f"{self.table.source}: row {self.table.rows[at]} of column {name!r} holds "
-            f"{cell[:40]!r}, which is not a finite number. {remedy}{otherwise}."
-        )
+        found, mark = amount(str(column[wrong][0])), "," if decimal == "." else "."
+        what, remedy = "a finite number", CORRECT
+        if found and mark in found.digits and found.unit in ("", notation.unit):
+            remedy = f"Pass --decimal '{mark}' if that is the decimal mark, or "
+            remedy += "remove it" if notation.grouped else "--decimal '.' if it groups thousands"
+        elif found and found.unit != notation.unit:
+            what = f"a number in {notation.unit}" if notation.unit else "a plain number"
+            remedy = "Write the whole column in one unit"
+        raise self._refusal(name, wrong, what, remedy + otherwise)
+
+    def notation(self, name: str) -> Notation:
+        """Return the notation of a column of numbers."""
+        if self.table[name].dtype != object:
+            return Notation()
+        return number_notation(self._words(name), self.decimal or ".")
+
+    def date_notation(self, name: str) -> Notation:
+        """Return the notation of a column of dates, which has no format if they are ambiguous."""
+        found, *rivals = date_formats(self._words(name), self.date_formats)
+        return Notation(date_format="" if rivals else found)
+
+    def dates(self, name: str, notation: Notation, otherwise: str = "") -> np.ndarray:
+        """Return a column as datetime64[s], with NaT for a missing cell."""
+        column = self.table[name] if self.table[name].dtype.kind == "M" else self.strings(name)
+        form = notation.date_format
+        if self.date_formats and len(words := self._words(name)):
+            found, *_ = date_formats(words, self.date_formats)
+            form = found if found in self.date_formats else form
+        dates, wrong = read_dates(column, form)
+        if not wrong.any():
+            return dates
+        what, remedy = f"a date like {form}" if form else "a date", CORRECT
+        found, *rivals = date_formats(self._words(name))
+        if rivals or found != form:
+            what = what if form else "a date that can be read in one way only"
+            remedy = f"Pass {date_flags([found, *rivals])}"
+        raise self._refusal(name, wrong, what, remedy + otherwise)
 
     def categories(self, name: str, known: Collection[str]) -> np.ndarray:
         """Return a column as strings, in the letter case of the `known` ones; warn of new ones."""
@@ -82,75 +121,60 @@ class Cells:
             )
         return values[codes]
 
-    def kind(self, name: str) -> tuple[Kind | None, str]:
-        """Infer a column's kind, or None if it is of no use as a feature, with any reason."""
-        strings = None if self.table[name].dtype.kind in "iuf" else self.strings(name)
-        if strings is None or self.is_numeric(name):
-            numbers = self.numbers(name, "; if the column is not numeric, name it in --categorical")
+    def reading(self, name: str) -> Reading:
+        """Infer how to read a column as a feature. A file, unlike a frame, may number its rows."""
+        reading = infer(self._column(name), self.decimal or ".", self.date_formats)
+        otherwise = "; if the column holds names, pass it to --categorical"
+        if reading.kind == "date":
+            self.dates(name, reading.notation, otherwise)
+        elif reading.kind == "number":
+            numbers = self.numbers(name, reading.notation, otherwise)
             if np.isnan(numbers).all():
-                return None, "empty"
-            return (None, "it numbers the rows") if _is_index(name, numbers) else ("number", "")
-        present = strings[strings != ""]
-        values = pd.unique(present)
-        words = np.mean([len(value.split()) for value in values[:SAMPLE]])
-        if words >= 4 or (words >= 2 and len(values) > max(len(present) / 2, 9)):
-            return "text", ""
-        if len(values) > max(0.9 * len(present), 19):
-            return None, "nearly every row has its own value"
-        if len({value.casefold() for value in values}) < len(values):
-            return "category", "some values differ only in letter case"
-        return "category", "codes with leading zeros" if _are_codes(_sample(present)) else ""
+                return Reading(None, note="empty")
+            if _is_index(name, numbers):
+                return Reading(None, note="it numbers the rows")
+        return reading
 
     def is_numeric(self, name: str) -> bool:
         """Whether most cells look like numbers, even if some cannot be read as such."""
-        column = self.table[name]
-        if column.dtype.kind in "iuf":
-            return True
-        strings = self.strings(name)
-        cells = _sample(strings[strings != ""])
-        cells = cells[[cell.casefold() not in NO_NUMBER for cell in cells]]
-        alike = {cell for cell in set(cells) if NUMBER_LIKE.fullmatch(cell)}
-        # A word such as "unknown" may fill most cells, among many different numbers.
-        mostly = 2 * sum(cell in alike for cell in cells) >= len(cells)
-        return (mostly or len(alike) > 0.8 * len(set(cells))) and not _are_codes(cells)
+        reading = infer(self._column(name), self.decimal or ".")
+        return reading.kind == "number" or not len(self._words(name))
 
     def are_labels(self, name: str) -> bool:
         """Whether a target column holds classes rather than quantities."""
         if not self.is_numeric(name):
             return True
-        strings = self.strings(name)
-        words = {word for word in set(strings) if word.casefold() not in NO_NUMBER}
-        if len(words) > min(MOST_CLASSES, max(np.count_nonzero(strings) / 3, 2)):
+        words = self._words(name)
+        if len(words) > min(FEW_VALUES, max(np.count_nonzero(self.strings(name)) / 3, 2)):
             return False
-        has_word = not all(map(NUMBER_LIKE.fullmatch, words))
-        return has_word or not any(self._number(word) % 1 for word in words)
+        numbers = [
+            found and plain_number(found.digits, self.decimal or ".")
+            for found in map(amount, words)
+        ]
+        return None in numbers or not any(number and number % 1 for number in numbers)
 
-    def _number(self, word: str) -> float:
-        """Return NaN for anything that is no number."""
-        plain = word if self.decimal == "." else word.translate(SWAP_MARKS)
-        try:
-            return np.nan if "_" in plain else float(plain.replace("\u2212", "-"))
-        except ValueError:
-            return np.nan
+    def _column(self, name: str) -> np.ndarray:
+        """Return a column as floats if it is typed so, and else as strings."""
+        if (column := self.table[name]).dtype.kind not in "biuf":
+            return self.strings(name)
+        marks = [plain_number(mark, self.decimal or ".") for mark in self.missing]
+        return np.where(np.isin(column, marks), np.nan, column.astype(float))
 
-    def _parse(self, name: str) -> tuple[np.ndarray, np.ndarray]:
-        """Return a column as floats, and which cells are neither finite numbers nor missing."""
-        column = self.table[name]
-        if column.dtype.kind in "biuf":
-            values = column.astype(float)
-            values[np.isin(values, [self._number(mark) for mark in self.missing])] = np.nan
-            return values, np.isinf(values)
-        codes, words = pd.factorize(self.strings(name))
-        values = np.fromiter(map(self._number, words), float, len(words))
-        if self.decimal == "." and _are_grouped(words[np.isfinite(values)]):
-            warnings.warn(
-                f"{self.table.source}: column {name!r} may use points to group thousands, and they "
-                "are read as decimal marks. If they group thousands, remove them.",
-                stacklevel=1,
-            )
-        wrong = ~np.isfinite(values)
-        wrong[wrong] = [word.casefold() not in NO_NUMBER for word in words[wrong]]
-        return values[codes], wrong[codes]
+    def _words(self, name: str) -> np.ndarray:
+        """Return a column's different values."""
+        words = pd.unique(self.strings(name))
+        return words[have_value(words)]
+
+    def _refusal(self, name: str, wrong: np.ndarray, what: str, remedy: str) -> TableError:
+        at = int(wrong.argmax())
+        return TableError(
+            f"{self.table.source}: row {self.table.rows[at]} of column {name!r} holds "
+            f"{str(self.table[name][at])[:40]!r}, which is not {what}. {remedy}."
+        )
+
+
+def date_flags(formats: Sequence[str]) -> str:
+    return " or ".join(f"--date-format {form or '%Y-%m-%d'}" for form in formats)
 
 
 def _spelled(value: object) -> str:
@@ -166,11 +190,6 @@ def _is_index(name: str, numbers: np.ndarray) -> bool:
     return counts or (bool(INDEX_NAME.fullmatch(name)) and len(set(numbers)) == len(numbers))
 
 
-def _are_codes(cells: np.ndarray) -> bool:
-    """Whether leading zeros are too common to be slips. One US postal code in twelve has them."""
-    return 20 * sum(bool(PADDED.fullmatch(cell)) for cell in cells) >= max(len(cells), 1)
-
-
 def _are_grouped(words: np.ndarray) -> bool:
     """Whether 800 stands beside 3.000, as no program that writes decimals would have it."""
     return (
@@ -178,7 +197,3 @@ def _are_grouped(words: np.ndarray) -> bool:
         and any("." in word and word.endswith("0") for word in words)
         and any("." not in word and word != "0" for word in words)
     )
-
-
-def _sample(strings: np.ndarray) -> np.ndarray:
-    return strings[:: len(strings) // SAMPLE + 1]

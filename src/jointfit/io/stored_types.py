@@ -46,7 +46,9 @@ ESTIMATORS = {
     "OneHotClassifier": Stored(
         "nested.heads.one_hot.OneHotClassifier", _ESTIMATOR | _fields("classes_ stage_")
     ),
-    "Strings": Stored("nested.preparation.Strings", _ESTIMATOR),
+    "Strings": Stored("tables.readers.Strings", _ESTIMATOR),
+    "Numbers": Stored("tables.readers.Numbers", _ESTIMATOR),
+    "Calendar": Stored("tables.readers.Calendar", _ESTIMATOR),
     "Linear": Stored("stages.Linear", _READOUT),
     "RBF": Stored("stages.RBF", _READOUT | _fields("centers_ gamma_")),
     "Dense": Stored("stages.Dense", _READOUT),
@@ -70,6 +72,7 @@ RECORDS = {
     "Classification": Stored("nested.tasks.base.Classification", _fields("classes emphasis")),
     "Regression": Stored("nested.tasks.base.Regression", _fields("offset scale variance")),
     "Reconstruction": Stored("nested.tasks.base.Reconstruction", _fields("offset scale variance")),
+    "Notation": Stored("tables.words.Notation", _fields("unit grouped date_format")),
     "Activation": Stored("maps.Activation", _fields("name")),
     "Affine": Stored("maps.Affine", _fields("weight bias origin")),
     "Composed": Stored("maps.Composed", _fields("maps")),

@@ -5,19 +5,14 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 from sklearn.base import BaseEstimator, clone
-from sklearn.compose import ColumnTransformer
-from sklearn.feature_extraction.text import TfidfVectorizer
-from sklearn.impute import SimpleImputer
-from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import OneHotEncoder, StandardScaler
 from sklearn.utils import Tags, get_tags
 from sklearn.utils.metaestimators import available_if
 
-from jointfit.io.cells import MISSING, Cells, Kind
+from jointfit.io.cells import MISSING, Cells
 from jointfit.io.table import Table
-
-# With more indicator columns than this, features are sparse.
-MOST_DENSE_CATEGORIES = 1000
+from jointfit.tables.encoder import Feature, table_encoder
+from jointfit.tables.kinds import Kind
+from jointfit.tables.words import Notation
 
 
 def _delegate(method: str) -> Any:
@@ -35,7 +30,7 @@ class TableModel(BaseEstimator):
     ----------
     estimator : estimator
     kinds : dict
-        The kind of each feature column, by name: "number", "category" or "text".
+        The kind of each feature column, by name: "number", "date", "category" or "text".
     targets : tuple of str
     missing : tuple of str
         The spellings of a missing cell, beside the empty one.
@@ -43,6 +38,8 @@ class TableModel(BaseEstimator):
         Whether numbers are standardised.
     vectorizer : estimator or None
         Encodes each text column. None: TF-IDF of words.
+    notations : dict or None
+        By name, the `Notation` of columns whose numbers or dates are not written plainly.
 
     Attributes
     ----------
@@ -63,6 +60,7 @@ class TableModel(BaseEstimator):
         missing: tuple[str, ...] = MISSING,
         scale: bool = True,
         vectorizer: Any = None,
+        notations: dict[str, Notation] | None = None,
     ) -> None:
         self.estimator = estimator
         self.kinds = kinds
@@ -70,11 +68,19 @@ class TableModel(BaseEstimator):
         self.missing = missing
         self.scale = scale
         self.vectorizer = vectorizer
+        self.notations = notations
 
     def fit(self, X: Any, y: Any = None) -> Self:
         """Fit the encoding of the columns, then the estimator."""
         frame = self._frame(X, {})
-        self.encoder_ = self._encoder(frame)
+        self.encoder_ = table_encoder(
+            frame,
+            [Feature(name, name, kind, Notation()) for name, kind in self.kinds.items()],
+            is_read=True,
+            scale=self.scale,
+            dense=not get_tags(self.estimator).input_tags.sparse,
+            vectorizer=self.vectorizer,
+        )
         self.estimator_ = clone(self.estimator).fit(self.encoder_.fit_transform(frame), y)
         return self
 
@@ -121,34 +127,21 @@ class TableModel(BaseEstimator):
         return self._frame(X, self._categories())
 
     def _frame(self, X: Any, known: dict[str, np.ndarray]) -> pd.DataFrame:
-        """Return the feature columns, as floats and strings."""
+        """Return the feature columns, as floats, datetime64 and strings."""
         cells = X if isinstance(X, Cells) else Cells(_as_table(X), missing=self.missing)
         columns = {}
         for name, kind in self.kinds.items():
+            notation = (self.notations or {}).get(name, Notation())
             if kind == "number":
-                columns[name] = pd.Series(cells.numbers(name))
+                columns[name] = pd.Series(cells.numbers(name, notation))
+            elif kind == "date":
+                columns[name] = pd.Series(cells.dates(name, notation))
             else:
                 words = (
                     cells.categories(name, known[name]) if name in known else cells.strings(name)
                 )
                 columns[name] = pd.Series(words, dtype=object)
         return pd.DataFrame(columns)
-
-    def _encoder(self, frame: pd.DataFrame) -> ColumnTransformer:
-        imputer = SimpleImputer(strategy="median", add_indicator=True, keep_empty_features=True)
-        # Scaling comes first, so that the indicators of missing cells stay 0 or 1.
-        numbers = make_pipeline(StandardScaler(), imputer) if self.scale else imputer
-        words = TfidfVectorizer(sublinear_tf=True) if self.vectorizer is None else self.vectorizer
-        categories, texts = self._named("category"), self._named("text")
-        is_wide = texts or frame[categories].nunique().sum() > MOST_DENSE_CATEGORIES
-        return ColumnTransformer(
-            [
-                ("number", numbers, self._named("number")),
-                ("category", OneHotEncoder(handle_unknown="ignore"), categories),
-                *((f"text{at}", words, name) for at, name in enumerate(texts)),
-            ],
-            sparse_threshold=1.0 if is_wide else 0.0,
-        )
 
 
 def _as_table(X: Any) -> Table:

@@ -116,6 +116,6 @@ CONVERTERS: dict[str, Converter] = {
     "TraceNormClassifier TraceNormClassifierCV GaugeClassifier": _lifted,
     "TraceNormRegressor TraceNormRegressorCV GaugeRegressor": _lifted,
     "OneHotClassifier": _one_hot,
-    "Strings": lambda graph, step, data: {"transform": data},
+    "Strings Numbers": lambda graph, step, data: {"transform": data},
     "Linear RBF Dense Learner Select Binary LowRank": _stage,
 }

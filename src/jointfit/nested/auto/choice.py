@@ -17,9 +17,9 @@ from jointfit.nested.auto.candidates import Candidate, Situation, candidates
 from jointfit.nested.chain import named, read_chain
 from jointfit.nested.data import Data, Split, validation_split
 from jointfit.nested.heads.last import fit_last
-from jointfit.nested.preparation import Preparation, preparations
 from jointfit.nested.sequence import Flow, Setting
 from jointfit.nested.tasks.base import Classification, Reconstruction
+from jointfit.tables.preparation import Preparation, preparations
 
 # The sample is this large, or a fifth of the rows up to the larger bound.
 SAMPLE_ROWS, MOST_SAMPLE_ROWS = 5000, 20_000

@@ -1,0 +1,80 @@
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose
+
+from jointfit import JointClassifier, JointRegressor, TraceNormRegressor
+from jointfit.io.table_model import TableModel
+
+random = np.random.default_rng(0)
+WHEN = pd.Timestamp("2020-01-01") + pd.to_timedelta(np.sort(random.integers(0, 26_000, 190)), "h")
+AMOUNT = random.gamma(2, 900, 190).round(2)
+
+
+def encoder_of(X, y=AMOUNT):
+    model = JointRegressor(max_iter=0, max_time=0, random_state=0).fit(X, y)
+    return model.named_steps_["columntransformer"]
+
+
+def test_the_future_is_predicted_from_trend_month_weekday_and_hour():
+    when = pd.Timestamp("2020-01-01") + pd.to_timedelta(np.arange(1500) * 19, "h")
+    y = np.arange(1500) / 500 + (when.month == 12) + 2 * (when.day_of_week > 4) + (when.hour == 8)
+    X = pd.DataFrame({"when": when})
+    model = JointRegressor(max_iter=0, random_state=0)
+    assert model.fit(X[:1200], y[:1200]).score(X[1200:], y[1200:]) > 0.99
+    assert "1 column(s) of dates" in " ".join(model.explain().split())
+
+
+def test_written_cells_give_the_features_of_typed_ones():
+    typed = pd.DataFrame({"when": WHEN, "amount": AMOUNT})
+    written = pd.DataFrame(
+        {"when": WHEN.strftime("%d/%m/%Y %H:%M"), "amount": [f"${a:,.2f}" for a in AMOUNT]}
+    )
+    typed.loc[5], written.loc[5] = (pd.NaT, np.nan), "?"
+    expected = encoder_of(typed).transform(typed)
+    encoder = encoder_of(written)
+    assert_allclose(encoder.transform(written), expected)
+    assert_allclose(encoder.transform(typed), expected)
+    # On its own, the first row does not show that its day comes first.
+    assert_allclose(encoder.transform(written[:1]), expected[:1])
+    assert_allclose(encoder_of(written.to_numpy()).transform(written.to_numpy()), expected)
+
+
+def test_python_and_the_command_line_give_the_same_features():
+    X = pd.DataFrame(
+        {
+            "amount": np.where(np.arange(190) % 9, AMOUNT, np.nan),
+            "when": WHEN,
+            "band": random.choice(["1", "2-10"], 190),
+            "note": [f"a note on day {day}" for day in WHEN.day],
+        }
+    )
+    kinds = {"amount": "number", "when": "date", "band": "category", "note": "text"}
+    table = TableModel(TraceNormRegressor(alpha_ratio=2), kinds).fit(X, AMOUNT)
+    assert_allclose(table.encode(X).toarray(), encoder_of(X).transform(X).toarray())
+
+
+def test_a_stray_cell_is_refused_by_its_columns_name():
+    X = pd.DataFrame({"amount": ["12 kg", *map(str, AMOUNT[1:])]})
+    with pytest.raises(ValueError, match=r"Column 'amount' holds '12 kg'.*to_numeric"):
+        JointClassifier(max_iter=0).fit(X, AMOUNT > 900)
+
+
+def test_ambiguous_dates_get_a_warning():
+    X = pd.DataFrame({"day": [f"{1 + row % 12}/{1 + row % 7}/2024" for row in range(190)]})
+    with pytest.warns(UserWarning, match=r"'day' holds dates.*%d/%m/%Y or %m/%d/%Y.*to_datetime"):
+        assert encoder_of(X).transform(X).shape[1] == 84
+
+
+def test_a_few_strings_of_digits_stay_categories_and_identifiers_are_left_out():
+    X = pd.DataFrame(
+        {"zone": [str(r % 4) for r in range(190)], "id": [f"u{r}" for r in range(190)]}
+    )
+    assert_allclose(encoder_of(X).transform(X), np.eye(4)[np.arange(190) % 4])
+
+
+def test_many_values_keep_their_columns_only_if_they_recur():
+    shops = pd.DataFrame({"shop": [f"s{row % 300}" for row in range(1200)]})
+    assert encoder_of(shops, np.arange(1200.0)).transform(shops).shape[1] == 300
+    shops[300:] = "head office"
+    assert encoder_of(shops, np.arange(1200.0)).transform(shops).shape[1] == 101
