@@ -1,6 +1,10 @@
+import base64
 import csv
 import io
 import shlex
+from html.parser import HTMLParser
+from pathlib import Path
+from xml.etree import ElementTree
 
 import numpy as np
 import pytest
@@ -34,6 +38,26 @@ def invoke(line):
     return CliRunner().invoke(main, shlex.split(line), catch_exceptions=False)
 
 
+class Parsed(HTMLParser):
+    """A page's tags and text, and the text within its pictures."""
+
+    def __init__(self, path):
+        super().__init__()
+        self.tags, self.text, self.drawn, self.titles = set(), "", [], []
+        self.feed(Path(path).read_text("utf-8"))
+
+    def handle_starttag(self, tag, attributes):
+        self.tags.add(tag)
+        if tag == "img":
+            kind, data = dict(attributes)["src"].split(",")
+            assert kind == "data:image/svg+xml;base64"
+            self.drawn += ElementTree.fromstring(base64.b64decode(data)).itertext()
+            self.titles.append(dict(attributes)["alt"].split(":")[0])
+
+    def handle_data(self, data):
+        self.text += f"{data}\n"
+
+
 class Shell:
     """Runs commands in a folder that holds birds.csv and its model, birds.model."""
 
@@ -42,6 +66,7 @@ class Shell:
         self.steps = STEPS
 
     text = staticmethod(as_csv)
+    page = Parsed
 
     def write(self, name, content):
         content = content if isinstance(content, str | bytes) else as_csv(content)

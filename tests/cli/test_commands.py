@@ -1,8 +1,5 @@
-import base64
 import re
-from html.parser import HTMLParser
 from pathlib import Path
-from xml.etree import ElementTree
 
 import numpy as np
 import onnxruntime
@@ -14,26 +11,6 @@ from sklearn.pipeline import make_pipeline
 import jointfit
 
 QUICK = "--estimator 'TraceNormClassifier(alpha_ratio=0.1)'"
-
-
-class Parsed(HTMLParser):
-    """A page's tags and text, and the text within its pictures."""
-
-    def __init__(self, path):
-        super().__init__()
-        self.tags, self.text, self.drawn, self.titles = set(), "", [], []
-        self.feed(Path(path).read_text("utf-8"))
-
-    def handle_starttag(self, tag, attributes):
-        self.tags.add(tag)
-        if tag == "img":
-            kind, data = dict(attributes)["src"].split(",")
-            assert kind == "data:image/svg+xml;base64"
-            self.drawn += ElementTree.fromstring(base64.b64decode(data)).itertext()
-            self.titles.append(dict(attributes)["alt"].split(":")[0])
-
-    def handle_data(self, data):
-        self.text += f"{data}\n"
 
 
 def test_fit_says_what_it_inferred_and_scores_both_fits(shell):
@@ -67,7 +44,11 @@ def test_flags_override_the_kinds_and_the_missing_cells(shell):
 @pytest.mark.parametrize(
     ("options", "header", "pictures"),
     [
-        ("-t mass --drop note", ["prediction"], ["Map", "Columns that the model relies on"]),
+        (
+            "-t mass --drop note",
+            ["prediction"],
+            ["Predicted against true values", "Columns that the model relies on"],
+        ),
         (
             "-t isle --steps 'TraceNormClassifierCV(3, cv=2)'",
             ["prediction"],
@@ -93,7 +74,7 @@ def test_each_estimator_is_fitted_used_reported_and_exported(shell, options, hea
     table = shell.table("predict m birds.csv")
     assert (table[0], len(table)) == (header, 61)
     shell.run("report m birds.csv -o page.html")
-    page = Parsed("page.html")
+    page = shell.page("page.html")
     assert set(pictures) <= set(page.titles)
     assert "that were held out" in page.text
     shell.run("export m -o m.onnx")
@@ -120,7 +101,7 @@ def test_several_columns_of_zeros_and_ones_are_labels(shell):
     assert header == ["prediction_a", "prediction_b", "probability_a", "probability_b"]
     assert [int(row[0]) for row in predicted] == [row[2] for row in rows]
     shell.run("report m t.csv -o page.html")
-    assert "Each target" in Parsed("page.html").text
+    assert "Each target" in shell.page("page.html").text
 
 
 def test_a_model_from_the_command_line_takes_a_data_frame_in_python(shell):
@@ -145,7 +126,7 @@ def test_models_saved_from_python_are_matched_by_name_or_by_position(shell):
         predicted = [int(row[1]) for row in shell.table("predict m t.csv --keep kind")[1:]]
         assert predicted == estimator.predict(X).tolist()
         shell.run("report m t.csv -t kind -o page.html")
-        assert f"{estimator.score(X, frame['kind']):.1%}" in Parsed("page.html").text
+        assert f"{estimator.score(X, frame['kind']):.1%}" in shell.page("page.html").text
         assert "label: int64" in shell.run("export m -o m.onnx").stdout
     assert "takes 1 by position" in shell.fail("predict m t.csv")
 
@@ -156,7 +137,7 @@ def test_labels_and_names_stay_text_in_the_page_the_plots_and_a_spreadsheet(shel
     shell.write("t.csv", [[*row[:5], names[row[5]]] for row in shell.rows])
     shell.run(f"fit t.csv -t '<b>&amp;' {QUICK} -o m")
     assert not shell.run("report m t.csv -o page.html").stderr
-    page = Parsed("page.html")
+    page = shell.page("page.html")
     assert not page.tags & {"script", "b", "link"}
     assert "<b>&amp;" in page.text
     assert {"=1+1", "<script>x()</script>", r"$\bad{$ 辰", "$a^$"} <= set(page.drawn)

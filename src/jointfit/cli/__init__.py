@@ -46,6 +46,9 @@ def main() -> None:
 @click.option("--categorical", multiple=True, metavar="COLUMN", help="Read it as categories.")
 @click.option("--text", multiple=True, metavar="COLUMN", help="Read it as running text.")
 @click.option("--scale/--no-scale", default=None, help="Standardise numbers, or leave their units.")
+@click.option("--metric", metavar="NAME", help="A scikit-learn scorer to aim for, as roc_auc.")
+@click.option("--order-by", metavar="COLUMN", help="Hold out the last rows by this date or number.")
+@click.option("--group", metavar="COLUMN", help="Hold out whole groups. It is no feature.")
 @click.option(
     "--holdout",
     type=click.FloatRange(0, 1, max_open=True),
@@ -70,6 +73,13 @@ def fit(table: Path, output: Path, dialect: Dialect, **choices: Any) -> None:
 @click.option("-o", "--output", type=WRITABLE, help="Default: CSV on standard output.")
 @click.option("--keep", multiple=True, metavar="COLUMN", help="Copy a column to the output.")
 @click.option("--probabilities", is_flag=True, help="Add each class's probability.")
+@click.option(
+    "--threshold",
+    type=click.FloatRange(0, 1),
+    metavar="P",
+    help="Predict a label, or the rare or else the second of two classes, if likelier than P.",
+)
+@click.option("--top-k", type=click.IntRange(1), metavar="K", help="Add the K likeliest classes.")
 @click.option("--coordinates", is_flag=True, help="Add the row's place in the learned space.")
 @dialect_options
 def predict(
@@ -97,7 +107,7 @@ def report(
     """Score and draw a model on TABLE, in one HTML page."""
     require("duckdb", "pandas", "matplotlib")
     check_output(output, model.path, table)
-    from jointfit.cli.reporting import run
+    from jointfit.cli.report import run
 
     run(model, table, output, target, dialect)
 

@@ -3,10 +3,14 @@
 from dataclasses import dataclass
 from typing import Any, Self
 
+import numpy as np
 from sklearn.base import is_classifier, is_regressor
 from sklearn.feature_extraction.text import CountVectorizer
+from sklearn.model_selection import GroupKFold, TimeSeriesSplit
+from sklearn.utils.validation import has_fit_parameter
 
 from jointfit.cli import literals
+from jointfit.cli.holdout import FEWEST_ROWS
 from jointfit.cli.targets import Task
 from jointfit.lifted import TraceNormClassifier
 from jointfit.lifted.base import LiftedModel
@@ -84,3 +88,25 @@ def _default(task: Task) -> Any:
     if task == "multi-label":
         return TraceNormClassifier()
     return JointRegressor() if task == "regression" else JointClassifier()
+
+
+def validate_like_the_holdout(
+    estimator: Any, rows: np.ndarray, is_ordered: bool, groups: np.ndarray | None
+) -> dict[str, Any]:
+    """Have an estimator choose its own validation rows by group or by order, where it can.
+
+    A splitter that the user gave it stays. Return the further arguments of its `fit` to `rows`.
+    """
+    cv = getattr(estimator, "cv", ...)
+    if groups is not None and has_fit_parameter(estimator, "groups"):
+        if isinstance(cv, int):
+            estimator.set_params(cv=GroupKFold(cv))
+        return {"groups": groups[rows]}
+    if is_ordered and len(rows) >= FEWEST_ROWS:
+        fraction = getattr(estimator, "validation_fraction", None)
+        if isinstance(cv, int):
+            estimator.set_params(cv=TimeSeriesSplit(cv))
+        elif cv is None and fraction is not None:
+            share = 0.1 if isinstance(fraction, str) else fraction
+            estimator.set_params(cv=TimeSeriesSplit(max(round(1 / share) - 1, 2)))
+    return {}

@@ -1,6 +1,8 @@
 """How commands fail: one line on standard error, and no file harmed."""
 
+import io
 import os
+import sys
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -15,6 +17,8 @@ class Commands(click.Group):
     """Reports any error as one line. Warnings wait until the command has succeeded."""
 
     def invoke(self, ctx: click.Context) -> Any:
+        if isinstance(sys.stdout, io.TextIOWrapper):  # its encoding may lack a column's letters
+            sys.stdout.reconfigure(errors="backslashreplace")
         with warnings.catch_warnings(record=True) as caught:
             warnings.simplefilter("always", UserWarning)
             try:

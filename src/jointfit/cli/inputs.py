@@ -12,12 +12,21 @@ from jointfit.cli.options import Dialect
 from jointfit.io.cells import Cells
 from jointfit.io.table import TableError
 from jointfit.io.table_model import TableModel
+from jointfit.tables.readers import Strings
+from jointfit.tables.words import Notation
 
 
-def read_for(model: Any, path: Path, dialect: Dialect, others: Sequence[str] = ()) -> Cells:
+def read_for(
+    model: Any,
+    path: Path,
+    dialect: Dialect,
+    others: Sequence[str] = (),
+    verbatim: Sequence[str] = (),
+) -> Cells:
     """Read a table that has the model's columns, and `others`."""
     required = [*getattr(model, "feature_names_in_", ()), *others]
-    return dialect.read(path, required, model.missing if isinstance(model, TableModel) else None)
+    missing = model.missing if isinstance(model, TableModel) else None
+    return dialect.read(path, required, missing, verbatim)
 
 
 def features(model: Any, cells: Cells, others: Sequence[str] = ()) -> Any:
@@ -29,17 +38,21 @@ def features(model: Any, cells: Cells, others: Sequence[str] = ()) -> Any:
     table = cells.table
     others = [table.spelling(name) for name in others]
     names = [name for name in table.names if name and name not in others]
-    reads_text = isinstance(first_step(model), CountVectorizer)
-    width = 1 if reads_text else getattr(model, "n_features_in_", len(names))
+    width = 1 if reads_text(model) else getattr(model, "n_features_in_", len(names))
     if len(names) != width:
         raise TableError(
             f"{table.source}: it has {len(names)} columns, and the model takes {width} by position "
             "because it was fitted without names. Name the others in "
             "--keep (predict) or --target (report), or remove them."
         )
-    if reads_text:
+    if reads_text(model):
         return cells.strings(names[0])
-    return np.column_stack([cells.numbers(name) for name in names])
+    return np.column_stack([cells.numbers(name, Notation()) for name in names])
+
+
+def reads_text(model: Any) -> bool:
+    """Whether a model from Python takes a list of strings."""
+    return isinstance(first_step(model), CountVectorizer | Strings)
 
 
 def first_step(model: Any) -> Any:
@@ -49,7 +62,8 @@ def first_step(model: Any) -> Any:
 
 
 def _typed(cells: Cells, name: str) -> np.ndarray:
-    if cells.is_numeric(name):
+    """Return a column as pandas would have read it, in which units and dates are strings."""
+    if cells.is_numeric(name) and not cells.notation(name).unit:
         return cells.numbers(name)
     strings = cells.strings(name)
     return np.where(strings == "", np.array(np.nan, object), strings)

@@ -9,7 +9,7 @@ from sklearn import model_selection
 from sklearn.utils.discovery import all_estimators
 
 import jointfit
-from jointfit import gauges, stages
+from jointfit import gauges, losses, stages
 
 
 def parse(text: str, option: str) -> list[Any]:
@@ -41,6 +41,8 @@ def _build(node: ast.expr) -> Any:
             return [*map(_build, items)]
         case ast.Tuple(items):
             return tuple(map(_build, items))
+        case ast.Dict(keys, items) if all(keys):
+            return dict(zip(map(_build, filter(None, keys)), map(_build, items), strict=True))
     try:
         return ast.literal_eval(node)
     except ValueError:
@@ -51,7 +53,7 @@ def _build(node: ast.expr) -> Any:
 
 
 def _find(name: str) -> type:
-    homes = jointfit, stages, gauges
+    homes = jointfit, stages, losses, gauges
     own = {key: home for home in homes for key in home.__all__ if key[0].isupper()}
     if name in own:
         return getattr(own[name], name)
@@ -60,7 +62,7 @@ def _find(name: str) -> type:
     names = {key.lower(): key for key in [*_scikit_learn(), *own]}
     near = get_close_matches(name.lower(), names, 1, 0.7)
     raise ValueError(
-        f"{name} is no estimator or stage of jointfit or scikit-learn. "
+        f"{name} is no estimator, stage or loss of jointfit or scikit-learn. "
         + (f"Did you mean {names[near[0]]}?" if near else "If it is a string, put it in quotes.")
     )
 

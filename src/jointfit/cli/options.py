@@ -31,14 +31,18 @@ class Dialect:
     date_format: tuple[str, ...]
 
     def read(
-        self, path: Path, required: Sequence[str], missing: Sequence[str] | None = None
+        self,
+        path: Path,
+        required: Sequence[str],
+        missing: Sequence[str] | None = None,
+        verbatim: Sequence[str] = (),
     ) -> "Cells":
         """Read a table. `missing` is how missing cells are spelt, before the options change it."""
         from jointfit.io.cells import MISSING, Cells
         from jointfit.io.table import read_table
 
         marks = dict.fromkeys([*(MISSING if missing is None else missing), *self.missing])
-        table = read_table(path, required, self.separator, self.encoding)
+        table = read_table(path, required, self.separator, self.encoding, verbatim)
         missing = tuple(mark for mark in marks if mark not in self.not_missing)
         return Cells(table, self.decimal, missing, self.date_format)
 

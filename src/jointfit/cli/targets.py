@@ -1,4 +1,4 @@
-"""A table's target columns, and the score of a model on them."""
+"""A table's target columns, and the task that they set."""
 
 from collections.abc import Sequence
 from hashlib import sha256
@@ -6,19 +6,12 @@ from typing import Any, Literal, TypeAlias
 
 import numpy as np
 from sklearn.base import is_classifier, is_regressor
-from sklearn.metrics import f1_score, r2_score
 
 from jointfit.io.cells import Cells
 from jointfit.io.table import TableError
+from jointfit.io.table_model import TableModel
 
 Task: TypeAlias = Literal["classification", "multi-label", "regression", "reconstruction"]
-
-MEASURES = {
-    "classification": "accuracy",
-    "multi-label": "micro-averaged F1",
-    "regression": "R^2",
-    "reconstruction": "share of variance kept",
-}
 
 
 def task_of(estimator: Any, n_targets: int) -> Task:
@@ -54,33 +47,12 @@ def read_targets(
     return cells.take(known), y[known].astype(int) if task == "multi-label" else y[known]
 
 
-def score(model: Any, X: Any, y: Any, task: Task) -> float:
-    """Return the measure that `MEASURES` names for the task."""
-    if task == "reconstruction":
-        return float(model.score(X))
-    return score_predictions(model.predict(X), y, task)
-
-
-def score_predictions(predicted: np.ndarray, y: np.ndarray, task: Task) -> float:
-    if task == "classification":
-        return float(np.mean(predicted == y))
-    if task == "multi-label":
-        return float(f1_score(y, predicted, average="micro", zero_division=0))
-    pairs = zip(y.reshape(len(y), -1).T, predicted.reshape(len(y), -1).T, strict=True)
-    each = [r2_score(a[seen], b[seen]) for a, b in pairs if (seen := ~np.isnan(a)).sum() > 1]
-    return float(np.mean(each)) if each else np.nan
-
-
-def formatted(value: float, task: Task) -> str:
-    return f"{value:.3f}" if task in ("regression", "multi-label") else f"{value:.1%}"
-
-
-def fingerprint(cells: Cells, kinds: dict[str, Any]) -> str:
+def fingerprint(model: TableModel, cells: Cells) -> str:
     """Digest the feature cells, so that the training table is known again in any dialect."""
     digest = sha256()
-    for name, kind in kinds.items():
-        if kind == "number":
-            digest.update(np.nan_to_num(cells.numbers(name)).astype("<f8").tobytes())
+    for name, column in model._frame(cells, {}).items():
+        if model.kinds[name] == "number":
+            digest.update(np.nan_to_num(column.to_numpy()).astype("<f8").tobytes())
         else:
-            digest.update("\0".join(cells.strings(name)).encode())
+            digest.update("\0".join(map(str, column.to_numpy())).encode())
     return digest.hexdigest()

@@ -13,26 +13,18 @@ import numpy as np
 from sklearn.base import clone
 
 from jointfit.cli.columns import read_columns
-from jointfit.cli.estimators import Recipe
-from jointfit.cli.failures import blaming, printable
+from jointfit.cli.estimators import Recipe, validate_like_the_holdout
+from jointfit.cli.failures import blaming
+from jointfit.cli.holdout import Holdout, hold_out, read_groups, read_order
 from jointfit.cli.options import Dialect
-from jointfit.cli.targets import (
-    MEASURES,
-    Task,
-    fingerprint,
-    formatted,
-    read_targets,
-    score,
-    score_predictions,
-)
+from jointfit.cli.scores import Yardstick, guesser, rare_class, usual_score
+from jointfit.cli.summary import describe_scores, describe_table
+from jointfit.cli.targets import Task, fingerprint, read_targets
 from jointfit.io.cells import Cells
 from jointfit.io.model_file import save
 from jointfit.io.table import TableError
 from jointfit.io.table_model import TableModel
-
-HOLDOUT, MOST_HELD_OUT = 0.2, 2000
-# With fewer rows than this, a score says nothing and every row is needed.
-FEWEST_ROWS = 25
+from jointfit.tables.kinds import Reading
 
 
 @dataclass(frozen=True)
@@ -49,6 +41,9 @@ class Choices:
     categorical: tuple[str, ...]
     text: tuple[str, ...]
     scale: bool | None
+    metric: str | None
+    order_by: str | None
+    group: str | None
     holdout: float | None
     seed: int
     progress: bool | None
@@ -67,20 +62,25 @@ def run(path: Path, output: Path, dialect: Dialect, choices: Choices) -> None:
     task = _task(everything, targets, choices.task or recipe.task)
     allow_missing = getattr(recipe.estimator, "allow_missing", False)
     cells, y = read_targets(everything, targets, task, allow_missing=allow_missing)
-    given = {
-        "number": choices.numeric,
-        "date": choices.date,
-        "category": choices.categorical,
-        "text": choices.text,
-        None: choices.drop,
-    }
-    readings = read_columns(everything, targets, given)
-    kinds = {name: one.kind for name, one in readings.items() if one.kind}
-    notes = {name: one.note for name, one in readings.items()}
-    if task == "classification":
-        _check_classes(cells, targets[0], y)
-    held = _hold_out(len(cells.table.rows), y if task == "classification" else None, choices)
+    labels = y if task == "classification" else None
+    order = None if choices.order_by is None else read_order(cells, choices.order_by)
+    groups = None if choices.group is None else read_groups(cells, choices.group)
+    readings = _readings(everything, targets, choices)
+    n_rows = len(cells.table.rows)
+    split = hold_out(
+        n_rows, choices.holdout, choices.seed, labels=labels, order=order, groups=groups
+    )
+    if labels is not None:
+        _check_classes(cells, targets[0], labels, split)
+    yardstick = Yardstick(task, None if labels is None else rare_class(labels), choices.metric)
+    yardstick.check(y)
     estimator = recipe.complete(task, choices.seed)
+    if choices.metric and "scoring" in estimator.get_params(deep=False):
+        estimator.set_params(
+            scoring=yardstick.scoring(None if labels is None else np.unique(labels))
+        )
+    extras = validate_like_the_holdout(estimator, split.train, order is not None, groups)
+    kinds = {name: reading.kind for name, reading in readings.items() if reading.kind}
     # A classifier or regressor that picks its own chain also finds out whether scaling helps.
     decides = y is not None and getattr(estimator, "steps", ...) is None
     scale = not (decides and set(kinds.values()) == {"number"})
@@ -93,10 +93,18 @@ def run(path: Path, output: Path, dialect: Dialect, choices: Choices) -> None:
         vectorizer=recipe.vectorizer,
         notations={name: readings[name].notation for name in kinds},
     )
-    _describe(model, task, y, notes, len(everything.table.rows), len(held))
-    click.echo(f"Fitting {type(estimator).__name__} to {(~held).sum()} rows ...")
+    describe_table(len(everything.table.rows), n_rows, task, targets, y, readings)
+    click.echo(
+        f"Fitting {type(estimator).__name__} to {len(split.train)} rows{_rest(choices, split)} ..."
+    )
+    training = cells.take(split.train), None if y is None else y[split.train]
     with blaming(path, "the fit failed"):
-        _fit(model, cells, y, held, task, choices.progress)
+        _fit(model, training, extras, choices.progress)
+        model._rare_class, model._metric = yardstick.rare, yardstick.metric
+        if len(split.test) < 2:
+            click.echo("No score: no rows were held out.")
+        else:
+            _score(model, _rivals(model, training, extras), cells, y, split, yardstick)
     save(model, output)
     click.echo(f"Saved {output}")
 
@@ -119,7 +127,7 @@ def _task(cells: Cells, targets: Sequence[str], wanted: str | None) -> Task:
     return "multi-label" if wanted == "classification" else "regression"
 
 
-def _check_classes(cells: Cells, target: str, y: np.ndarray) -> None:
+def _check_classes(cells: Cells, target: str, y: np.ndarray, split: Holdout) -> None:
     where = f"{cells.table.source}: column {target!r}"
     classes, first, counts = np.unique(y, return_index=True, return_counts=True)
     if len(classes) < 2:
@@ -132,80 +140,84 @@ def _check_classes(cells: Cells, target: str, y: np.ndarray) -> None:
             f"row {cells.table.rows[lone[0]]}. Check them for typing errors.",
             stacklevel=1,
         )
+    if len(trained := set(y[split.train])) < 2:
+        raise TableError(
+            f"{where} has only the class {min(trained)[:40]!r} outside the rows held out. Lower "
+            "--holdout, or choose another --order-by or --group."
+        )
+    if unseen := set(classes) - trained:
+        warnings.warn(
+            f"{where} has {len(unseen)} class(es), such as {min(unseen)[:40]!r}, only in the rows "
+            "held out. The model cannot predict them; --holdout 0 trains on all rows.",
+            stacklevel=1,
+        )
 
 
-def _hold_out(n_rows: int, labels: np.ndarray | None, choices: Choices) -> np.ndarray:
-    """Choose the rows to score on: an even share of each class, and never all of one."""
-    share = choices.holdout
-    if share is None:
-        share = min(HOLDOUT, MOST_HELD_OUT / n_rows) if n_rows >= FEWEST_ROWS else 0
-    codes = np.zeros(n_rows) if labels is None else np.unique(labels, return_inverse=True)[1]
-    order = np.lexsort([np.random.RandomState(choices.seed).random_sample(n_rows), codes])
-    steps = np.diff(np.floor(share * np.arange(n_rows + 1))) > 0
-    is_first_of_class = np.diff(codes[order], prepend=-1) > 0
-    held = np.zeros(n_rows, bool)
-    held[order] = steps & ~is_first_of_class
-    return held
-
-
-def _describe(
-    model: TableModel, task: Task, y: Any, notes: dict[str, str], n_read: int, n_rows: int
-) -> None:
-    dropped = f"; dropped {n_read - n_rows} with no target" if n_read > n_rows else ""
-    click.echo(f"Read {n_read} rows{dropped}.")
-    what = f" of {_listed(model.targets)}" if model.targets else ""
-    classes = f", {len(set(y))} classes" if task == "classification" else ""
-    click.echo(f"Task: {task}{what}{classes}")
-    titles = {
-        "number": "numeric",
-        "date": "dates",
-        "category": "categorical",
-        "text": "text",
-        None: "ignored",
+def _readings(cells: Cells, targets: Sequence[str], choices: Choices) -> dict[str, Reading]:
+    given = {
+        "number": choices.numeric,
+        "date": choices.date,
+        "category": choices.categorical,
+        "text": choices.text,
+        None: [*choices.drop, *filter(None, [choices.group])],
     }
-    for kind, title in titles.items():
-        names = [
-            f"{name} ({note})" if note else name
-            for name, note in notes.items()
-            if model.kinds.get(name) == kind
-        ]
-        if names:
-            click.echo(f"  {title + ':':<13}{_listed(names)}")
+    if choices.order_by is not None and cells.is_numeric(choices.order_by):
+        given["number"] = (*choices.numeric, choices.order_by)  # even if it numbers the rows
+    return read_columns(cells, targets, given)
 
 
-def _listed(names: Sequence[str], most: int = 40) -> str:
-    rest = f" and {len(names) - most} more" if len(names) > most else ""
-    return printable(", ".join(names[:most]) + rest)
+def _rest(choices: Choices, split: Holdout) -> str:
+    if not len(split.test) or not (choices.order_by or choices.group):
+        return ""
+    what = f"groups of {choices.group!r}" if choices.group else "rows"
+    which = f"the last {what} by {choices.order_by!r}" if choices.order_by else f"whole {what}"
+    return f", holding out {which}"
 
 
-def _fit(
-    model: TableModel, cells: Cells, y: Any, held: np.ndarray, task: Task, progress: bool | None
-) -> None:
-    """Fit `model` to the rows that are not `held`, and score it and its rivals on those."""
-    train, test = cells.take(~held), cells.take(held)
-    y_train, y_test = (None, None) if y is None else (y[~held], y[held])
+def _fit(model: TableModel, rows: tuple[Cells, Any], extras: Any, progress: bool | None) -> None:
     quiet, start = model.estimator.verbose, time.perf_counter()
     shown = sys.stderr.isatty() if progress is None else progress
-    model.set_params(estimator__verbose=int(shown) or quiet).fit(train, y_train)
+    model.set_params(estimator__verbose=int(shown) or quiet).fit(*rows, **extras)
     model.estimator.verbose = model.estimator_.verbose = quiet
     click.echo(f"Done in {time.perf_counter() - start:.1f} s.")
-    if held.sum() < 2:
-        click.echo("No score: no rows were held out.")
-        return
-    is_chain = hasattr(model, "explain")
-    scores = {"joint fit" if is_chain else "fitted model": score(model, test, y_test, task)}
-    if is_chain and not model.estimator_.best_iteration_:
-        scores["sequential fit"] = scores["joint fit"]
-    elif is_chain:
-        sequential = clone(model).set_params(estimator__max_iter=0).fit(train, y_train)
-        scores["sequential fit"] = score(sequential, test, y_test, task)
-    if task == "classification":
-        labels, counts = np.unique(y[~held], return_counts=True)
-        scores["commonest class"] = score_predictions(labels[counts.argmax()], y[held], task)
-    click.echo(f"Held-out {MEASURES[task]} on {held.sum()} rows:")
-    for name, value in scores.items():
-        click.echo(f"  {name:<17}{formatted(value, task)}")
-    if is_chain and not model.estimator_.best_iteration_:
+    if getattr(model.estimator, "steps", ...) is None:
+        steps = model.estimator_.named_steps_.values()
+        click.echo(f"Chosen chain: {', '.join(type(step).__name__ for step in steps)}")
+
+
+def _rivals(model: TableModel, rows: tuple[Cells, Any], extras: Any) -> dict[str, Any]:
+    """Name the fitted estimator and, if it was trained jointly, its sequential fit."""
+    fitted = model.estimator_
+    if not hasattr(fitted, "best_iteration_") or len(fitted.history_) < 2:
+        return {"fitted model": fitted}
+    if not fitted.best_iteration_:
         click.echo("Joint training found no clear gain, so the model is the sequential fit.")
-    rows = np.flatnonzero(held)
-    model._held_out = {"table": fingerprint(cells, model.kinds), "rows": rows, "scores": scores}
+        return {"joint fit": fitted, "sequential fit": fitted}
+    sequential = clone(fitted).set_params(max_iter=0).fit(model.encode(rows[0]), rows[1], **extras)
+    return {"joint fit": fitted, "sequential fit": sequential}
+
+
+def _score(
+    model: TableModel,
+    rivals: dict[str, Any],
+    cells: Cells,
+    y: Any,
+    split: Holdout,
+    yardstick: Yardstick,
+) -> None:
+    """Score the rivals on the rows held out, print the result, and record it in `model`."""
+    X, task = model.encoder_.transform(model._frame(cells.take(split.test), {})), yardstick.task
+    y_test = None if y is None else y[split.test]
+    scores = {name: usual_score(rival, X, y_test, task) for name, rival in rivals.items()}
+    others = {name: yardstick.scores(rival, X, y_test) for name, rival in rivals.items()}
+    if y is not None and (guess := guesser(y[split.train], task)) is not None:
+        others["guessing"] = yardstick.scores(guess, X, y_test)
+        if task == "classification":
+            scores["commonest class"] = usual_score(guess, X, y_test, task)
+    model._held_out = {
+        "table": fingerprint(model, cells),
+        "rows": split.test,
+        "scores": scores,
+        "others": others,
+    }
+    describe_scores(model._held_out, task, yardstick.about(getattr(model, "classes_", ()), y_test))

@@ -137,8 +137,10 @@ class Cells:
 
     def is_numeric(self, name: str) -> bool:
         """Whether most cells look like numbers, even if some cannot be read as such."""
-        reading = infer(self._column(name), self.decimal or ".")
-        return reading.kind == "number" or not len(self._words(name))
+        if self.table[name].dtype.kind in "iuf" or not len(words := self._words(name)):
+            return True
+        kind = infer(self.strings(name), self.decimal or ".").kind
+        return kind == "number" or (kind == "date" and all(map(str.isdigit, words)))
 
     def are_labels(self, name: str) -> bool:
         """Whether a target column holds classes rather than quantities."""
@@ -147,11 +149,9 @@ class Cells:
         words = self._words(name)
         if len(words) > min(FEW_VALUES, max(np.count_nonzero(self.strings(name)) / 3, 2)):
             return False
-        numbers = [
-            found and plain_number(found.digits, self.decimal or ".")
-            for found in map(amount, words)
-        ]
-        return None in numbers or not any(number and number % 1 for number in numbers)
+        has_unit = any(found and found.unit and not found.is_money for found in map(amount, words))
+        numbers, wrong = read_numbers(words, self.notation(name), self.decimal or ".")
+        return has_unit or not all(map(amount, words)) or not (wrong.any() or (numbers % 1).any())
 
     def _column(self, name: str) -> np.ndarray:
         """Return a column as floats if it is typed so, and else as strings."""

@@ -63,7 +63,9 @@ ESTIMATORS = {
     "TraceNormRegressorCV": Stored("lifted.TraceNormRegressorCV", _REGRESSOR | _FOLDS),
     "GaugeClassifier": Stored("lifted.GaugeClassifier", _CLASSIFIER),
     "GaugeRegressor": Stored("lifted.GaugeRegressor", _REGRESSOR),
-    "TableModel": Stored("io.table_model.TableModel", _fields("encoder_ estimator_ _held_out")),
+    "TableModel": Stored(
+        "io.table_model.TableModel", _fields("encoder_ estimator_ _held_out _rare_class _metric")
+    ),
 }
 
 # Records are built from their fields.

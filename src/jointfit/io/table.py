@@ -9,12 +9,12 @@ import warnings
 import zlib
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from difflib import get_close_matches
 from itertools import islice
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import duckdb
 import numpy as np
@@ -26,16 +26,34 @@ HEAD_LINES = 100
 LAST_ROW = "\x02"
 TOTAL = re.compile(r"(grand )?totals?:?|sum|mean|average", re.IGNORECASE)
 ABSENT = np.array(None)
-READ_CSV = """
-    SELECT nfc_normalize(trim(COLUMNS(*), ' \t\n\xa0\ufeff')) FROM read_csv(
+# Stands in an empty line, which DuckDB would skip, so that row numbers would slip.
+FILLER = "\x03"
+AS_WRITTEN = f"replace(COLUMNS(*), '{FILLER}', '')"
+TIDIED = f"nfc_normalize(trim({AS_WRITTEN}, ' \t\n\xa0\ufeff'))"
+# Without hive_partitioning = false, a folder named like a=b would add a column or replace one.
+FROM_CSV = """
+    FROM read_csv(
         $path, columns = $columns, delim = $separator, quote = $quote, escape = $quote,
-        header = false, auto_detect = false, null_padding = true, nullstr = '\x01', parallel = false
+        header = false, auto_detect = false, null_padding = true, nullstr = '\x01',
+        parallel = false, max_line_size = $size, buffer_size = $size, hive_partitioning = false
     )
 """
+# Floats hold every whole number up to this one.
+LARGEST_EXACT = 2**53
 
 
 class TableError(ValueError):
     """A table cannot be used. The message names the file, the place and the remedy."""
+
+
+class Verbatim(NamedTuple):
+    """A column's cells as exact strings, with None for a null, and its type in DuckDB."""
+
+    cells: np.ndarray
+    kind: str = "VARCHAR"
+
+    def tolist(self) -> list[str | None]:
+        return self.cells.tolist()
 
 
 @dataclass(frozen=True)
@@ -48,12 +66,15 @@ class Table:
         The file's name, for messages.
     rows : ndarray of int
         Each row's number, as a spreadsheet shows it.
+    verbatim : dict
+        The columns that were asked for unchanged, by name. `take` drops them.
     """
 
     source: str
     names: list[str]
     columns: list[np.ndarray]
     rows: np.ndarray
+    verbatim: dict[str, Verbatim] = field(default_factory=dict)
 
     def find(self, name: str) -> int:
         """Return a column's position. Letter case and spacing count only to break a tie."""
@@ -89,16 +110,25 @@ class Table:
 
 
 def read_table(
-    path: Path, required: Sequence[str] = (), separator: str | None = None, encoding: str = "utf-8"
+    path: Path,
+    required: Sequence[str] = (),
+    separator: str | None = None,
+    encoding: str = "utf-8",
+    verbatim: Sequence[str] = (),
 ) -> Table:
     """Read a table. Its header is the first row that names the `required` columns."""
     suffix = path.suffix.lower()
     if suffix in (".xls", ".xlsx", ".ods"):
         raise TableError(f"{path}: workbooks cannot be read. Save the sheet as CSV.")
     if suffix in (".parquet", ".pq"):
-        table = _read_parquet(path)
+        table = _read_parquet(path, verbatim)
     else:
-        table = _below_header(path, _read_cells(path, required, separator, encoding), required)
+        forms = [TIDIED, AS_WRITTEN] if verbatim else [TIDIED]
+        cells, *written = _read_cells(path, required, separator, encoding, forms)
+        table = _below_header(path, cells, required)
+        places = map(table.find, verbatim)
+        kept = {table.names[at]: Verbatim(written[0][table.rows - 1, at]) for at in places}
+        table = replace(table, verbatim=kept)
     for name in required:
         table.find(name)
     if not len(table.rows):
@@ -113,23 +143,39 @@ def connect() -> duckdb.DuckDBPyConnection:
     return connection
 
 
-def _read_parquet(path: Path) -> Table:
+def _read_parquet(path: Path, verbatim: Sequence[str]) -> Table:
+    pattern = glob.escape(str(path.resolve()))
     try:
         with connect() as connection:
-            file = connection.read_parquet(glob.escape(str(path.resolve())))
+            file = connection.read_parquet(pattern, hive_partitioning=False)
             cells = [
                 f"#{at}" if _is_numeric(str(kind)) else f"nfc_normalize(trim(#{at}::VARCHAR))"
                 for at, kind in enumerate(file.types, 1)
             ]
             chosen = ", ".join(f"{cell} AS c{at}" for at, cell in enumerate(cells))
-            names, found = file.columns, file.select(chosen).fetchnumpy().values()
+            columns = [*map(_unmasked, file.select(chosen).fetchnumpy().values())]
+            names = _parquet_names(connection, pattern)
+            table = Table(str(path), names, columns, np.arange(len(columns[0])) + 1)
+            for at in map(table.find, verbatim):
+                (strings,) = file.select(f"#{at + 1}::VARCHAR").fetchnumpy().values()
+                table.verbatim[names[at]] = Verbatim(_with_none(strings), str(file.types[at]))
     except duckdb.Error as error:
         reason = str(error).splitlines()[0]
         raise TableError(
             f"{path}: it is no whole Parquet file ({reason}). Export it again."
         ) from None
-    columns = [_unmasked(column) for column in found]
-    return Table(str(path), names, columns, np.arange(len(columns[0])) + 1)
+    return table
+
+
+def _parquet_names(connection: duckdb.DuckDBPyConnection, pattern: str) -> list[str]:
+    """Return the file's own names. DuckDB renames a column that differs only in letter case."""
+    query = "SELECT name, num_children FROM parquet_schema(?)"
+    names, nested = [], 0
+    for name, n_children in connection.execute(query, [pattern]).fetchall()[1:]:
+        if not nested:
+            names.append(name)
+        nested = max(nested - 1, 0) + (n_children or 0)
+    return names
 
 
 def _is_numeric(kind: str) -> bool:
@@ -139,13 +185,19 @@ def _is_numeric(kind: str) -> bool:
 def _unmasked(column: Any) -> np.ndarray:
     if not np.ma.is_masked(column):
         return np.asarray(column)
+    if column.dtype.kind in "iu" and abs(column.filled(0).astype(float)).max() >= LARGEST_EXACT:
+        column = column.astype(str).astype(object)
     return column.filled("") if column.dtype == object else column.astype(float).filled(np.nan)
 
 
+def _with_none(column: Any) -> np.ndarray:
+    return np.where(np.ma.getmaskarray(column), ABSENT, column)
+
+
 def _read_cells(
-    path: Path, required: Sequence[str], separator: str | None, encoding: str
-) -> np.ndarray:
-    """Return every row's cells, with None past the end of a row."""
+    path: Path, required: Sequence[str], separator: str | None, encoding: str, forms: list[str]
+) -> list[np.ndarray]:
+    """Return every row's cells in each of the `forms`, with None past the end of a row."""
     with TemporaryDirectory() as folder, connect() as connection:
         plain = Path(folder, "table.csv")
         head = _transcode(path, plain, encoding)
@@ -158,9 +210,13 @@ def _read_cells(
             "columns": {f"c{at}": "VARCHAR" for at in range(width)},
             "separator": separator,
             "quote": quote,
+            "size": max(plain.stat().st_size + 1, 2**21),  # one cell may fill the file
         }
         try:
-            found = connection.execute(READ_CSV, options).fetchnumpy().values()
+            found = [
+                connection.execute(f"SELECT {form} {FROM_CSV}", options).fetchnumpy()
+                for form in forms
+            ]
         except duckdb.Error as error:
             line = re.search(r"Line: (\d+)", str(error))
             if line and "Number of Columns" in str(error):
@@ -169,10 +225,10 @@ def _read_cells(
                 raise _stray_quote(path, int(line[1])) from None
             reason = str(error).splitlines()[0]
             raise TableError(f"{path}: it is no CSV file ({reason}). Export it again.") from None
-    cells = np.column_stack([np.where(np.ma.getmaskarray(c), ABSENT, c) for c in found])
-    if not len(cells) or cells[-1, 0] != LAST_ROW:
+    tables = [np.column_stack([*map(_with_none, columns.values())]) for columns in found]
+    if not len(cells := tables[0]) or cells[-1, 0] != LAST_ROW:
         raise _stray_quote(path, len(cells))
-    return cells[:-1]
+    return [cells[:-1] for cells in tables]
 
 
 def _transcode(path: Path, plain: Path, encoding: str) -> list[str]:
@@ -183,8 +239,9 @@ def _transcode(path: Path, plain: Path, encoding: str) -> list[str]:
             head = list(islice(source, HEAD_LINES))
             head[:1] = [line.removeprefix("\ufeff") for line in head[:1]]
             for lines in head, source:
-                # DuckDB would skip an empty line, and row numbers would slip.
-                copy.writelines((" \n" if line == "\n" else line).encode() for line in lines)
+                copy.writelines(
+                    (FILLER + line if line == "\n" else line).encode() for line in lines
+                )
             copy.write(f"\n{LAST_ROW}\n".encode())
     except UnicodeError:
         raise TableError(
@@ -212,6 +269,7 @@ def _promise(head: list[str], separator: str, required: Sequence[str]) -> tuple[
 
 
 def _has_stray_quote(plain: Path) -> bool:
+    csv.field_size_limit(max(csv.field_size_limit(), plain.stat().st_size))
     with plain.open(encoding="utf-8", newline="") as stream:
         try:
             for _ in csv.reader(stream, delimiter="\t", strict=True):

@@ -50,6 +50,9 @@ class TableModel(BaseEstimator):
 
     # Which rows of which table `jointfit fit` held out, and the scores on them.
     _held_out: dict[str, Any] | None = None
+    # What it judged the model by, beside the usual score.
+    _rare_class: str | None = None
+    _metric: str | None = None
 
     def __init__(
         self,
@@ -70,8 +73,8 @@ class TableModel(BaseEstimator):
         self.vectorizer = vectorizer
         self.notations = notations
 
-    def fit(self, X: Any, y: Any = None) -> Self:
-        """Fit the encoding of the columns, then the estimator."""
+    def fit(self, X: Any, y: Any = None, **params: Any) -> Self:
+        """Fit the encoding of the columns, then the estimator, whose `fit` gets `params`."""
         frame = self._frame(X, {})
         self.encoder_ = table_encoder(
             frame,
@@ -81,7 +84,7 @@ class TableModel(BaseEstimator):
             dense=not get_tags(self.estimator).input_tags.sparse,
             vectorizer=self.vectorizer,
         )
-        self.estimator_ = clone(self.estimator).fit(self.encoder_.fit_transform(frame), y)
+        self.estimator_ = clone(self.estimator).fit(self.encoder_.fit_transform(frame), y, **params)
         return self
 
     def encode(self, X: Any) -> Any:

@@ -46,9 +46,9 @@ def palette(count: int) -> np.ndarray:
     return colormaps["turbo"](0.05 + 0.9 * (np.arange(count) * 0.618 % 1))[:, :3]
 
 
-def label(value: Any) -> str:
+def label(value: Any, longest: int = LONGEST_LABEL) -> str:
     text = "".join(c if c.isprintable() else " " for c in str(value))
-    return text if len(text) <= LONGEST_LABEL else f"{text[: LONGEST_LABEL - 1]}…"
+    return text if len(text) <= longest else f"{text[: longest - 1]}…"
 
 
 def annotate(ax: Axes, points: np.ndarray, names: Sequence[Any], frames: Any = None) -> None:

@@ -3,7 +3,6 @@
 import warnings
 from collections import Counter
 from collections.abc import Sequence
-from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -11,29 +10,29 @@ import click
 import numpy as np
 from sklearn.pipeline import Pipeline
 
-from jointfit import __version__, plot
+from jointfit import __version__
 from jointfit.cli.failures import blaming
 from jointfit.cli.inputs import features, read_for
 from jointfit.cli.options import Dialect, ModelSource
-from jointfit.cli.page import Page
-from jointfit.cli.reliance import reliance
-from jointfit.cli.targets import (
+from jointfit.cli.report.page import Page
+from jointfit.cli.report.pictures import pictures_for
+from jointfit.cli.report.subject import Subject
+from jointfit.cli.scores import (
     MEASURES,
-    Task,
-    fingerprint,
+    Yardstick,
+    decimals,
     formatted,
-    read_targets,
-    score,
+    rare_class,
     score_predictions,
-    task_of,
+    usual_score,
 )
+from jointfit.cli.summary import TITLES
+from jointfit.cli.targets import Task, fingerprint, read_targets, task_of
 from jointfit.io.atomic import replacing
 from jointfit.io.cells import Cells
 from jointfit.io.table_model import TableModel
 
 MOST_LISTED = 15
-# Each column costs a few predictions of the rows.
-MOST_SHUFFLED = 100
 
 
 def run(
@@ -53,37 +52,44 @@ def run(
     page.add("p", f"{type(inner).__name__} for {task}, on {path.name}. By jointfit {__version__}.")
     if dropped := len(cells.table.rows) - len(known.table.rows):
         page.add("p", f"{dropped} row(s) with no target are left out.")
-    cells, y = _unseen_rows(page, model, known, y)
+    cells, y, is_held_out = _unseen_rows(page, model, known, y)
     X = features(model, cells, targets)
+    rare = getattr(model, "_rare_class", None)
     if task == "classification" and y is not None:
         y = _as_classes(y, model.classes_)
+        rare = rare if "_rare_class" in vars(model) else rare_class(y)
+    subject = Subject(model, inner, X, y, Yardstick(task, rare, getattr(model, "_metric", None)))
     with blaming(path, "the model cannot read it"), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing from")  # the browser has the fonts
-        _scores(page, model, X, y, task)
-        _pictures(page, model, inner, X, y, task)
-        _mistakes(page, model, X, y, task, targets)
+        if is_held_out:
+            warnings.filterwarnings("ignore", ".* that training never saw")
+        _scores(page, subject, is_held_out)
+        for picture in pictures_for(subject):
+            page.picture(*picture)
+        _mistakes(page, subject, targets)
     _account(page, model, inner)
     with replacing(output) as stream:
         stream.write(page.html().encode(errors="replace"))
     click.echo(f"Saved {output}")
 
 
-def _unseen_rows(page: Page, model: Any, cells: Cells, y: Any) -> tuple[Cells, Any]:
-    """Of the table that the model was fitted to, keep the rows that were held out."""
+def _unseen_rows(page: Page, model: Any, cells: Cells, y: Any) -> tuple[Cells, Any, bool]:
+    """Of the table that the model was fitted to, keep the rows held out; say whether it is that."""
     held, count = getattr(model, "_held_out", None), len(cells.table.rows)
-    if held and held["table"] == fingerprint(cells, model.kinds):
+    if held and held["table"] == fingerprint(model, cells):
         rows = held["rows"]
         page.add(
             "p",
-            f"The model was fitted to this table, so the scores and maps show only the {len(rows)} "
-            f"of its {count} rows that were held out.",
+            "The model was fitted to this table, so the scores and pictures show only the "
+            f"{len(rows)} of its {count} rows that were held out.",
         )
-        return cells.take(rows), None if y is None else y[rows]
+        return cells.take(rows), None if y is None else y[rows], True
     page.add(
         "p",
-        f"The scores and maps show {count} rows. If the model trained on them, they flatter it.",
+        f"The scores and pictures show {count} rows. If the model trained on them, they "
+        "flatter it.",
     )
-    return cells, y
+    return cells, y, False
 
 
 def _as_classes(labels: np.ndarray, classes: np.ndarray) -> np.ndarray:
@@ -97,71 +103,39 @@ def _as_classes(labels: np.ndarray, classes: np.ndarray) -> np.ndarray:
     return np.array([spellings.get(label, label) for label in labels], object)
 
 
-def _scores(page: Page, model: Any, X: Any, y: Any, task: Task) -> None:
-    page.add("h2", "Scores")
+def _scores(page: Page, subject: Subject, is_held_out: bool) -> None:
+    """Show the scores on these rows, and those that the fit recorded, unless they are the same."""
+    yardstick, task, y = subject.yardstick, subject.task, subject.y
+    held = getattr(subject.model, "_held_out", None)
+    about = yardstick.about(getattr(subject.model, "classes_", ()), y) if subject.is_scored else ""
     if y is None and task != "reconstruction":
         page.add("p", "The table has no known target column. Name one with --target to score it.")
-    else:
-        value = formatted(score(model, X, y, task), task)
-        page.add("p", f"The model's {MEASURES[task]} on these rows is {value}.")
-    if held := getattr(model, "_held_out", None):
-        lines = [(name, formatted(value, task)) for name, value in held["scores"].items()]
-        page.table((f"on the {len(held['rows'])} rows held out by the fit", MEASURES[task]), lines)
+    elif not (held and is_held_out and "others" in held):
+        others = yardstick.scores(*subject.encoded, y) if subject.is_scored else {}
+        usual = usual_score(*subject.encoded, y, task)
+        page.add("h2", f"Scores on these rows{about}")
+        _score_table(page, {"the model": usual}, {"the model": others}, task)
+        about = ""
+    if held:
+        page.add("h2", f"Scores on the {len(held['rows'])} rows held out by the fit{about}")
+        _score_table(page, held["scores"], held.get("others", {}), task)
 
 
-def _pictures(page: Page, model: Any, inner: Any, X: Any, y: Any, task: Task) -> None:
-    *_, last = getattr(inner, "named_steps_", {"": inner}).values()
-    rank = len(getattr(last, "singular_values_", ()))
-    pictures = [
-        (
-            hasattr(inner, "transform") and getattr(inner, "rank_", None) != 0,
-            partial(plot.decision_map, model, X, y),
-            "Each dot is a row, at the coordinates that the model gives it. With two coordinates, "
-            "the background shows the prediction.",
-        ),
-        (
-            1 < len(getattr(model, "kinds", ())) <= MOST_SHUFFLED
-            and y is not None
-            and task != "reconstruction",
-            partial(reliance, model, X, y, task),
-            "How much the score falls when one column is shuffled. Columns that say the same "
-            "thing can hide each other.",
-        ),
-        (
-            hasattr(inner, "embedding_"),
-            partial(plot.reconstructions, model, X),
-            "Rows as the model reads them, and as it rebuilds them from their coordinates.",
-        ),
-        (
-            len(getattr(inner, "history_", ())) > 1,
-            partial(plot.learning_curve, model),
-            "How training went. A chain keeps a later iterate only if it wins by more than noise."
-            if hasattr(inner, "explain")
-            else "The objective falls towards a bound that no model can beat.",
-        ),
-        (
-            rank and len(last.intercept_) > 1,
-            partial(plot.class_embedding, model),
-            "Outputs that lie close together are predicted from the same features.",
-        ),
-        (rank, partial(plot.spectrum, model), "The strength of each direction that is used."),
-        (
-            hasattr(last, "cv_scores_"),
-            partial(plot.regularization_path, model),
-            "A larger alpha gives a simpler model.",
-        ),
+def _score_table(page: Page, usual: dict[str, float], others: dict[str, Any], task: Task) -> None:
+    """Add a column for each model. Guessing is to predict the commonest class, or the mean."""
+    usual = {name.replace("commonest class", "guessing"): value for name, value in usual.items()}
+    rows = [
+        [measure, *(decimals(others[name][measure]) for name in usual)]
+        for measure in next(iter(others.values()), ())
     ]
-    if any(applies for applies, _, _ in pictures):
-        page.add("h2", "Pictures")
-    for applies, draw, caption in pictures:
-        if applies:
-            page.picture(draw, caption)
+    rows.append([MEASURES[task], *(formatted(value, task) for value in usual.values())])
+    page.table(["", *usual], rows)
 
 
-def _mistakes(page: Page, model: Any, X: Any, y: Any, task: Task, targets: Sequence[str]) -> None:
-    if y is None or task == "reconstruction":
+def _mistakes(page: Page, subject: Subject, targets: Sequence[str]) -> None:
+    if not subject.is_scored:
         return
-    predicted = model.predict(X)
+    y, predicted, task = subject.y, subject.predicted, subject.task
     if len(targets) > 1:
         page.add("h2", "Each target")
         each = [
@@ -192,5 +166,5 @@ def _account(page: Page, model: Any, inner: Any) -> None:
     if isinstance(model, TableModel):
         page.add("h2", "Columns")
         kinds = dict.fromkeys(model.kinds.values())
-        rows = [("target", model.targets), *((kind, model._named(kind)) for kind in kinds)]
+        rows = [("target", model.targets), *((TITLES[kind], model._named(kind)) for kind in kinds)]
         page.table(("role", "columns"), [(role, ", ".join(row)) for role, row in rows if row])

@@ -1,0 +1,105 @@
+"""The rows that ``jointfit fit`` scores on, and does not train on."""
+
+import warnings
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from jointfit.io.cells import Cells
+from jointfit.io.table import TableError
+
+SHARE, MOST_ROWS = 0.2, 2000
+# With fewer rows than this, a score says nothing and every row is needed.
+FEWEST_ROWS = 25
+
+
+class Holdout(NamedTuple):
+    """Positions of rows. If the rows have an order, `train` is in that order."""
+
+    train: np.ndarray
+    test: np.ndarray
+
+
+def hold_out(
+    n_rows: int,
+    share: float | None,
+    seed: int,
+    *,
+    labels: np.ndarray | None = None,
+    order: np.ndarray | None = None,
+    groups: np.ndarray | None = None,
+) -> Holdout:
+    """Hold out the last rows by `order`, whole `groups`, the last groups, or else random rows.
+
+    Rows of equal order stay together. Random rows are an even share of each of the `labels`, and
+    never all of one.
+    """
+    if share is None:
+        share = min(SHARE, MOST_ROWS / n_rows) if n_rows >= FEWEST_ROWS else 0
+    random = np.random.RandomState(seed)
+    if groups is not None and order is not None:
+        held = _last(pd.Series(order).groupby(groups).transform("min").to_numpy(), share)
+    elif groups is not None:
+        held = _last(random.permutation(groups.max() + 1)[groups], share)
+    elif order is not None:
+        held = _last(order, share)
+    else:
+        held = _stratified(np.zeros(n_rows) if labels is None else labels, share, random)
+    rows = np.arange(n_rows) if order is None else np.argsort(order, kind="stable")
+    return Holdout(rows[~held[rows]], np.flatnonzero(held))
+
+
+def _last(keys: np.ndarray, share: float) -> np.ndarray:
+    """Mark the rows with the largest keys, cutting between two keys as near `share` as can be."""
+    values, counts = np.unique(keys, return_counts=True)
+    if not share or len(values) < 2:
+        return np.zeros(len(keys), bool)
+    shares_above = 1 - np.cumsum(counts)[:-1] / len(keys)
+    return keys > values[np.argmin(abs(shares_above - share))]
+
+
+def _stratified(labels: np.ndarray, share: float, random: np.random.RandomState) -> np.ndarray:
+    codes = np.unique(labels, return_inverse=True)[1]
+    order = np.lexsort([random.random_sample(len(codes)), codes])
+    steps = np.diff(np.floor(share * np.arange(len(codes) + 1))) > 0
+    is_first_of_class = np.diff(codes[order], prepend=-1) > 0
+    held = np.zeros(len(codes), bool)
+    held[order] = steps & ~is_first_of_class
+    return held
+
+
+def read_order(cells: Cells, name: str) -> np.ndarray:
+    """Return the dates or numbers of the column that ``--order-by`` names, with gaps first."""
+    reading = cells.reading(name)
+    if reading.kind == "date" or reading.rivals:
+        dates = cells.dates(name, reading.notation)
+        order = np.where(np.isnat(dates), np.nan, dates.astype(np.int64))
+    else:
+        order = cells.numbers(name, otherwise="; --order-by needs dates or numbers")
+    if len(np.unique(order[~np.isnan(order)])) < 2:
+        raise _constant(cells, name, "--order-by")
+    if len(gaps := cells.table.rows[np.isnan(order)]):
+        warnings.warn(
+            f"{cells.table.source}: {len(gaps)} row(s), first row {gaps[0]}, have no {name!r}. "
+            "They count as the earliest, and are trained on.",
+            stacklevel=1,
+        )
+    return np.nan_to_num(order, nan=-np.inf)
+
+
+def read_groups(cells: Cells, name: str) -> np.ndarray:
+    """Number the values of the column that ``--group`` names. A row without one is on its own."""
+    names = cells.strings(name)
+    if len(set(names)) < 2:
+        raise _constant(cells, name, "--group")
+    groups = np.unique(names, return_inverse=True)[1]
+    groups[names == ""] = groups.max() + 1 + np.arange(np.count_nonzero(names == ""))
+    return groups
+
+
+def _constant(cells: Cells, name: str, option: str) -> TableError:
+    return TableError(
+        f"{cells.table.source}: column {name!r} has only one value, so it cannot divide the rows. "
+        f"Choose another for {option}."
+    )
