@@ -19,7 +19,6 @@ from benchmarks.nested import coil
 from benchmarks.nested.datasets import load
 from jointfit import JointClassifier
 from jointfit.nested.starts.embedding import tsne_start
-from jointfit.nested.tuning.criteria import count_parameters
 from jointfit.stages import RBF, Linear
 
 CHAIN_ROWS = 1000
@@ -48,7 +47,9 @@ def aic(folder):
         model, seconds = timed(model, X)
         steps = model.named_steps_.values()
         # exp(AIC / number of values), in the units of the error.
-        value = coil.half_error(model, X) * np.exp(2 * sum(map(count_parameters, steps)) / X.size)
+        value = coil.half_error(model, X) * np.exp(
+            2 * sum(step._count_parameters() for step in steps) / X.size
+        )
         sizes = [len(step.centers_) for step in steps]
         held = coil.half_error(model, X_held)
         print(f"| {label} | {sizes} | {value:.3f} | {held:.2f} | {seconds:.1f} |", flush=True)

@@ -6,7 +6,7 @@ from numpy.testing import assert_allclose
 
 from jointfit.losses import Softmax, Squared
 from jointfit.maps import Affine, Composed, Normalize
-from jointfit.nested.zsteps import nearest_bits, search_bits
+from jointfit.nested.domains.bits import nearest_bits, search_bits
 
 
 def problem(n_bits, loss, n_rows=40, outputs=6):

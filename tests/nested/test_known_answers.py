@@ -10,11 +10,10 @@ from sklearn.svm import LinearSVC
 
 from jointfit import JointClassifier, JointRegressor
 from jointfit.losses import Softmax
-from jointfit.nested.heads.guides import affine_guide
-from jointfit.rows import Rows
+from jointfit.rows import Rows, features_of, targets_of
 from jointfit.solvers.whitening import whitener
 from jointfit.stages import RBF, Linear, convex
-from jointfit.stages.base import features_of, targets_of
+from jointfit.stages.fit import Context
 
 EXACT = {"validation_fraction": None, "tol": 0, "random_state": 0}
 
@@ -83,7 +82,10 @@ def test_the_convex_w_step_is_logistic_regression(hidden_classes, monkeypatch, m
     monkeypatch.setattr(convex, "SETTLED", 1e-12)
     weight = np.linspace(1, 3, len(y))
     rows = Rows(X, y, weight, block_rows=128)
-    fit = affine_guide(Softmax(), 3, 1 / (0.1 * weight.sum()), rows, features_of, targets_of, 0)
+    plain = Linear(ridge=1 / (0.1 * weight.sum()))._prepare(
+        rows, features_of, targets_of, Context()
+    )
+    fit = convex.ConvexFit.like(plain, Softmax(), 3)
     peer = LogisticRegression(C=0.1, tol=1e-10, max_iter=1000).fit(X, y, weight)
     assert_allclose(fit.step(rows, targets_of).readout.weight.T, peer.coef_, atol=1e-4)
 

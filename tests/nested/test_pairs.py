@@ -12,8 +12,7 @@ from sklearn.tree import DecisionTreeClassifier
 
 from jointfit import JointClassifier, JointRegressor, TraceNormClassifier
 from jointfit.nested import training
-from jointfit.nested.heads import links
-from jointfit.nested.plan import pacing
+from jointfit.nested.plan import pacing, planner
 from jointfit.stages import RBF, Binary, Dense, Learner, Linear, LowRank, Select
 from jointfit.stages.binary import hyperplanes
 
@@ -45,8 +44,10 @@ X[:, :2] += 3 * np.array([[0, 1], [1, 0], [2, -1]])[y]
 
 @pytest.fixture(autouse=True)
 def brief(monkeypatch):
-    for name in ("SQUARED_PACE", "AFFINE_PACE", "NETWORK_PACE", "TREE_PACE"):
-        monkeypatch.setattr(links, name, getattr(links, name)._replace(sweeps=1))
+    adapted = planner.adapted_pace
+    monkeypatch.setattr(
+        planner, "adapted_pace", lambda pace, *rest: adapted(pace._replace(sweeps=1), *rest)
+    )
     monkeypatch.setattr(pacing, "NET_STEPS_ON_ALL_ROWS", 3)
     monkeypatch.setattr(hyperplanes, "STEPS", 5)
     monkeypatch.setattr(hyperplanes, "ITQ_STEPS", 5)

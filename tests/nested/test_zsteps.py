@@ -6,8 +6,9 @@ from sklearn.tree import DecisionTreeRegressor
 
 from jointfit.losses import Logistic, Softmax, Squared, SquaredHinge
 from jointfit.maps import Affine, GaussianBasis, GaussianNetwork
-from jointfit.nested.zsteps import closed_form, newton, project_on_leaves, smooth
-from jointfit.nested.zsteps.leaves import Leaves
+from jointfit.nested.zsteps import smooth
+from jointfit.nested.zsteps.leaves import Leaves, project_on_leaves
+from jointfit.nested.zsteps.smooth import closed_form, newton
 
 random = np.random.default_rng(0)
 ANCHOR = random.standard_normal((8, 3))

@@ -8,11 +8,11 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from jointfit.losses import Softmax
 from jointfit.maps import Activation, Affine, Composed, GaussianBasis, Normalize
-from jointfit.rows import Rows
+from jointfit.rows import Rows, features_of, targets_of
 from jointfit.solvers.centers import lloyd_step
 from jointfit.solvers.span import Span, Unit
 from jointfit.stages import Dense
-from jointfit.stages.base import features_of, targets_of
+from jointfit.stages.fit import Context
 
 FUNCTIONS = {"sigmoid": expit, "tanh": np.tanh, "relu": lambda Z: np.maximum(Z, 0)}
 
@@ -45,8 +45,8 @@ def test_alone_it_reaches_the_minimum_of_its_stated_objective(name, container):
 def test_before_its_activation_a_masked_step_is_ridge_on_each_units_columns(hidden_curve):
     X, y, *_ = hidden_curve
     mask, rows = np.random.default_rng(0).random((2, 8)) < 0.6, Rows(X, y)
-    fit = Dense(ridge=0.1, mask=mask)._prepare(rows, features_of, targets_of, 0)
-    W = fit.straight().step(rows, targets_of).readout.weight.T
+    fit = Dense(ridge=0.1, mask=mask)._prepare(rows, features_of, targets_of, Context())
+    W = fit.with_activation(False).step(rows, targets_of).readout.weight.T
     assert_array_equal(W != 0, mask)
     for j in range(2):
         assert_allclose(W[j, mask[j]], Ridge(50).fit(X[:, mask[j]], y[:, j]).coef_, atol=1e-5)

@@ -12,10 +12,9 @@ from sklearn.tree import DecisionTreeClassifier
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from jointfit import JointClassifier, JointRegressor
-from jointfit.rows import Rows
+from jointfit.rows import Rows, features_of, targets_of
 from jointfit.solvers import design
 from jointfit.stages import RBF, Select
-from jointfit.stages.base import features_of, targets_of
 from jointfit.stages.select.subsets import forward_selection
 
 

@@ -44,7 +44,7 @@ ESTIMATORS = {
     "JointRegressor": Stored("nested.JointRegressor", _JOINT),
     "JointAutoencoder": Stored("nested.JointAutoencoder", _JOINT | _fields("embedding_")),
     "OneHotClassifier": Stored(
-        "nested.heads.one_hot.OneHotClassifier", _ESTIMATOR | _fields("classes_ stage_")
+        "nested.one_hot.OneHotClassifier", _ESTIMATOR | _fields("classes_ stage_")
     ),
     "Strings": Stored("tables.readers.Strings", _ESTIMATOR),
     "Numbers": Stored("tables.readers.Numbers", _ESTIMATOR),
@@ -71,9 +71,9 @@ ESTIMATORS = {
 # Records are built from their fields.
 RECORDS = {
     "Step": Stored("nested.chain.Step", _fields("name estimator")),
-    "Classification": Stored("nested.tasks.base.Classification", _fields("classes emphasis")),
-    "Regression": Stored("nested.tasks.base.Regression", _fields("offset scale variance")),
-    "Reconstruction": Stored("nested.tasks.base.Reconstruction", _fields("offset scale variance")),
+    "Classification": Stored("nested.tasks.Classification", _fields("classes emphasis")),
+    "Regression": Stored("nested.tasks.Regression", _fields("offset scale variance")),
+    "Reconstruction": Stored("nested.tasks.Reconstruction", _fields("offset scale variance")),
     "Notation": Stored("tables.words.Notation", _fields("unit grouped date_format")),
     "Activation": Stored("maps.Activation", _fields("name")),
     "Affine": Stored("maps.Affine", _fields("weight bias origin")),

@@ -21,6 +21,13 @@ class Curvature(NamedTuple):
 class Loss(ABC):
     """A convex function of `scores`, of shape (rows, outputs), for each row."""
 
+    # Whether least squares minimises it.
+    is_quadratic = False
+
+    @property
+    def name(self) -> str:
+        return f"{type(self).__name__} loss"
+
     @abstractmethod
     def values(self, scores: Array, y: Array) -> Array:
         """Return each row's loss."""

@@ -10,6 +10,7 @@ class Squared(DualLoss):
     """``||y - scores||^2 / 2``, for `y` of the shape of `scores`."""
 
     rounds_like = 0.0
+    is_quadratic = True
 
     def values(self, scores: Array, y: Array) -> Array:
         error = scores - cast(y, scores)
@@ -39,6 +40,8 @@ class Squared(DualLoss):
 
 class ObservedSquared(Squared):
     """`Squared` over the entries of `y` that are not NaN."""
+
+    is_quadratic = False
 
     def values(self, scores: Array, y: Array) -> Array:
         return super().values(scores, _filled(cast(y, scores), scores))

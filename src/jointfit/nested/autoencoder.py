@@ -13,10 +13,9 @@ from jointfit.nested.base import JointModel
 from jointfit.nested.chain import Step
 from jointfit.nested.data import Data
 from jointfit.nested.docstrings import SHARED_ATTRIBUTES, SHARED_PARAMETERS
-from jointfit.nested.tasks.base import Reconstruction
+from jointfit.nested.tasks import Reconstruction
 from jointfit.nested.training import Training
 from jointfit.rows import Place, Rows, check_weights, fetched, place_of, settled
-from jointfit.stages import RBF
 from jointfit.stages.ridge import mean_error
 
 # Reconstructions are dense, so sparse rows are compared with them in dense form.
@@ -52,8 +51,6 @@ class JointAutoencoder(JointModel):
     """
 
     def _task(self, data: Data, last: Step) -> Reconstruction:
-        if isinstance(last.estimator, RBF):
-            last.estimator._decodes = True  # it is the chain's own copy
         return Reconstruction.of(data.y, data.weight, False, last)
 
     def fit(
@@ -109,12 +106,12 @@ class JointAutoencoder(JointModel):
             )
         return X.toarray()
 
-    def _adopt(self, training: Training, X: Any) -> None:
-        super()._adopt(training, X)
+    def _adopt(self, training: Training, X: Any, given: Data) -> None:
+        super()._adopt(training, X, given)
         encoder = self._through_output()
         self.embedding_ = np.array(fetched(run_pipeline(encoder, "transform", X, self.n_jobs)))
         if (own := training.coordinates_of(encoder.steps[-1][0])) is not None:
-            self.embedding_[training.trained_rows] = own
+            self.embedding_[given.weighted_rows[training.trained_rows]] = own
 
     def inverse_transform(self, Z: Any) -> np.ndarray:
         """Decode what `transform` returns, of shape (n_samples, n_components)."""

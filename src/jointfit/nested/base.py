@@ -1,6 +1,7 @@
 """What the nested estimators share: parameters, validation, and use of the fitted chain."""
 
 from copy import deepcopy
+from dataclasses import KW_ONLY, dataclass, fields, replace
 from numbers import Integral, Real
 from time import perf_counter
 from typing import Any, Self
@@ -26,67 +27,44 @@ from jointfit.nested.chain import (
     read_chain,
 )
 from jointfit.nested.data import Data, Split, check_data, validation_split
+from jointfit.nested.domains import domain_of
 from jointfit.nested.explain import explanation
-from jointfit.nested.plan.placement import Wishes
-from jointfit.nested.sequence import Setting
+from jointfit.nested.heads import head_for
+from jointfit.nested.settings import MOST_DOUBLE, Settings
 from jointfit.nested.starts.embedding import check_init
 from jointfit.nested.tasks.base import Task
-from jointfit.nested.training import Controls, Training
-from jointfit.nested.tuning.criteria import CRITERIA
+from jointfit.nested.training import Training
 from jointfit.nested.tuning.grid import Grid
+from jointfit.nested.tuning.selection import CRITERIA
 from jointfit.rows import Place
 from jointfit.rows.threads import lend_threads
-from jointfit.stages.base import Output, check_number
-
-# With more rows than this, coordinates are float32 under mu="auto": they only steer.
-MOST_DOUBLE = 2000
+from jointfit.stages.base import Stage, check_number
 
 
+@dataclass(eq=False, repr=False)
 class JointModel(TransformerMixin, BaseEstimator):
     """Base of the estimators that train a chain by auxiliary coordinates."""
 
-    def __init__(
-        self,
-        steps: Any = None,
-        *,
-        coordinates: Any = "auto",
-        method: str = "penalty",
-        mu: Any = "auto",
-        init: Any = "auto",
-        max_iter: int = 50,
-        max_time: float | None = None,
-        tol: float = 5e-3,
-        validation_fraction: float | None = 0.1,
-        cv: Any = None,
-        scoring: Any = None,
-        output_step: str | None = None,
-        batch_size: int | None = None,
-        param_grid: Any = None,
-        criterion: str = "cv",
-        warm_start: bool = False,
-        n_jobs: int | None = None,
-        verbose: int = 0,
-        random_state: Any = None,
-    ) -> None:
-        self.steps = steps
-        self.coordinates = coordinates
-        self.method = method
-        self.mu = mu
-        self.init = init
-        self.max_iter = max_iter
-        self.max_time = max_time
-        self.tol = tol
-        self.validation_fraction = validation_fraction
-        self.cv = cv
-        self.scoring = scoring
-        self.output_step = output_step
-        self.batch_size = batch_size
-        self.param_grid = param_grid
-        self.criterion = criterion
-        self.warm_start = warm_start
-        self.n_jobs = n_jobs
-        self.verbose = verbose
-        self.random_state = random_state
+    steps: Any = None
+    _: KW_ONLY
+    coordinates: Any = "auto"
+    method: str = "penalty"
+    mu: Any = "auto"
+    init: Any = "auto"
+    max_iter: int = 50
+    max_time: float | None = None
+    tol: float = 5e-3
+    validation_fraction: float | None = 0.1
+    cv: Any = None
+    scoring: Any = None
+    output_step: str | None = None
+    batch_size: int | None = None
+    param_grid: Any = None
+    criterion: str = "cv"
+    warm_start: bool = False
+    n_jobs: int | None = None
+    verbose: int = 0
+    random_state: Any = None
 
     def _task(self, data: Data, last: Step) -> Task:
         """Describe the targets, or raise if they cannot be learnt."""
@@ -128,12 +106,12 @@ class JointModel(TransformerMixin, BaseEstimator):
         self._check_parameters()
         classify, warm = is_classifier(self), self.warm_start and self.__sklearn_is_fitted__()
         given = check_data(X, y, sample_weight, self.n_jobs, classify=classify)
-        data, held = given.weighty(), None
+        data, held = given.without_weightless(), None
         if not (X_val is None and y_val is None and sample_weight_val is None):
             held = check_data(
                 X_val, y_val, sample_weight_val, self.n_jobs, classify=classify, suffix="_val"
             )
-            held = held.weighty()
+            held = held.without_weightless()
         # A warm start keeps its split, so that the rows which judge have not been trained on.
         seed = self._seed if warm else check_random_state(self.random_state).randint(2**31 - 1)
         split = None
@@ -141,15 +119,14 @@ class JointModel(TransformerMixin, BaseEstimator):
             split = validation_split(
                 given, self.cv, self.validation_fraction, groups, seed, classify
             )
-        scorer = None if self.scoring is None else check_scoring(scoring=self.scoring)
         steps, account = self.steps, ""
         if steps is None:
             told = None if self.cv is None and groups is None else split
-            steps, account = self._choose(data, told, held, scorer, seed, warm)
+            steps, account = self._choose(data, told, held, seed, began, warm)
         chain = read_chain(steps, classify=classify, seed=seed, warn=self.steps is not None)
-        if data.place is Place.DEVICE and not suits_device(chain, X):
-            given, data = given.in_memory(), data.in_memory()
         task = self._task(data, chain.last)
+        if data.place is Place.DEVICE and not suits_device(chain, head_for(chain, task), X):
+            given, data = given.in_memory(), data.in_memory()
         check_chain(chain, task.width, self.output_step, weighted=data.weight is not None)
         if held is not None:
             task.check_alike(held.y)
@@ -161,52 +138,44 @@ class JointModel(TransformerMixin, BaseEstimator):
                 "criterion='cv' compares candidates on validation rows, and there are none. Set "
                 "validation_fraction or cv, pass X_val, or use criterion='aic'."
             )
-        automatic, lagrangian = isinstance(self.mu, str), self.method == "lagrangian"
-        controls = Controls(
-            Wishes(
-                automatic,
-                self.coordinates,
-                lagrangian,
-                self.batch_size,
-                tuple(grid.values) if grid else (),
-            ),
-            self.mu,
-            self.init,
-            self.output_step,
-            grid,
-            self.criterion,
-            self.max_iter,
-            self.max_time,
-            self.tol,
-            scorer,
-            self.verbose,
-        )
-        single, blind = automatic and len(data) > MOST_DOUBLE, self.init == "random"
-        setting = Setting(task, seed, self.n_jobs, single, blind)
         check_footprint(chain, data)
-        training = Training(
-            chain,
-            setting,
-            controls,
-            setting.labelled(given),
-            split,
-            held,
+        settings = replace(self._settings(task, data, seed, began), grid=grid)
+        data, previous = (
+            settings.labelled(given).without_weightless(),
             self._steps if warm else None,
-            began,
         )
+        training = Training(chain, settings, data, split, held, previous)
         try:
             with lend_threads(self.n_jobs):
                 training.run()
         except KeyboardInterrupt:
             if training.steps:
-                self._adopt(training, X)
+                self._adopt(training, X, given)
             raise
-        self._adopt(training, X)
+        self._adopt(training, X, given)
         self._explanation: str = f"{account}\n\n{self._explanation}".lstrip()
         return self
 
+    def _settings(self, task: Task, data: Data, seed: int, began: float) -> Settings:
+        names = {field.name for field in fields(Settings)}
+        return Settings(
+            task,
+            seed,
+            single=isinstance(self.mu, str) and len(data) > MOST_DOUBLE,
+            lagrangian=self.method == "lagrangian",
+            began=began,
+            scorer=None if self.scoring is None else check_scoring(scoring=self.scoring),
+            **{name: getattr(self, name) for name in names & {f.name for f in fields(JointModel)}},
+        )
+
     def _choose(
-        self, data: Data, split: Split | None, held: Data | None, scorer: Any, seed: int, warm: bool
+        self,
+        data: Data,
+        split: Split | None,
+        held: Data | None,
+        seed: int,
+        began: float,
+        warm: bool,
     ) -> ChosenChain:
         if warm:
             steps = [(name, clone(step)) for name, step in self._steps]
@@ -219,23 +188,23 @@ class JointModel(TransformerMixin, BaseEstimator):
         placed = () if isinstance(self.coordinates, str) else self.coordinates
         keys = [self.output_step, *placed, *(self.param_grid or ())]
         names = {key.partition("__")[0] for key in keys if isinstance(key, str)}
-        setting = Setting(task, seed, self.n_jobs, single=len(data) > MOST_DOUBLE)
-        return Trial(data, setting, split, held, scorer, names, self.max_time).choose()
+        settings = replace(self._settings(task, data, seed, began), init="auto")
+        return Trial(data, settings, split, held, names).choose()
 
-    def _adopt(self, training: Training, X: Any) -> None:
+    def _adopt(self, training: Training, X: Any, given: Data) -> None:
         validate_data(self, X, skip_check_array=True)
-        self._steps, self._seed = training.steps, training.setting.seed
-        self._targets = training.setting.task
+        self._steps, self._seed = training.steps, training.settings.seed
+        self._targets = training.settings.task
         self._widths = training.widths
-        self.history_ = training.history
-        self.n_iter_ = len(training.history) - 1
+        self.history_ = training.progress.history
+        self.n_iter_ = len(self.history_) - 1
         if self.steps is None and not training.chain.layers:
             self.n_iter_ = min(self.max_iter, 1)  # scikit-learn counts a direct fit as one
-        self.best_iteration_ = training.best_iteration
+        self.best_iteration_ = training.progress.best_iteration
         self.__dict__.pop("best_params_", None)
         if training.selection is not None:
-            self.best_params_ = dict(training.history[training.best_iteration]["params"])
-        note = place_note(training.data.place, training.chain, training.plan, training.setting)
+            self.best_params_ = dict(self.history_[self.best_iteration_]["params"])
+        note = place_note(training.data.place, training.chain, training.plan, training.settings)
         self._explanation = explanation(training) + note
         name_inputs(training.steps)
 
@@ -305,7 +274,8 @@ class JointModel(TransformerMixin, BaseEstimator):
     def _through_output(self) -> Pipeline:
         pipeline = self._pipeline()
         name = self.output_step
-        codes = [key for key, step in self._steps if getattr(step, "_output", None) is Output.BITS]
+        stages = [step for step in self._steps if isinstance(step.estimator, Stage)]
+        codes = [key for key, stage in stages if not domain_of(stage).is_continuous]
         if name is None and codes:
             name = codes[-1]
         elif name is None and self._widths:

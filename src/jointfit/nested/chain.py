@@ -29,10 +29,11 @@ from sklearn.preprocessing import (
 )
 from sklearn.random_projection import GaussianRandomProjection, SparseRandomProjection
 
+from jointfit.nested.domains import domain_of
 from jointfit.nested.failures import naming
-from jointfit.nested.heads.one_hot import OneHotClassifier, as_stage
-from jointfit.stages import RBF, Binary, Linear, Select
-from jointfit.stages.base import Output, Stage
+from jointfit.nested.one_hot import OneHotClassifier, as_stage
+from jointfit.stages import RBF, Linear
+from jointfit.stages.base import Stage
 from jointfit.stages.foreign import check_takes_weights
 
 AFFINE_REDUCERS = (
@@ -65,6 +66,11 @@ class Layer:
     step: Step
     stage: Stage
     passes: tuple[Step, ...] = ()
+
+    @property
+    def is_reducer(self) -> bool:
+        """Whether the step is another library's, whose own fit only gives the start."""
+        return self.step.estimator is not self.stage
 
 
 @dataclass(frozen=True)
@@ -102,7 +108,7 @@ def named(steps: Any) -> list[Step]:
 def name_inputs(steps: tuple[Step, ...]) -> None:
     """Tell each stage that names its inputs what the steps before it call them, if they can say."""
     for index, (_, estimator) in enumerate(steps[1:], 1):
-        if isinstance(estimator, Linear | Select):
+        if isinstance(estimator, Stage) and estimator._traits.names_inputs:
             with suppress(AttributeError, ValueError):
                 estimator._input_names = Pipeline(list(steps[:index])).get_feature_names_out()
 
@@ -164,8 +170,6 @@ def check_chain(chain: Chain, n_outputs: int, output_step: str | None, *, weight
         for name, estimator in (*stages, chain.last):
             with naming(name, "cannot be used"):
                 check_takes_weights(estimator)
-                if isinstance(estimator, Binary) and estimator.classifier is not None:
-                    check_takes_weights(estimator.classifier)
 
 
 def flattened(steps: list[Step], prefix: str = "") -> Iterator[Step]:
@@ -201,7 +205,7 @@ def _copies(steps: list[Step], random: np.random.RandomState) -> list[Step]:
 
 def _as_last(step: Step, classify: bool) -> Step:
     name, estimator = step
-    if isinstance(estimator, Stage) and estimator._output is Output.BITS:
+    if isinstance(estimator, Stage) and not domain_of(estimator).is_continuous:
         raise TypeError(
             f"Step {name!r} gives bits, so it cannot be the last step. Put a step after it that "
             "reads them, such as Linear() or LogisticRegression()."

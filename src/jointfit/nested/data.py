@@ -75,18 +75,18 @@ class Data:
         parts = [part for part in (self.X, self.y) if isinstance(part, Rows)]
         return min((part.most_sampled(_raw) for part in parts), default=len(self))
 
-    def sample(self, size: int | None, seed: int, *, classify: bool) -> np.ndarray:
-        """Return the sorted positions of `size` random rows, and of a row of each class."""
+    def sample(self, size: int | None, seed: int, strata: np.ndarray | None = None) -> np.ndarray:
+        """Return the sorted positions of `size` random rows, and of a row of each stratum."""
         if size is None or size >= len(self):
             return np.arange(len(self))
         index = np.random.default_rng(seed).permutation(len(self))[:size]
-        if classify:
-            return np.union1d(index, np.unique(self.y, return_index=True)[1])
+        if strata is not None:
+            return np.union1d(index, np.unique(strata, return_index=True)[1])
         return np.sort(index)
 
     def bounded(self, seed: int) -> Self:
         """Bring into memory as many rows as may be."""
-        return self.in_memory(self.sample(self.most_sampled(), seed, classify=False))
+        return self.in_memory(self.sample(self.most_sampled(), seed))
 
     def has_one_target(self, index: np.ndarray) -> bool:
         """Whether the rows `index` all have the same target."""
@@ -96,7 +96,11 @@ class Data:
     def _weights(self, index: np.ndarray | None) -> np.ndarray | None:
         return self.weight if self.weight is None or index is None else self.weight[index]
 
-    def weighty(self) -> Self:
+    @property
+    def weighted_rows(self) -> np.ndarray:
+        return np.arange(len(self)) if self.weight is None else np.flatnonzero(self.weight)
+
+    def without_weightless(self) -> Self:
         """Drop the rows of zero weight."""
         if self.weight is None or self.weight.all():
             return self
@@ -162,12 +166,12 @@ def check_data(
 def validation_split(
     data: Data, cv: Any, fraction: float | None, groups: Any, seed: int, classify: bool
 ) -> Split | None:
-    """Return the rows that train and that judge, as positions in ``data.weighty()``."""
+    """Return the rows that train and that judge, as positions in ``data.without_weightless()``."""
     if groups is not None and len(groups := np.asarray(fetched(groups))) != len(data):
         raise ValueError(
             f"groups has {len(groups)} entries for {len(data)} rows. Pass one for each."
         )
-    kept = np.arange(len(data)) if data.weight is None else np.flatnonzero(data.weight)
+    kept = data.weighted_rows
     if cv is not None:
         X, y = (_unread(part) for part in (data.X, data.y))
         *_, split = check_cv(cv, y, classifier=classify).split(X, y, groups)

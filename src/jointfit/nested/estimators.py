@@ -1,5 +1,6 @@
 """The nested classifier and regressor."""
 
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -14,7 +15,7 @@ from jointfit.nested.base import JointModel
 from jointfit.nested.chain import Step
 from jointfit.nested.data import Data
 from jointfit.nested.docstrings import SHARED_ATTRIBUTES, SHARED_PARAMETERS
-from jointfit.nested.tasks.base import Classification, Regression
+from jointfit.nested.tasks import Classification, Regression
 from jointfit.rows import fetched
 from jointfit.stages.base import Stage
 
@@ -85,6 +86,7 @@ class JointClassifier(ClassifierMixin, JointModel):
         return run_pipeline(self._pipeline(), "decision_function", X, self.n_jobs)
 
 
+@dataclass(eq=False, repr=False, kw_only=True)
 class JointRegressor(RegressorMixin, JointModel):
     __doc__ = f"""A chain of steps that ends in a regressor, trained end to end for its loss.
 
@@ -103,52 +105,7 @@ class JointRegressor(RegressorMixin, JointModel):
     {SHARED_ATTRIBUTES}
     """
 
-    def __init__(
-        self,
-        steps: Any = None,
-        *,
-        coordinates: Any = "auto",
-        method: str = "penalty",
-        mu: Any = "auto",
-        init: Any = "auto",
-        max_iter: int = 50,
-        max_time: float | None = None,
-        tol: float = 5e-3,
-        validation_fraction: float | None = 0.1,
-        cv: Any = None,
-        scoring: Any = None,
-        output_step: str | None = None,
-        scale_targets: bool = True,
-        batch_size: int | None = None,
-        param_grid: Any = None,
-        criterion: str = "cv",
-        warm_start: bool = False,
-        n_jobs: int | None = None,
-        verbose: int = 0,
-        random_state: Any = None,
-    ) -> None:
-        super().__init__(
-            steps,
-            coordinates=coordinates,
-            method=method,
-            mu=mu,
-            init=init,
-            max_iter=max_iter,
-            max_time=max_time,
-            tol=tol,
-            validation_fraction=validation_fraction,
-            cv=cv,
-            scoring=scoring,
-            output_step=output_step,
-            batch_size=batch_size,
-            param_grid=param_grid,
-            criterion=criterion,
-            warm_start=warm_start,
-            n_jobs=n_jobs,
-            verbose=verbose,
-            random_state=random_state,
-        )
-        self.scale_targets = scale_targets
+    scale_targets: bool = True
 
     def _task(self, data: Data, last: Step) -> Regression:
         return Regression.of(data.y, data.weight, self.scale_targets, last)

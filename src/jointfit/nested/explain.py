@@ -2,9 +2,14 @@
 
 from textwrap import fill
 
-from jointfit.nested.plan.records import Plan
+from jointfit.nested.plan.planner import Plan
 from jointfit.nested.training import Training
-from jointfit.stages import RBF
+from jointfit.stages.base import Stage
+
+THROUGH_STAND_IN = (
+    " through a stand-in, a small RBF network, because this step has no derivative. So there is no "
+    "guarantee of convergence, and the real step scores each iteration"
+)
 
 
 def explanation(training: Training) -> str:
@@ -33,19 +38,20 @@ def _roles(training: Training, plan: Plan) -> list[str]:
     ]
     for layer, link in zip(chain.layers, plan.links, strict=True):
         name, stage = layer.step.name, fitted[layer.step.name]
-        size = ""
-        if isinstance(stage, RBF):
-            size = f" ({stage.centers_.shape[0]} centres, gamma {stage.gamma_:.3g})"
+        size = stage._summary() if isinstance(stage, Stage) else ""
         role = f"{name}: trained as a stage of kind {type(layer.stage).__name__}{size}, "
         if link.placed:
             where = "on its output" if link.activation is None else "before its nonlinearity"
             role += f"with {training.widths[name]} coordinates {where}. Their Z step, towards "
-            roles.append(f"{role}{link.name}: {link.reason}.")
+            how = link.z_step.description + (
+                THROUGH_STAND_IN if link.stand_in and link.z_step.moves else ""
+            )
+            roles.append(f"{role}{link.name}: {how}.")
         else:
             roles.append(f"{role}together with {link.name}, with no coordinates between them.")
         roles += [f"{step.name}: training passes through it." for step in layer.passes]
     sample = ""
-    if plan.judge_rows is not None and plan.judge_rows < training.n_train:
+    if plan.judge_rows is not None and plan.judge_rows < len(training.trained_rows):
         sample = f" To save time, scoring fits it to {plan.judge_rows} rows."
     return [*roles, f"{chain.last.name}: the last step, fitted to the forward pass.{sample}"]
 
@@ -66,14 +72,14 @@ def _method(training: Training, plan: Plan) -> str:
             "Steps with no coordinates between them train by the chain rule, which is "
             "backpropagation, here preconditioned by each layer's curvature."
         )
-        if isinstance(training.controls.wishes.coordinates, str):
+        if isinstance(training.settings.coordinates, str):
             sentences.append("For Dense layers that is faster than coordinates, and as accurate.")
     if plan.batch_size is None:
         sentences.append(
             "Each W step uses all rows, since a stored factorisation or few rows make that cheap."
         )
     else:
-        why = "as asked" if training.controls.wishes.batch_size else "since there are enough rows"
+        why = "as asked" if training.settings.batch_size else "since there are enough rows"
         sentences.append(f"Gradient steps take minibatches of {plan.batch_size} rows, {why}.")
     return " ".join(sentences)
 
@@ -81,7 +87,7 @@ def _method(training: Training, plan: Plan) -> str:
 def _choices(training: Training) -> str:
     if (selection := training.selection) is None:
         return ""
-    chosen = training.history[training.best_iteration]["params"]
+    chosen = training.progress.history[training.progress.best_iteration]["params"]
     by = "the validation score" if selection.criterion == "cv" else selection.criterion.upper()
     return (
         f"The steps chose their own parameters by {by}, in {selection.n_candidates} shallow fits: "
@@ -90,28 +96,30 @@ def _choices(training: Training) -> str:
 
 
 def _course(training: Training) -> str:
-    first, last = training.history[0], training.history[-1]
+    history = training.progress.history
+    first, last, count = history[0], history[-1], len(history) - 1
     return (
-        f"Ran {len(training.history) - 1} iteration(s) on {training.n_train} rows, with mu from "
+        f"Ran {count} iteration(s) on {len(training.trained_rows)} rows, with mu from "
         f"{first['mu']:.3g} to {last['mu']:.3g}, and stopped because {training.stopped}."
     )
 
 
 def _outcome(training: Training) -> str:
-    history, best = training.history, training.best_iteration
+    first = training.progress.first_start
+    history, best = training.progress.history, training.progress.best_iteration
     measure, sign = "score", 1
-    if training.controls.scorer is None:
-        measure, sign = training.setting.task.measure(training.steps[-1].estimator), -1
+    if training.settings.scorer is None:
+        measure, sign = training.settings.task.measure(training.steps[-1].estimator), -1
     rows = "training" if training.split is None and training.held is None else "validation"
     before, after = history[0]["validation"], history[best]["validation"]
     if not best:
         return (
-            f"Kept the {training.first_start} fit, whose {measure} on the {rows} rows is "
+            f"Kept the {first} fit, whose {measure} on the {rows} rows is "
             f"{sign * before:.4g}: no iterate beat it by more than the noise."
         )
     gain = f", a gain of {(after - before) / abs(before):.0%}" if after > before != 0 else ""
     return (
         f"Kept iteration {best}, from the {history[best]['start']} start. Its {measure} on the "
         f"{rows} rows is {sign * after:.4g}, against {sign * before:.4g} for the "
-        f"{training.first_start} fit{gain}."
+        f"{first} fit{gain}."
     )

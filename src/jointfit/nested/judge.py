@@ -5,20 +5,21 @@ from collections.abc import Callable
 from contextlib import suppress
 from copy import copy
 from dataclasses import dataclass, replace
+from functools import reduce
+from itertools import pairwise
 from typing import Any, Self
 
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.pipeline import Pipeline
 
-from jointfit.nested.chain import Chain, Step
+from jointfit.nested.chain import Step
 from jointfit.nested.data import MOST_VALIDATION_ROWS, Data
 from jointfit.nested.failures import naming
-from jointfit.nested.heads.last import Trials
-from jointfit.nested.plan.records import Plan
+from jointfit.nested.plan.planner import Plan
 from jointfit.nested.run import Run
-from jointfit.nested.sequence import Flow, Setting, outputs_of
-from jointfit.nested.tasks.base import Classification
+from jointfit.nested.sequence import Flow, outputs_of
+from jointfit.nested.settings import Settings
 from jointfit.rows import Place
 from jointfit.stages.base import Stage
 
@@ -57,42 +58,28 @@ class Judge:
         The judging rows as the user gave them, for `scorer`.
     """
 
-    def __init__(
-        self,
-        chain: Chain,
-        plan: Plan,
-        setting: Setting,
-        entry: Flow,
-        raw: Data,
-        scorer: Callable[..., float] | None,
-    ) -> None:
-        self.plan, self.setting = plan, setting
-        self.entry, self.scorer = entry, scorer
+    def __init__(self, plan: Plan, settings: Settings, entry: Flow, raw: Data) -> None:
+        self.plan, self.settings, self.entry = plan, settings, entry
+        self.scorer, first = settings.scorer, plan.chain.layers[0]
         held, train = entry.held or entry.train, entry.train
         size = max(held.most_sampled(), MOST_VALIDATION_ROWS + 1)
-        self.judging = held.sample(size, setting.seed, classify=False)
-        self.raw = raw if scorer is None else raw.in_memory(self.judging)
+        self.judging = held.sample(size, settings.seed)
+        self.raw = raw if self.scorer is None else raw.in_memory(self.judging)
         # Fetched from a cluster once, these rows cost no traffic in any iteration.
         stays = held.place in (Place.DISK, Place.DEVICE)
         inputs = held.take(self.judging) if stays else held.in_memory(self.judging)
-        with naming(chain.layers[0].step.name):
-            self._held_rows = setting.rows(chain.layers[0].stage, inputs)
+        with naming(first.step.name):
+            self._held_rows = settings.rows(first.stage, inputs)
         self.held = replace(inputs, X=None).in_memory()
-        self.weight = setting.task.row_weights(self.held.y, self.held.weight)
-        classify = isinstance(setting.task, Classification)
-        self.sample = train.sample(plan.judge_rows, setting.seed, classify=classify)
+        self.weight = settings.task.row_weights(self.held.y, self.held.weight)
+        self.sample = train.sample(plan.judge_rows, settings.seed, settings.task.strata(train.y))
         self._is_whole = len(self.sample) == len(train)
         self._labels = train if self._is_whole else replace(train, X=None).in_memory(self.sample)
-        self._trials = Trials(chain.last, plan, setting)
 
-    def end_in(self, last: Step, plan: Plan) -> None:
-        """Score with this last step from now on."""
-        self._trials = Trials(last, plan, self.setting)
-
-    def ending_in(self, last: Step, plan: Plan) -> Self:
-        """Return a judge that scores with this last step."""
+    def under(self, plan: Plan) -> Self:
+        """Return a judge that scores with the last step of this plan."""
         twin = copy(self)
-        twin.end_in(last, plan)
+        twin.plan = plan
         return twin
 
     def concurrently(self, function: Callable[[Any], Any], items: list[Any]) -> list[Any]:
@@ -102,28 +89,30 @@ class Judge:
 
     def of_run(self, run: Run) -> Verdict:
         """Score the forward pass of a run's parameters."""
-        return self.of_sample(self.forward(run), run.fits[-1].model)
+        return self.of_sample(self.forward(run), run.guide.model)
 
     def forward(self, run: Run) -> Flow:
         """Send the sample and the judging rows through a run's layers."""
-        train, dtype, first = self.entry.train, run.rows.dtype, run.fits[0].whole()
+        train, dtype, front = self.entry.train, run.rows.dtype, run.layers[0]
+        first = front.fit.with_activation()
         if self._is_whole:
             outputs = outputs_of(first, run.rows)
         else:
             outputs = run.rows.collect(first.outputs, self.sample).astype(dtype)
-        name, stage = run.layers[0].step.name, run.layers[0].stage
+        name, stage = front.layer.step.name, front.layer.stage
         flow = Flow(
-            (*self.entry.steps, Step(name, stage._fitted(first, train.X, run.widths[0]))),
+            (*self.entry.steps, Step(name, stage._fitted(first, train.X, front.width))),
             replace(self._labels, X=outputs),
             replace(self.held, X=self._held_rows.collect(first.outputs).astype(dtype)),
         )
-        for k, layer in enumerate(run.layers[1:], 1):
-            for step in run.passes[k - 1]:
-                flow = flow.past(step)
-            stage = layer.stage._fitted(run.fits[k].whole(), flow.train.X, run.widths[k])
-            flow = flow.past(Step(layer.step.name, stage))
-        for step in run.layers[-1].passes:
-            flow = flow.through(step, self.setting)
+        for before, state in pairwise(run.layers):
+            flow = reduce(Flow.past, before.passes, flow)
+            stage = state.layer.stage._fitted(
+                state.fit.with_activation(), flow.train.X, state.width
+            )
+            flow = flow.past(Step(state.layer.step.name, stage))
+        for step in run.layers[-1].layer.passes:
+            flow = flow.through(step, self.settings)
         return flow
 
     def sampled(self, flow: Flow) -> Flow:
@@ -134,10 +123,10 @@ class Judge:
     def of_sample(self, flow: Flow, near: Any = None) -> Verdict:
         """Fit the last step to such a flow, perhaps from the model `near`, and score the chain."""
         assert flow.held is not None
-        last = self._trials.fit(flow.train, near)
+        last = self.plan.head.fit_for_scoring(flow.train, self.settings, near)
         steps = (*flow.steps, last)
         with naming(last.name):
-            losses, wrong = self.setting.task.row_losses(last.estimator, flow.held.X, flow.held.y)
+            losses, wrong = self.settings.task.row_losses(last.estimator, flow.held.X, flow.held.y)
         if self.scorer is None:
             score = -np.average(losses, weights=self.weight)
         else:
@@ -171,7 +160,7 @@ class Judge:
 
     def _scorer_noise(self, verdict: Verdict, baseline: Verdict) -> float:
         """Return the gain's standard error, which is its spread over random halves of the rows."""
-        random, gains = np.random.default_rng(self.setting.seed), []
+        random, gains = np.random.default_rng(self.settings.seed), []
         for _ in range(HALF_SAMPLES):
             half = self.raw.take(random.permutation(len(self.raw))[: (len(self.raw) + 1) // 2])
             # Some scores are undefined on a half that lacks a class.

@@ -1,67 +1,63 @@
 """The method of auxiliary coordinates: the one W/Z loop."""
 
-from collections.abc import Iterator
-from itertools import count
-from time import perf_counter
-from typing import NamedTuple
+from contextlib import suppress
 
 import numpy as np
 
+from jointfit.nested.assembly import rescale_weight_decay, revise_outputs
 from jointfit.nested.judge import Judge, Verdict
+from jointfit.nested.progress import Progress
 from jointfit.nested.run import Run
 from jointfit.nested.schedule import Schedule
 from jointfit.nested.tuning.selection import Selection
-from jointfit.rows import Rows
 
 RACE_ITERATIONS = 2
 
 
-class Iterate(NamedTuple):
-    verdict: Verdict
-    start: str
-    mu: float
-    objective: float
-    rows: Rows
-    """A snapshot of the coordinates."""
-
-
 def alternate(
-    runs: list[Run], judge: Judge, schedule: Schedule, deadline: float, selection: Selection | None
-) -> Iterator[Iterate]:
-    """Alternate Z and W steps, and yield the leading run after each iteration.
+    runs: list[Run],
+    judge: Judge,
+    schedule: Schedule,
+    progress: Progress,
+    selection: Selection | None,
+) -> str:
+    """Alternate Z and W steps, record each iterate in `progress`, and return why it stopped.
 
     The runs race for a few iterations, after which only the leader goes on. If all of them
     diverge, it raises `FloatingPointError`.
     """
-    for iteration in count(1):
-        if schedule.finished or perf_counter() > deadline:
-            return
+    settings = judge.settings
+    for iteration in range(1, settings.max_iter + 1):
+        if schedule.finished:
+            return "the score stalled"
+        if settings.is_late():
+            return "it reached max_time"
         mu, scored = schedule.mu, []
         for run in runs:
-            try:
+            with suppress(FloatingPointError):
                 for _ in range(run.plan.pace.sweeps):
                     run.z_step(mu)
                     run.w_step(mu)
-                    if perf_counter() > deadline:
+                    if settings.is_late():
                         break
-                run.revise()
+                revise_outputs(run)
                 scored.append((judge.of_run(run), run))
-            except FloatingPointError:
-                continue
-        if not (scored := [pair for pair in scored if not np.isnan(pair[0].score)]):
-            raise FloatingPointError
-        verdict, leader = max(scored, key=lambda pair: pair[0].score)
-        # A run with twice the leader's loss will not catch up.
-        runs = [run for other, run in scored if verdict.score - other.score <= abs(verdict.score)]
+        verdict, leader, runs = _standings(scored)
         if iteration >= RACE_ITERATIONS or selection is not None:
             runs = [leader]
-        if (
-            selection
-            and perf_counter() < deadline
-            and selection.revise(leader, judge, iteration, mu)
-        ):
+        if selection and not settings.is_late() and selection.revise(leader, judge, iteration, mu):
             verdict = judge.of_run(leader)
             schedule.restart()
-        yield Iterate(verdict, leader.start, mu, leader.objective(mu), leader.rows.fork())
-        leader.heed(float(np.average(verdict.losses, weights=judge.weight)))
+        progress.record(verdict, judge, mu, leader)
+        rescale_weight_decay(leader, float(np.average(verdict.losses, weights=judge.weight)))
         schedule.advance(verdict.score)
+    return "it reached max_iter"
+
+
+def _standings(scored: list[tuple[Verdict, Run]]) -> tuple[Verdict, Run, list[Run]]:
+    """Return the best verdict, its run, and the runs that may still catch up."""
+    if not (scored := [pair for pair in scored if not np.isnan(pair[0].score)]):
+        raise FloatingPointError
+    best, leader = max(scored, key=lambda pair: pair[0].score)
+    # One with twice the leader's loss will not.
+    return best, leader, [run for own, run in scored if best.score - own.score <= abs(best.score)]

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from jointfit.nested.plan.records import Pace
+from jointfit.nested.plan.pacing import Pace
 
 # What mu is multiplied by over a whole run of stalls.
 GROWTH = 16.0

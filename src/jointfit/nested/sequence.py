@@ -1,22 +1,23 @@
 """Fitting steps one after another, as a `Pipeline` does."""
 
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
 from sklearn.base import clone
-from sklearn.utils import check_array, get_tags
+from sklearn.utils import get_tags
 
 from jointfit.nested.adapters.forward import transformed
 from jointfit.nested.adapters.summaries import fit_transformer
 from jointfit.nested.chain import Step
 from jointfit.nested.data import Data, Split
 from jointfit.nested.failures import naming
+from jointfit.nested.settings import Settings
 from jointfit.nested.starts.embedding import check_embedding
 from jointfit.nested.starts.supervised import first_step
-from jointfit.nested.tasks.base import Classification, Task
-from jointfit.rows import Array, Block, Column, Place, Rows
-from jointfit.stages.base import Fit, Stage, features_of
+from jointfit.rows import Array, Block, Place, Rows, features_of
+from jointfit.stages.base import Stage
+from jointfit.stages.fit import Fit
 from jointfit.stages.foreign import weight_argument
 
 # Tags alone do not tell: SelectKBest and PLS use y, yet do not say that they require it.
@@ -34,64 +35,6 @@ UNSUPERVISED = tuple(
         "random_projection",
     )
 )
-
-
-@dataclass(frozen=True)
-class Setting:
-    """What every part of one fit shares.
-
-    With `single`, coordinates are float32. With `blind`, stages start at random. `sampled`
-    records the steps that are fitted to a sample, with the bound on its size.
-    """
-
-    task: Task
-    seed: int
-    n_jobs: int | None
-    single: bool
-    blind: bool = False
-    sampled: dict[str, int] = field(default_factory=dict)
-
-    def start(self, stage: Stage, fit: Fit, rows: Rows, inputs: Column, width: int) -> Fit:
-        return first_step(stage, fit, rows, inputs, self.task, width, self.seed, blind=self.blind)
-
-    def labelled(self, data: Data) -> Data:
-        """Hand rows that are not in memory their targets and weights, once for the whole fit."""
-        if data.place is Place.MEMORY:
-            return data
-        return replace(data, X=data.X.labelled(*self._labels(data, self._dtype(np.float64))))
-
-    def rows(self, stage: Stage, data: Data) -> Rows:
-        """Check that `stage` can read the data, and cut them into blocks."""
-        rules = stage._input_rules()
-        allow_nan = rules["ensure_all_finite"] == "allow-nan"
-        if isinstance(X := data.X, Rows):
-            rows = X.retyped(X.dtype, self._dtype(X.dtype))
-        else:
-            data = data.in_memory()
-            X = check_array(X, input_name="X", **rules | {"ensure_all_finite": False})
-            dtype = self._dtype(X.dtype)
-            y, weight = self._labels(data, dtype)
-            rows = Rows(X, y, weight, n_jobs=self.n_jobs, state_dtype=dtype, cuts=data.cuts)
-        if not rows.is_finite(allow_nan=allow_nan):
-            raise ValueError(
-                "its input contains NaN or infinity. Remove those rows, or put an imputer such as "
-                "SimpleImputer at the front of the chain."
-            )
-        return rows
-
-    def sample(self, name: str, data: Data) -> Data:
-        """Bring into memory the rows that the step `name`, which has no sums, is fitted to."""
-        if data.place is Place.MEMORY:
-            return data.in_memory()
-        size = self.sampled[name] = data.most_sampled()
-        classify = isinstance(self.task, Classification)
-        return data.in_memory(data.sample(size, self.seed, classify=classify))
-
-    def _dtype(self, double: Any) -> Any:
-        return np.float32 if self.single else double
-
-    def _labels(self, data: Data, dtype: Any) -> tuple[Any, np.ndarray]:
-        return self.task.encode(data.y, dtype), self.task.row_weights(data.y, data.weight)
 
 
 @dataclass(frozen=True)
@@ -119,33 +62,34 @@ class Flow:
             return self
         return type(self)(self.steps, self.train.take(split[0]), self.train.take(split[1]))
 
-    def through(self, step: Step, setting: Setting, embedding: np.ndarray | None = None) -> Self:
+    def through(self, step: Step, settings: Settings, embedding: np.ndarray | None = None) -> Self:
         """Fit a copy of `step`, a stage to `embedding` if given, and send the rows through it."""
         estimator, warm = clone(step.estimator), None
         with naming(step.name):
             if isinstance(estimator, Stage):
-                width = estimator.n_components or setting.task.width
-                rows, fit = warm = self._start_stage(estimator, width, setting, embedding)
+                width = estimator.n_components or settings.task.width
+                rows, fit = warm = self._start_stage(estimator, width, settings, embedding)
                 estimator = estimator._fitted(fit, self.train.X, width)
                 X = outputs_of(fit, rows)
             elif self.train.place is Place.MEMORY:
                 X = _fit_transform(estimator, self.train.in_memory())
             else:
-                X = _fit_in_place(step.name, estimator, self.train, setting)
+                X = _fit_in_place(step.name, estimator, self.train, settings)
         return replace(self._then(Step(step.name, estimator), X), warm=warm)
 
     def _start_stage(
-        self, stage: Stage, width: int, setting: Setting, embedding: np.ndarray | None
+        self, stage: Stage, width: int, settings: Settings, embedding: np.ndarray | None
     ) -> tuple[Rows, Fit]:
-        rows = setting.rows(stage, self.train)
+        rows = settings.rows(stage, self.train)
         if not any(isinstance(step.estimator, Stage) for step in self.steps):
             stage._check_width(width, rows.n_rows, rows.n_features)
+        context, task = stage._seeded(settings.context), settings.task
         if embedding is None:
-            fit = stage._prepare(rows, features_of, setting.task.goal, stage._seed())
-            return rows, setting.start(stage, fit, rows, features_of, width)
+            fit = stage._prepare(rows, features_of, task.goal, context)
+            return rows, first_step(fit, rows, features_of, task, width, settings.context)
         rows.assign("embedding", check_embedding(embedding, rows.n_rows, width))
-        fit = stage._prepare(rows, features_of, _embedding_of, stage._seed())
-        return rows, fit.straight().step(rows, _embedding_of).whole()
+        fit = stage._prepare(rows, features_of, _embedding_of, context)
+        return rows, fit.with_activation(False).step(rows, _embedding_of).with_activation()
 
     def past(self, step: Step) -> Self:
         """Send the rows through a step that is fitted already."""
@@ -171,10 +115,10 @@ def _embedding_of(block: Block) -> Array:
     return block.state["embedding"]
 
 
-def _fit_in_place(name: str, estimator: Any, data: Data, setting: Setting) -> Any:
+def _fit_in_place(name: str, estimator: Any, data: Data, settings: Settings) -> Any:
     """Fit a transformer to rows that are not in memory, and return its output."""
     if not fit_transformer(estimator, data.X, data.weight):
-        sample = setting.sample(name, data)
+        sample = settings.sample(name, data)
         if data.place is Place.DISK and len(sample) == len(data):
             return _fit_transform(estimator, sample)
         estimator.fit(sample.X, sample.y, **weight_argument(estimator, sample.weight))

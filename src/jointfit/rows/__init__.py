@@ -15,7 +15,7 @@ from jointfit.rows.arrays import (
     to_host,
     working_dtype,
 )
-from jointfit.rows.block import Block, Column
+from jointfit.rows.block import Block, Column, features_of, targets_of
 from jointfit.rows.cache import Cached
 from jointfit.rows.footprint import check_memory
 from jointfit.rows.places import Place, fetched, place_of, settled, stand_in, zeros_in_place_of
@@ -35,6 +35,7 @@ __all__ = [
     "check_finite",
     "check_memory",
     "check_weights",
+    "features_of",
     "fetched",
     "map_rows",
     "namespace",
@@ -43,6 +44,7 @@ __all__ = [
     "slice_rows",
     "stand_in",
     "take_rows",
+    "targets_of",
     "to_host",
     "working_dtype",
     "zeros_in_place_of",

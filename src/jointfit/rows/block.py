@@ -103,3 +103,11 @@ def _seen(values: Array, views: tuple[View, ...]) -> Array:
 
 # A function that gives one row of values for each row of a block.
 Column: TypeAlias = Callable[[Block], Array]
+
+
+def features_of(block: Block) -> Array:
+    return block.X
+
+
+def targets_of(block: Block) -> Array:
+    return block.y

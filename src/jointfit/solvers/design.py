@@ -70,6 +70,10 @@ class Design(ABC):
     def times(self, rows: Rows, W: np.ndarray) -> np.ndarray:
         """Return ``C @ W``."""
 
+    def probe_units(self, penalty: np.ndarray) -> np.ndarray:
+        """Return a column of each feature's scale under the penalty."""
+        return np.sqrt(np.where(self.variance > 0, self.variance + penalty, 1))[:, None]
+
     @abstractmethod
     def solve(
         self, rows: Rows, cross: np.ndarray, penalty: np.ndarray, start: np.ndarray | None = None
@@ -89,6 +93,11 @@ class Design(ABC):
     def affine(self, W: np.ndarray, mean: np.ndarray) -> Affine:
         """Return the map with weights W whose outputs have the given mean."""
         return Affine(W, mean - self.mean @ W, self.shifted.origin)
+
+    def adopted(self, other: Affine) -> Affine:
+        """Return the same map as `other`, in the form that `affine` gives."""
+        origin = self.shifted.origin
+        return Affine(other.weight, other.intercept + origin @ other.weight, origin)
 
     def outputs(self, block: Block, readout: Affine) -> Array:
         """Apply a map made by `affine` to a block's features."""
@@ -135,6 +144,16 @@ class Factored(Design):
             except linalg.LinAlgError:
                 self._floor = 4 * self._floor
         return self._factored[1]
+
+    def equivalent_rows(self, cross: np.ndarray, penalty: np.ndarray) -> tuple[Array, Array]:
+        """Return a row of features and targets for each feature, which stand for all the rows.
+
+        With ``C + diag(penalty) = L L'``, the rows of L' have the same penalised squared error as
+        the data, up to a constant.
+        """
+        lower = self.factor(penalty)
+        scale = np.sqrt(len(lower))
+        return scale * lower.T, scale * linalg.solve_triangular(lower, cross, lower=True)
 
     def solve(
         self, rows: Rows, cross: np.ndarray, penalty: np.ndarray, start: np.ndarray | None = None

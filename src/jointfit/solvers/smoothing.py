@@ -71,7 +71,7 @@ def predicted_error(
         varying = random.choice(varying, MOST_SCORED_TARGETS, replace=False)
     cross = moments.cross[:, varying] / np.sqrt(moments.variance[varying])
     # The degrees of freedom are trace((C + penalty)^-1 C), probed in units of each feature.
-    unit = np.sqrt(np.where(design.variance > 0, design.variance + penalty, 1))[:, None]
+    unit = design.probe_units(penalty)
     solved = design.solve(rows, np.hstack([cross, design.times(rows, probes / unit)]), penalty)
     W, echoes = np.hsplit(solved, [len(varying)])
     spare = 1 - (1 + np.sum(probes * unit * echoes)) / count

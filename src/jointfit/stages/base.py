@@ -1,10 +1,8 @@
 """What every stage offers: a scikit-learn estimator outside, a W step inside."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
-from enum import Enum, auto
 from numbers import Integral
-from typing import Any, Self, TypeAlias
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from sklearn.base import (
@@ -18,141 +16,73 @@ from sklearn.utils import Tags, check_random_state, get_tags
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from jointfit.maps import Activation
-from jointfit.rows import Array, Block, Column, Rows, check_weights
-from jointfit.solvers.design import Design
-from jointfit.solvers.span import Unit
-
-# Gives the mean of g g', where g is the slope of a row's loss in a stage's outputs.
-Slopes: TypeAlias = Callable[[], np.ndarray]
+from jointfit.rows import Column, Rows, check_weights, features_of, targets_of
+from jointfit.stages.fit import Context, Fit, Reader
+from jointfit.stages.foreign import check_takes_weights, count_weights
 
 
-class Output(Enum):
-    """What a stage's outputs can be, which decides what may be done to their coordinates."""
+class Traits(NamedTuple):
+    """What the planner may assume of a stage, or of a last step."""
 
-    FREE = auto()
-    """Those of a free affine map, so the coordinates may be whitened."""
-    SHRUNK = auto()
-    """The same under a penalty on the rank, which whitening would undo."""
-    COLUMNS = auto()
-    """Copies of inputs, which no W step can move."""
-    BITS = auto()
-
-
-class Reader(Enum):
-    """How the next step reads a stage's outputs."""
-
-    LINEAR = auto()
-    DISTANCES = auto()
-    """By distances between rows, so the columns' units matter."""
-    ANY = auto()
-
-
-class Fit(ABC):
-    """One stage's parameters on one set of inputs, with the caches that its next W step reuses.
-
-    A fit is never changed: a W step returns a new one, so keeping the best costs nothing.
-    """
+    output: str = "free"
+    """What values the outputs can take: a key of `nested.domains.DOMAINS`."""
+    activation: Activation | None = None
+    """The nonlinearity that the stage ends in."""
+    differentiable: bool = True
+    affine: bool = False
+    chain_rule: bool = False
+    """The chain rule can train the parameters, through `Fit.unit`."""
+    joins_nets: bool = False
+    """Beside a stage with an activation, it needs no coordinates."""
+    reads_distances: bool = False
+    costly: bool = False
+    """A W step costs more than scoring the chain does."""
+    by_sums: bool = True
+    """A W step adds up sums over all rows, wherever they live. Else it takes a bounded sample."""
+    on_device: bool = False
+    countable: bool = False
+    """`Stage._count_parameters` works."""
+    names_inputs: bool = False
 
     @property
-    @abstractmethod
-    def model(self) -> Any:
-        """The forward map, or None before the first W step. A differentiable one is `Smooth`."""
-
-    @abstractmethod
-    def step(self, rows: Rows, targets: Column, mu: float = 1.0) -> Self:
-        """The W step: fit `targets`, whose squared error has the weight `mu`."""
-
-    @abstractmethod
-    def moved(self, rows: Rows) -> Self:
-        """Drop what was cached for inputs that have since changed."""
-
-    @abstractmethod
-    def outputs(self, block: Block) -> Array:
-        """Return the model's outputs for a block's inputs, from the caches."""
-
-    def cost(self) -> float:
-        """Return the penalty on the parameters."""
-        return 0.0
-
-    def beside(self, curvature: float) -> Self:
-        """Suit penalties chosen for the stage's own squared error to a loss of this curvature."""
-        return self
-
-    def least_squares(self) -> tuple[Design, np.ndarray] | None:
-        """Return the features and ridge, if the outputs are a ridge regression on them."""
-        return None
-
-    def own_start(self, rows: Rows, *, reconstruct: bool) -> Self | None:
-        """Return the sequential fit, if that is not a W step to summaries of the goal."""
-        return None
-
-    def widened(self, rows: Rows) -> Self:
-        """Add outputs for the iterations to try, if the stage finds its own width."""
-        return self
-
-    def revised(self, rows: Rows, reader: Reader, slopes: Slopes | None = None) -> Self:
-        """Change what the outputs are, as no W step can. Return `self` if nothing changes.
-
-        It is called after each iteration, and all later steps are then fitted anew.
-        """
-        return self
-
-    def unit(self) -> Unit:
-        """Return the parameters that the chain rule trains, if the stage says that it can."""
-        raise NotImplementedError
-
-    def straight(self) -> Self:
-        """Return the fit up to its activation, if it has one."""
-        return self
-
-    def whole(self) -> Self:
-        """Undo `straight`."""
-        return self
-
-    def resumed(self, model: Any) -> Self:
-        """Go on from the `model` of a like fit, if W steps depend on where they start."""
-        return self
+    def is_bounded(self) -> bool:
+        """Whether the outputs keep to a range, so that targets cannot be centred."""
+        return self.activation is not None or self.output == "bits"
 
 
 class Stage(ClassNamePrefixFeaturesOutMixin, RegressorMixin, TransformerMixin, BaseEstimator, ABC):
-    """Base of the stages: fitting alone and predicting, in terms of a `Fit`."""
+    """Base of the stages: fitting alone and predicting, in terms of a `Fit`.
+
+    The underscored members are the interface to `jointfit.nested`, and hidden from users.
+    """
 
     n_components: int | None
     _input_names: np.ndarray
-    _differentiable = True
-    # Whether the chain rule can train the parameters, through `Fit.unit`.
-    _chain_rule = False
-    _affine = False
 
     @property
-    def _costly(self) -> bool:
-        """Whether a W step costs more than scoring the chain does."""
-        return not self._differentiable
-
-    @property
-    def _output(self) -> Output:
-        return Output.FREE
+    @abstractmethod
+    def _traits(self) -> Traits: ...
 
     def _as_last(self, width: int) -> "Stage":
         """Return the stage whose outputs are what this one predicts for `width` targets."""
         return self
 
     @abstractmethod
-    def _prepare(self, rows: Rows, inputs: Column, goal: Column, seed: int) -> Fit:
+    def _prepare(self, rows: Rows, inputs: Column, goal: Column, context: Context) -> Fit:
         """Settle every "auto" parameter for predicting `goal`, ready for the first W step."""
 
-    def _prepare_near(self, rows: Rows, goal: Column, near: Any) -> Fit:
+    def _prepare_near(self, rows: Rows, goal: Column, near: Any, context: Context) -> Fit:
         """Prepare to fit alone. `near` is None, or the model of a fit to nearly the same rows."""
-        fit = self._prepare(rows, features_of, goal, self._seed())
+        fit = self._prepare(rows, features_of, goal, context)
         return fit if near is None else fit.resumed(near)
 
-    def _start(self, fit: Any, rows: Rows, width: int, seed: int, *, blind: bool) -> Fit | None:
-        """Return the stage's own first parameters, if it has any; with `blind`, random ones."""
-        return None
+    def _count_parameters(self) -> int:
+        """Return the number that an information criterion charges the fitted stage for."""
+        return count_weights(self)
 
-    def _activation(self) -> Activation | None:
-        """Return the nonlinearity that the stage ends in."""
-        return None
+    def _summary(self) -> str:
+        """Return what `explain` says of the fitted stage, after its kind."""
+        return ""
 
     def _describe(self, fit: Any) -> None:
         """Set the public fitted attributes that are particular to this stage."""
@@ -163,9 +93,10 @@ class Stage(ClassNamePrefixFeaturesOutMixin, RegressorMixin, TransformerMixin, B
     def _check_width(self, width: int, n_rows: int, n_features: int) -> None:
         """Raise if the stage cannot give `width` independent outputs on such data."""
 
-    def _seed(self, default: int = 0) -> int:
-        """Return a seed from the stage's own `random_state`, if it has one."""
-        return check_random_state(getattr(self, "random_state", default)).randint(2**31 - 1)
+    def _seeded(self, context: Context, default: int = 0) -> Context:
+        """Return the context with a seed from the stage's own `random_state`, if it has one."""
+        random = check_random_state(getattr(self, "random_state", default))
+        return context._replace(seed=random.randint(2**31 - 1))
 
     def _fitted(self, fit: Fit, X: Any, width: int) -> Self:
         """Return a copy for inputs like X, which holds `fit`'s model and none of its caches."""
@@ -180,6 +111,11 @@ class Stage(ClassNamePrefixFeaturesOutMixin, RegressorMixin, TransformerMixin, B
         self._flat = flat
         self._n_features_out = self.n_components_ = width
         self._describe(fit)
+
+    def _column_names(self) -> Any:
+        """Return the names of the inputs: as given, as earlier steps call them, or numbered."""
+        numbered = [f"x{column}" for column in range(self.n_features_in_)]
+        return getattr(self, "feature_names_in_", getattr(self, "_input_names", numbered))
 
     def _input_rules(self) -> dict[str, Any]:
         return {
@@ -201,9 +137,11 @@ class Stage(ClassNamePrefixFeaturesOutMixin, RegressorMixin, TransformerMixin, B
         -------
         self
         """
-        return self._fit(X, y, sample_weight)
+        if sample_weight is not None:
+            check_takes_weights(self)
+        return self._fit(X, y, sample_weight, None, Context())
 
-    def _fit(self, X: Any, y: Any, sample_weight: Any = None, near: Any = None) -> Self:
+    def _fit(self, X: Any, y: Any, sample_weight: Any, near: Any, context: Context) -> Self:
         """Fit alone. `near` is the model of a fit to nearly the same rows."""
         self._check_parameters()
         X, y = validate_data(self, X, y, multi_output=True, y_numeric=True, **self._input_rules())
@@ -220,16 +158,22 @@ class Stage(ClassNamePrefixFeaturesOutMixin, RegressorMixin, TransformerMixin, B
             X, targets, weight = X[weight > 0], targets[weight > 0], weight[weight > 0]
         # Centred targets keep their digits in float32.
         offset = np.average(targets, axis=0, weights=weight)
-        if self._activation() is not None or self._output is Output.BITS:
-            offset[:] = 0
+        offset *= not self._traits.is_bounded
         rows = Rows(X, (targets - offset).astype(X.dtype), weight)
-        return self._fit_rows(rows, targets_of, offset, near, flat=y.ndim == 1)
+        return self._fit_rows(rows, targets_of, offset, near, context, flat=y.ndim == 1)
 
     def _fit_rows(
-        self, rows: Rows, targets: Column, offset: np.ndarray, near: Any, *, flat: bool
+        self,
+        rows: Rows,
+        targets: Column,
+        offset: np.ndarray,
+        near: Any,
+        context: Context,
+        *,
+        flat: bool,
     ) -> Self:
         """Fit alone to `targets`, from which `offset` has been taken."""
-        fit = self._prepare_near(rows, targets, near).step(rows, targets)
+        fit = self._prepare_near(rows, targets, near, self._seeded(context)).step(rows, targets)
         self._adopt(fit.revised(rows, Reader.LINEAR), len(offset), offset, flat=flat)
         return self
 
@@ -253,14 +197,6 @@ class Stage(ClassNamePrefixFeaturesOutMixin, RegressorMixin, TransformerMixin, B
         tags.target_tags.multi_output = True
         tags.transformer_tags.preserves_dtype = ["float64", "float32"]
         return tags
-
-
-def features_of(block: Block) -> Array:
-    return block.X
-
-
-def targets_of(block: Block) -> Array:
-    return block.y
 
 
 def check_number(

@@ -13,8 +13,6 @@ from jointfit.stages.base import Stage
 class Bottleneck(Stage):
     """`transform` gives the stage's own outputs, and `predict` an affine map of those."""
 
-    _affine = True
-
     @abstractmethod
     def _decoder_of(self, fit: Any) -> Affine | None:
         """Return the map from the fit's outputs to its latest targets, unless they are the same."""

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 from scipy import linalg, optimize
@@ -10,6 +10,7 @@ from scipy import linalg, optimize
 from jointfit.losses import Loss
 from jointfit.maps import Affine
 from jointfit.rows import Array, Block, Column, Rows, cast, namespace, slice_rows
+from jointfit.stages.fit import Fit
 from jointfit.stages.ridge import RidgeFit
 
 # Up to this many parameters the preconditioner is the Hessian itself.
@@ -30,7 +31,7 @@ class ConvexFit(RidgeFit):
     step takes rounds until they gain little. Later ones take one, since their inputs barely move.
     """
 
-    loss: Any = None
+    loss: Loss = Fit.loss
     width: int = 0
 
     @classmethod
@@ -46,8 +47,7 @@ class ConvexFit(RidgeFit):
         origin = self.design.shifted.origin
         theta = np.zeros((len(origin) + 1, self.width))  # W, with the bias as its last row
         if self.readout is not None:
-            theta[:-1] = self.readout.weight
-            theta[-1] = self.readout.intercept + origin @ self.readout.weight
+            theta = np.vstack([self.readout.weight, self.design.adopted(self.readout).bias])
         for _ in range(MOST_ROUNDS if settle else 1):
             theta, gain = self._round(rows, targets, theta, 3 if settle else 1)
             if gain < least_gain:

@@ -9,7 +9,8 @@ from sklearn.utils import Tags
 
 from jointfit.maps import Linearization
 from jointfit.rows import Array, Block, Column, Rows, cast
-from jointfit.stages.base import Fit, Stage
+from jointfit.stages.base import Stage, Traits
+from jointfit.stages.fit import Context, Fit
 
 
 class CustomStage(Stage):
@@ -52,12 +53,12 @@ class CustomStage(Stage):
         """Return the outputs, of shape (n_samples, n_components)."""
 
     @property
-    def _differentiable(self) -> bool:  # type: ignore[override]
-        return hasattr(self, "jacobian")
+    def _traits(self) -> Traits:
+        smooth, countable = hasattr(self, "jacobian"), hasattr(self, "count_parameters")
+        return Traits(differentiable=smooth, by_sums=False, countable=countable)
 
-    @property
-    def _costly(self) -> bool:
-        return False
+    def _count_parameters(self) -> int:
+        return int(self.count_parameters(self.parameters_))
 
     @property
     def _model(self) -> "CustomMap":
@@ -77,8 +78,8 @@ class CustomStage(Stage):
     def _input_rules(self) -> dict[str, Any]:
         return super()._input_rules() | {"accept_sparse": False}
 
-    def _prepare(self, rows: Rows, inputs: Column, goal: Column, seed: int) -> "CustomFit":
-        return CustomFit(self, inputs, seed)
+    def _prepare(self, rows: Rows, inputs: Column, goal: Column, context: Context) -> "CustomFit":
+        return CustomFit(self, inputs, context.seed)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -129,9 +130,6 @@ class CustomFit(Fit):
         previous = None if self.model is None else self.model.parameters
         parameters = self.stage.solve(X, T, rows.weights(index), previous)
         return replace(self, model=CustomMap(self.stage, parameters, T.shape[1]))
-
-    def moved(self, rows: Rows) -> Self:
-        return self
 
     def outputs(self, block: Block) -> Array:
         return cast(self.model(self.inputs(block)), block.weight)

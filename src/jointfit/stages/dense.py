@@ -15,7 +15,9 @@ from jointfit.solvers.conjugate import conjugate_gradients
 from jointfit.solvers.descent import Descent
 from jointfit.solvers.design import make_design
 from jointfit.solvers.span import Unit
-from jointfit.stages.base import Stage, check_number
+from jointfit.stages.base import Stage, Traits, check_number
+from jointfit.stages.fit import Context
+from jointfit.stages.linear import AFFINE
 from jointfit.stages.ridge import RidgeFit, mean_error
 
 # The spread of a unit's first inputs: enough to bend, too little to saturate.
@@ -53,8 +55,6 @@ class Dense(Stage):
     n_components_ : int
     """
 
-    _chain_rule = True
-
     def __init__(
         self,
         n_components: int | None = None,
@@ -68,6 +68,11 @@ class Dense(Stage):
         self.ridge = ridge
         self.mask = mask
 
+    @property
+    def _traits(self) -> Traits:
+        activation = Activation(self.activation)
+        return AFFINE._replace(activation=activation, affine=False, names_inputs=False)
+
     def _check_parameters(self) -> None:
         super()._check_parameters()
         check_number(self, "ridge", Real, 0, also="auto")
@@ -79,10 +84,7 @@ class Dense(Stage):
         if self.mask is not None and not np.isin(self.mask, (0, 1)).all():
             raise ValueError("mask must be a dense array of booleans, or of zeros and ones.")
 
-    def _activation(self) -> Activation:
-        return Activation(self.activation)
-
-    def _prepare(self, rows: Rows, inputs: Column, goal: Column, seed: int) -> "DenseFit":
+    def _prepare(self, rows: Rows, inputs: Column, goal: Column, context: Context) -> "DenseFit":
         design, mask = make_design(rows, inputs), None
         n_features = len(design.mean)
         if self.mask is not None:
@@ -97,25 +99,7 @@ class Dense(Stage):
         automatic = self.ridge == "auto"
         ridge = design.variance.sum() / rows.total_weight if automatic else float(self.ridge)
         ridges = np.full(n_features, ridge)
-        return DenseFit(design, ridges, automatic, activation=self._activation(), mask=mask)
-
-    def _start(self, fit: Any, rows: Rows, width: int, seed: int, *, blind: bool) -> "DenseFit":
-        """Rotate the leading principal components into `width` units, or with `blind` any axes."""
-        design, random = fit.design, np.random.default_rng(seed)
-        n_features = len(design.mean)
-        rank = min(width, n_features)
-        axes = np.linalg.qr(random.standard_normal((n_features, rank)))[0]
-        for _ in range(0 if blind or rank == n_features else POWER_STEPS):
-            axes = np.linalg.qr(design.times(rows, design.times(rows, axes)))[0]
-        W = axes @ np.linalg.qr(random.standard_normal((width, rank)))[0].T
-        if fit.mask is not None:
-            W *= fit.mask
-        variance = np.sum(W * design.times(rows, W)) / width
-        spread = SPREAD[self.activation]
-        W *= spread / np.sqrt(variance) if variance > 0 else 0.0
-        # Few inputs leave few directions, so the units must differ in where they bend.
-        bias = spread / np.sqrt(rank) * random.standard_normal(width)
-        return replace(fit, readout=design.affine(W, bias))
+        return DenseFit(design, ridges, automatic, activation=self._traits.activation, mask=mask)
 
     def _describe(self, fit: "DenseFit") -> None:
         self.coef_ = fit.readout.weight.T
@@ -130,52 +114,67 @@ class Dense(Stage):
 
 @dataclass(frozen=True, eq=False)
 class DenseFit(RidgeFit):
-    """Unless it is `bent`, the fit stops before its activation, and is plain least squares.
+    """Unless it is `activated`, the fit stops before its activation, and is plain least squares.
 
     An automatic ridge that no chain has `scaled` is scaled by the fit's own squared error.
     """
 
     activation: Any = None
     mask: np.ndarray | None = None
-    bent: bool = True
+    activated: bool = True
     scaled: bool = False
 
     @property
     def model(self) -> Any:
-        if self.readout is None or not self.bent:
+        if self.readout is None or not self.activated:
             return self.readout
         return Composed((self.readout, self.activation))
 
     def outputs(self, block: Block) -> Array:
         scores = super().outputs(block)
-        return self.activation(scores) if self.bent else scores
+        return self.activation(scores) if self.activated else scores
 
-    def straight(self) -> Self:
-        return replace(self, bent=False)
+    def with_activation(self, activated: bool = True) -> Self:
+        return replace(self, activated=activated)
 
-    def whole(self) -> Self:
-        return replace(self, bent=True)
+    def start(self, rows: Rows, width: int, context: Context) -> Self:
+        """Rotate the leading principal components, or else random axes, into `width` units."""
+        design, random = self.design, np.random.default_rng(context.seed)
+        n_features = len(design.mean)
+        rank = min(width, n_features)
+        axes = np.linalg.qr(random.standard_normal((n_features, rank)))[0]
+        for _ in range(0 if context.random_start or rank == n_features else POWER_STEPS):
+            axes = np.linalg.qr(design.times(rows, design.times(rows, axes)))[0]
+        W = self._masked(axes @ np.linalg.qr(random.standard_normal((width, rank)))[0].T)
+        variance = np.sum(W * design.times(rows, W)) / width
+        spread = SPREAD[self.activation.name]
+        W *= spread / np.sqrt(variance) if variance > 0 else 0.0
+        # Few inputs leave few directions, so the units must differ in where they bend.
+        bias = spread / np.sqrt(rank) * random.standard_normal(width)
+        return replace(self, readout=design.affine(W, bias))
 
     def resumed(self, model: Any) -> Self:
-        readout, origin = model.maps[0], self.design.shifted.origin
-        W = readout.weight if self.mask is None else readout.weight * self.mask
-        return replace(self, readout=Affine(W, readout.intercept + origin @ W, origin))
+        W, intercept = self._masked(model.maps[0].weight), model.maps[0].intercept
+        return replace(self, readout=self.design.adopted(Affine(W, intercept, np.zeros(len(W)))))
+
+    def _masked(self, W: np.ndarray) -> np.ndarray:
+        return W if self.mask is None else W * self.mask
 
     def unit(self) -> Unit:
-        after = Composed((self.activation,) if self.bent else ())
+        after = Composed((self.activation,) if self.activated else ())
         return Unit(None, self.readout, self.ridge, self.mask, after)
 
-    def beside(self, curvature: float) -> Self:
-        return replace(super().beside(curvature), scaled=True)
+    def with_curvature(self, curvature: float) -> Self:
+        return replace(super().with_curvature(curvature), scaled=True)
 
     def step(self, rows: Rows, targets: Column, mu: float = 1.0) -> Self:
-        if not self.bent:
+        if not self.activated:
             return self._least_squares(rows, targets, mu)
         fit, activation = self, self.activation
         if self.readout is None:
             fit = self._least_squares(rows, lambda b: activation.inverse(targets(b), MARGIN), mu)
         if fit.automatic and not fit.scaled:
-            fit = fit.beside(mean_error(rows, fit.outputs, targets) / len(fit.readout.bias))
+            fit = fit.with_curvature(mean_error(rows, fit.outputs, targets) / len(fit.readout.bias))
         descent = Descent([fit.unit()], Squared(), fit.design.shifted.features, fit.design)
         steps = FIRST_STEPS if self.readout is None else LATER_STEPS
         return replace(fit, readout=descent.step(rows, targets, steps, mu)[0])

@@ -13,8 +13,9 @@ from jointfit.maps import Ensemble
 from jointfit.maps.discrete import predicted_columns
 from jointfit.rows import Array, Block, Cached, Column, Rows, cast
 from jointfit.rows.threads import lend_threads
-from jointfit.stages.base import Fit, Stage
-from jointfit.stages.foreign import check_takes_weights, quiet_clone, weight_argument
+from jointfit.stages.base import Stage, Traits
+from jointfit.stages.fit import Context, Fit
+from jointfit.stages.foreign import count_parameters, is_countable, quiet_clone, weight_argument
 
 # Each later W step of a boosted stage adds this share of the regressor's number of trees.
 ROUND_SHARE = 0.3
@@ -40,11 +41,14 @@ class Learner(Stage):
     n_components_ : int
     """
 
-    _differentiable = False
-
     def __init__(self, regressor: Any, n_components: int | None = None) -> None:
         self.regressor = regressor
         self.n_components = n_components
+
+    @property
+    def _traits(self) -> Traits:
+        countable = is_countable(self.regressor)
+        return Traits(differentiable=False, costly=True, by_sums=False, countable=countable)
 
     def _check_parameters(self) -> None:
         super()._check_parameters()
@@ -55,16 +59,14 @@ class Learner(Stage):
                 f"real numbers; got {self.regressor!r}. Use the regressor of the same family."
             )
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        if sample_weight is not None:
-            check_takes_weights(self)
-        return super().fit(X, y, sample_weight)
-
-    def _prepare(self, rows: Rows, inputs: Column, goal: Column, seed: int) -> "LearnerFit":
-        return LearnerFit(self.regressor, inputs, seed)
+    def _prepare(self, rows: Rows, inputs: Column, goal: Column, context: Context) -> "LearnerFit":
+        return LearnerFit(self.regressor, inputs, context.seed)
 
     def _describe(self, fit: "LearnerFit") -> None:
         self.estimators_ = list(fit.model.members)
+
+    def _count_parameters(self) -> int:
+        return count_parameters(self)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

@@ -14,11 +14,15 @@ from sklearn.utils.validation import check_is_fitted
 from jointfit.rows import Column, Rows
 from jointfit.solvers.design import Design, Factored, make_design
 from jointfit.solvers.smoothing import choose_ridge, count_distinct
-from jointfit.stages.base import Stage, check_number
+from jointfit.stages.base import Stage, Traits, check_number
+from jointfit.stages.fit import Context
 from jointfit.stages.ridge import RidgeFit
 
 # Columns whose variances differ by more than this may be in different units.
 UNLIKE_VARIANCES = 1e4
+AFFINE = Traits(
+    affine=True, chain_rule=True, joins_nets=True, on_device=True, countable=True, names_inputs=True
+)
 
 
 class Linear(Stage):
@@ -46,8 +50,6 @@ class Linear(Stage):
     n_components_ : int
     """
 
-    _affine = True
-
     def __init__(
         self, n_components: int | None = None, *, ridge: float | str = "auto", l1: float = 0.0
     ) -> None:
@@ -56,8 +58,8 @@ class Linear(Stage):
         self.l1 = l1
 
     @property
-    def _chain_rule(self) -> bool:  # type: ignore[override]
-        return not self.l1
+    def _traits(self) -> Traits:
+        return AFFINE._replace(chain_rule=not self.l1, joins_nets=not self.l1)
 
     def _check_parameters(self) -> None:
         super()._check_parameters()
@@ -71,7 +73,7 @@ class Linear(Stage):
                 f"{n_rows} sample(s) can fill. Set it to at most {min(n_rows, n_features)}."
             )
 
-    def _prepare(self, rows: Rows, inputs: Column, goal: Column, seed: int) -> RidgeFit:
+    def _prepare(self, rows: Rows, inputs: Column, goal: Column, context: Context) -> RidgeFit:
         design = make_design(rows, inputs)
         if self.ridge == "auto":
             ridge = self._choose_ridge(rows, design, inputs, goal)
@@ -113,10 +115,7 @@ class Linear(Stage):
             For each output, its nonzero weights by column name.
         """
         check_is_fitted(self)
-        if feature_names is None:
-            plain = [f"x{column}" for column in range(self.n_features_in_)]
-            feature_names = getattr(self, "feature_names_in_", getattr(self, "_input_names", plain))
-        names = list(feature_names)
+        names = list(self._column_names() if feature_names is None else feature_names)
         if len(names) != self.n_features_in_:
             raise ValueError(
                 f"Got {len(names)} feature_names for {self.n_features_in_} columns. "
@@ -138,10 +137,7 @@ class SparseFit(RidgeFit):
         moments = self.design.moments(rows, targets)
         ridge, l1 = self.ridge[0] / mu, self.l1 / mu
         if isinstance(self.design, Factored):
-            # With C + ridge = L L', the rows of L' stand for the whole data set.
-            lower = self.design.factor(self.ridge / mu)
-            scale = np.sqrt(len(lower))
-            X, T = scale * lower.T, scale * np.linalg.solve(lower, moments.cross)
+            X, T = self.design.equivalent_rows(moments.cross, self.ridge / mu)
             solver, weight = ElasticNet(l1, l1_ratio=1.0, fit_intercept=False), None
         else:
             index = rows.bounded(self.design.shifted.read, 0)

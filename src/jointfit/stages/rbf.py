@@ -8,11 +8,13 @@ from typing import Any, Self
 import numpy as np
 
 from jointfit.maps import GaussianBasis
-from jointfit.rows import Array, Block, Column, Rows, check_memory
+from jointfit.rows import Array, Block, Column, Rows, check_memory, features_of, targets_of
 from jointfit.solvers.centers import lloyd_step, mean_squared_distance, place_centers
 from jointfit.solvers.design import Design, Factored, Shifted
 from jointfit.solvers.smoothing import Smoothing, choose_ridge, count_distinct, descend
-from jointfit.stages.base import Fit, Stage, check_number, features_of, targets_of
+from jointfit.stages.base import Stage, Traits, check_number
+from jointfit.stages.fit import Context, Fit
+from jointfit.stages.foreign import count_weights
 from jointfit.stages.ridge import RidgeFit, mean_error
 
 MOST_CENTERS = 2000
@@ -62,8 +64,7 @@ class RBF(Stage):
     n_components_ : int
     """
 
-    _chain_rule = True
-    _decodes = False
+    _traits = Traits(chain_rule=True, reads_distances=True, on_device=True, countable=True)
 
     def __init__(
         self,
@@ -80,22 +81,18 @@ class RBF(Stage):
         self.ridge = ridge
         self.random_state = random_state
 
-    def __sklearn_clone__(self) -> Self:
-        twin = super().__sklearn_clone__()
-        if self._decodes:
-            twin._decodes = True
-        return twin
-
     def _check_parameters(self) -> None:
         super()._check_parameters()
         check_number(self, "n_centers", Integral, 1, also="auto")
         check_number(self, "gamma", Real, 0, also="auto", strict=True)
         check_number(self, "ridge", Real, 0, also="auto")
 
-    def _count(self, n_rows: int, n_features: int, most: int = MOST_CENTERS) -> int:
+    def _count(
+        self, n_rows: int, n_features: int, most: int = MOST_CENTERS, decodes: bool = False
+    ) -> int:
         if self.n_centers != "auto":
             return int(self.n_centers)
-        if self._decodes:
+        if decodes:
             return int(min(MOST_MOVING_CENTERS, max(n_rows / 2, 200)))
         return int(min(most, max(n_rows / 2, 200), 30 * 2 ** min(n_features, 10)))
 
@@ -107,11 +104,11 @@ class RBF(Stage):
                 f"fill. Set it to at most {most}, or use more centres and rows."
             )
 
-    def _prepare(self, rows: Rows, inputs: Column, goal: Column, seed: int) -> RidgeFit:
+    def _prepare(self, rows: Rows, inputs: Column, goal: Column, context: Context) -> RidgeFit:
         n_features = rows.collect(inputs, np.arange(1)).shape[1]
-        count = count_distinct(rows, inputs, goal)
+        count, seed, decodes = count_distinct(rows, inputs, goal), context.seed, _decodes(context)
         most = MOST_CENTERS if inputs is features_of else MOST_MOVING_CENTERS
-        n_centers = self._count(count, n_features, most)
+        n_centers = self._count(count, n_features, most, decodes)
         # The sum, a block's share of it, and its Cholesky factor.
         needs = {"the Gram matrix of the RBF's centres": 20 * min(n_centers, count) ** 2}
         check_memory(needs, "Lower n_centers")
@@ -120,19 +117,19 @@ class RBF(Stage):
             gamma, relative = float(self.gamma), FIRST_RIDGE
         else:
             gamma, relative = _pilot(rows, inputs, goal, centers, _precision(rows, centers), seed)
-        if self._decodes and self.gamma == "auto":
+        if decodes and self.gamma == "auto":
             index = rows.sample(PILOT_ROWS, seed)
             spread = mean_squared_distance(rows.collect(inputs, index), rows.weights(index)) or 1.0
             gamma = min(gamma, DECODER_SHARPNESS * count**0.5 / spread)
-        return self._on(GaussianBasis.around(centers, gamma), rows, inputs, goal, relative, count)
+        basis = GaussianBasis.around(centers, gamma)
+        return self._on(basis, rows, inputs, goal, relative, context)
 
-    def _prepare_near(self, rows: Rows, goal: Column, near: Any) -> Fit:
+    def _prepare_near(self, rows: Rows, goal: Column, near: Any, context: Context) -> Fit:
         # The steps before have adapted to these very basis functions. An automatic number of them
         # is an exception, since it is larger for the last fit than for the iterations.
-        if near is None or (self.n_centers == "auto" and not self._decodes):
-            return super()._prepare_near(rows, goal, None)
-        count = count_distinct(rows, features_of, goal)
-        return self._on(near.basis, rows, features_of, goal, FIRST_RIDGE, count)
+        if near is None or (self.n_centers == "auto" and not _decodes(context)):
+            return super()._prepare_near(rows, goal, None, context)
+        return self._on(near.basis, rows, features_of, goal, FIRST_RIDGE, context)
 
     def _on(
         self,
@@ -141,13 +138,14 @@ class RBF(Stage):
         inputs: Column,
         goal: Column,
         relative: float,
-        count: int,
+        context: Context,
     ) -> RidgeFit:
         """Prepare the readout of `basis`. A search for the ridge begins at `relative`."""
         dtype = _precision(rows, basis.spokes)
         design = _design(rows, inputs, basis, dtype)
         if self.ridge == "auto":
-            least = DECODER_RIDGE if self._decodes else LEAST_RIDGE
+            least = DECODER_RIDGE if _decodes(context) else LEAST_RIDGE
+            count = count_distinct(rows, inputs, goal)
             ridge = _smoothing(rows, design, goal, max(relative, least), count, least).penalty
         else:
             ridge = np.full(len(design.mean), float(self.ridge))
@@ -156,12 +154,21 @@ class RBF(Stage):
         return MovingFit(design, ridge, self.ridge == "auto", basis, inputs=inputs, dtype=dtype)
 
     def _describe(self, fit: Any) -> None:
-        self.__dict__.pop("_decodes", None)
         self.centers_ = fit.basis.centers
         self.gamma_ = fit.basis.gamma
         self.coef_ = fit.readout.weight.T
         self.intercept_ = fit.readout.intercept + self._offset
         self.ridge_ = float(fit.ridge[0])
+
+    def _count_parameters(self) -> int:
+        return count_weights(self) + int(self.centers_.size)
+
+    def _summary(self) -> str:
+        return f" ({self.centers_.shape[0]} centres, gamma {self.gamma_:.3g})"
+
+
+def _decodes(context: Context) -> bool:
+    return context.reconstructs and context.is_last
 
 
 @dataclass(frozen=True, eq=False)
@@ -209,12 +216,7 @@ def _design(rows: Rows, inputs: Column, basis: GaussianBasis, dtype: type) -> De
 
 
 def _smoothing(
-    rows: Rows,
-    design: Design,
-    goal: Column,
-    relative: float,
-    count: int,
-    least: float = LEAST_RIDGE,
+    rows: Rows, design: Design, goal: Column, relative: float, count: int, least: float
 ) -> Smoothing:
     first = np.full(len(design.variance), relative * (design.variance.mean() or 1.0))
     lowest = round(2 * np.log10(least / relative))
@@ -236,7 +238,7 @@ def _pilot(
     def error(octave: int) -> float:
         basis = GaussianBasis.around(centers[:PILOT_CENTERS], 2 * unit * 2.0**octave)
         design = _design(sample, features_of, basis, dtype)
-        smoothing = _smoothing(sample, design, targets_of, FIRST_RIDGE, count)
+        smoothing = _smoothing(sample, design, targets_of, FIRST_RIDGE, count, LEAST_RIDGE)
         relative[octave] = smoothing.penalty[0] / (design.variance.mean() or 1.0)
         return smoothing.error
 

@@ -9,7 +9,7 @@ from jointfit.maps import Affine, GaussianBasis, GaussianNetwork
 from jointfit.rows import Array, Block, Column, Rows, cast, namespace
 from jointfit.solvers.design import Design
 from jointfit.solvers.span import Unit
-from jointfit.stages.base import Fit
+from jointfit.stages.fit import Fit
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,7 +39,7 @@ class RidgeFit(Fit):
     def cost(self) -> float:
         return float(self.ridge @ np.sum(self.readout.weight**2, axis=1)) / 2
 
-    def beside(self, curvature: float) -> Self:
+    def with_curvature(self, curvature: float) -> Self:
         return replace(self, ridge=curvature * self.ridge) if self.automatic else self
 
     def step(self, rows: Rows, targets: Column, mu: float = 1.0) -> Self:

@@ -33,11 +33,15 @@ from jointfit.rows import (
     to_host,
     working_dtype,
 )
-from jointfit.stages import RBF, Dense, Linear
+from jointfit.stages.base import Stage
 
 SCALERS = (MaxAbsScaler, MinMaxScaler, RobustScaler, StandardScaler)
-DEVICE_STAGES = (Linear, RBF, Dense)
-DEVICE_TRANSFORMERS = (*DEVICE_STAGES, *SCALERS, Normalizer, PCA)
+
+
+def runs_on_device(step: Any) -> bool:
+    if isinstance(step, Stage):
+        return step._traits.on_device
+    return type(step) in (*SCALERS, Normalizer, PCA)
 
 
 def transformed(step: Any, X: Any) -> Any:
@@ -78,7 +82,7 @@ def _call(step: Any, method: str, X: Array) -> Array:
         is_shared = getattr(step, "copy", True) is False
         result = getattr(step, method)(X.copy() if is_shared else X)
         return sparse.csr_array(result) if sparse.issparse(result) else np.asarray(result)
-    if type(step) in DEVICE_TRANSFORMERS:
+    if runs_on_device(step):
         outputs = _on_device(step, X)
         return outputs[:, 0] if method == "predict" and step._flat else outputs
     result = _call(step, method, to_host(X))
@@ -93,7 +97,7 @@ def _on_device(step: Any, X: Array) -> Array:
         )
     check_finite(X, allow_nan=isinstance(step, SCALERS))
     X = as_float(X, working_dtype(X))
-    if isinstance(step, DEVICE_STAGES):
+    if isinstance(step, Stage):
         return step._model(X) + cast(step._offset, X)
     if isinstance(step, Normalizer):
         return Normalize(step.norm)(X)

@@ -7,7 +7,7 @@ import numpy as np
 from sklearn.base import clone
 from sklearn.preprocessing import Normalizer
 
-from jointfit.maps import Affine, Composed, Normalize, Smooth
+from jointfit.maps import Affine, Normalize, Smooth
 from jointfit.nested.chain import Step
 from jointfit.nested.failures import naming
 from jointfit.rows import Column, Rows
@@ -18,8 +18,8 @@ SAMPLE_ROWS = 10_000
 
 def fit_passes(
     passes: tuple[Step, ...], rows: Rows, column: Column, seed: int
-) -> tuple[list[Step], Composed]:
-    """Fit the passes to a column. Return them, and the same as one map."""
+) -> tuple[list[Step], list[Smooth]]:
+    """Fit the passes to a column. Return them, and the same as maps."""
     index = rows.sample(SAMPLE_ROWS, seed)
     Z, weight = rows.collect(column, index), rows.weights(index)
     fitted, maps = [], []
@@ -29,7 +29,7 @@ def fit_passes(
         fitted.append(Step(name, estimator))
         maps.append(_as_map(estimator))
         Z = maps[-1](Z)
-    return fitted, Composed(tuple(maps))
+    return fitted, maps
 
 
 def _as_map(step: Any) -> Smooth:

@@ -5,29 +5,25 @@ from textwrap import fill
 from typing import Any
 
 from array_api_compat import is_torch_array
-from sklearn.linear_model import LinearRegression, LogisticRegression, Ridge
 
-from jointfit.nested.adapters.forward import DEVICE_STAGES, DEVICE_TRANSFORMERS
+from jointfit.nested.adapters.forward import runs_on_device
 from jointfit.nested.chain import Chain
 from jointfit.nested.data import Data
-from jointfit.nested.heads.one_hot import as_stage
-from jointfit.nested.plan.records import Plan
-from jointfit.nested.sequence import Setting
+from jointfit.nested.heads import Head
+from jointfit.nested.plan.planner import Plan
+from jointfit.nested.settings import Settings
 from jointfit.nested.starts.embedding import declared_width
 from jointfit.rows import Place, check_memory
 from jointfit.solvers.descent import MOST_DRAWN_ROWS
-from jointfit.stages import Binary, Learner
 
-DEVICE_LAST_STEPS = (*DEVICE_STAGES, LinearRegression, LogisticRegression, Ridge)
 # A layer's coordinates, those before the latest Z step, and its own outputs.
 ARRAYS_PER_LAYER = 3
 
 
-def suits_device(chain: Chain, X: Any) -> bool:
+def suits_device(chain: Chain, head: Head, X: Any) -> bool:
     """Return whether every step runs on the device of X. If not, raise, unless NumPy can read X."""
-    last = as_stage(chain.last.estimator) or chain.last.estimator
-    names = [name for name, step in chain.body if type(step) not in DEVICE_TRANSFORMERS]
-    names += [] if type(last) in DEVICE_LAST_STEPS else [chain.last.name]
+    names = [name for name, step in chain.body if not runs_on_device(step)]
+    names += [] if head.traits.on_device else [chain.last.name]
     if not names:
         return True
     problem = (
@@ -47,7 +43,7 @@ def check_footprint(chain: Chain, data: Data) -> None:
     widths = {
         layer.step.name: declared_width(chain, k) or 1
         for k, layer in enumerate(chain.layers)
-        if layer.step.estimator is layer.stage
+        if not layer.is_reducer
     }
     size = ARRAYS_PER_LAYER * 4 * len(data)
     needs = {f"the coordinates of step {name!r}": size * width for name, width in widths.items()}
@@ -56,7 +52,7 @@ def check_footprint(chain: Chain, data: Data) -> None:
     check_memory(needs, remedy, capacity)
 
 
-def place_note(place: Place, chain: Chain, plan: Plan | None, setting: Setting) -> str:
+def place_note(place: Place, chain: Chain, plan: Plan | None, settings: Settings) -> str:
     """Return a paragraph, or none for rows in memory, on the steps that did not see every row."""
     if place is Place.MEMORY:
         return ""
@@ -64,13 +60,13 @@ def place_note(place: Place, chain: Chain, plan: Plan | None, setting: Setting) 
     note += [
         f"{name} has no sums to add over them, so it was fitted to a sample of at most "
         f"{size:,} rows."
-        for name, size in setting.sampled.items()
+        for name, size in settings.sampled.items()
     ]
     if plan is not None:
         note += [
             f"{layer.step.name} has no sums to add, so its W steps were fitted to a bounded sample."
             for layer in chain.layers
-            if isinstance(layer.stage, Learner | Binary)
+            if not layer.stage._traits.by_sums
         ]
         if plan.batch_size is not None:
             note.append(

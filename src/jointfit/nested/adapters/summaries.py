@@ -13,9 +13,18 @@ from sklearn.decomposition import PCA
 from sklearn.linear_model import ElasticNet, Lasso, LinearRegression, Ridge
 from sklearn.preprocessing import MaxAbsScaler, MinMaxScaler, Normalizer, StandardScaler
 
-from jointfit.rows import Array, Block, Column, Rows, as_float, cast, namespace, to_host
+from jointfit.rows import (
+    Array,
+    Block,
+    Column,
+    Rows,
+    as_float,
+    cast,
+    features_of,
+    namespace,
+    to_host,
+)
 from jointfit.solvers.design import MOST_FACTORED, Design, make_design
-from jointfit.stages.base import features_of
 
 # With fewer rows for each feature, PCA's own solvers are quicker than a covariance matrix.
 LEAST_PCA_ROWS = 10
@@ -43,18 +52,20 @@ def fit_transformer(step: Any, rows: Rows, weight: np.ndarray | None) -> bool:
     return True
 
 
-def fit_regressor(step: Any, rows: Rows, targets: Column, *, flat: bool) -> bool:
-    """The same for a regressor. With `flat`, its one target is a vector."""
-    is_quadratic = type(step) in (LinearRegression, Ridge, Lasso, ElasticNet)
-    if not is_quadratic or rows.n_features > MOST_FACTORED:
-        return False
+def is_quadratic(step: Any, n_features: int) -> bool:
+    """Whether `fit_regressor` can fit the step."""
+    kinds = (LinearRegression, Ridge, Lasso, ElasticNet)
+    return type(step) in kinds and n_features <= MOST_FACTORED
+
+
+def fit_regressor(step: Any, rows: Rows, targets: Column, *, flat: bool) -> Any:
+    """Fit least squares from sums. With `flat`, its one target is a vector."""
     design = make_design(rows, features_of)
-    moments, spokes = design.moments(rows, targets), _spokes(rows, design)
+    moments, centred = design.moments(rows, targets), _equivalent_rows(rows, design)
     # With the same covariance of X and y, the squared error is the same up to a constant.
-    y = moments.mean + np.linalg.lstsq(spokes.T / len(spokes), moments.cross, rcond=1e-7)[0]
-    X, y = (part.astype(rows.dtype) for part in (_mean(design) + spokes, y))
-    step.fit(X, y[:, 0] if flat else y, np.full(len(X), rows.total_weight / len(X)))
-    return True
+    y = moments.mean + np.linalg.lstsq(centred.T / len(centred), moments.cross, rcond=1e-7)[0]
+    X, y = (part.astype(rows.dtype) for part in (_mean(design) + centred, y))
+    return step.fit(X, y[:, 0] if flat else y, np.full(len(X), rows.total_weight / len(X)))
 
 
 def column_moments(rows: Rows) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -94,11 +105,11 @@ def dense_features(block: Block) -> Array:
 def _fit_pca(pca: PCA, rows: Rows) -> None:
     rows.check_finite()
     design = make_design(rows, features_of)
-    spokes, solver = _spokes(rows, design), pca.svd_solver
+    centred, solver = _equivalent_rows(rows, design), pca.svd_solver
     # PCA divides by one less than the number of rows.
-    spokes *= np.sqrt((1 - 1 / len(spokes)) / (1 - 1 / rows.n_rows))
-    pca.set_params(svd_solver="full").fit((_mean(design) + spokes).astype(rows.dtype))
-    pca.singular_values_ *= np.sqrt((rows.n_rows - 1) / (len(spokes) - 1))
+    centred *= np.sqrt((1 - 1 / len(centred)) / (1 - 1 / rows.n_rows))
+    pca.set_params(svd_solver="full").fit((_mean(design) + centred).astype(rows.dtype))
+    pca.singular_values_ *= np.sqrt((rows.n_rows - 1) / (len(centred) - 1))
     pca.set_params(svd_solver=solver).n_samples_ = rows.n_rows
 
 
@@ -106,7 +117,7 @@ def _mean(design: Design) -> np.ndarray:
     return design.shifted.origin + design.mean
 
 
-def _spokes(rows: Rows, design: Design) -> np.ndarray:
+def _equivalent_rows(rows: Rows, design: Design) -> np.ndarray:
     """Return rows whose mean is zero and whose covariance is the design's."""
     covariance = design.times(rows, np.eye(rows.n_features))
     # The correlation matrix resolves small features that the covariance would round away.

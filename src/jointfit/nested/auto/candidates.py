@@ -9,7 +9,7 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.utils.extmath import randomized_svd
 
 from jointfit.lifted import TraceNormClassifier
-from jointfit.nested.tasks.base import Classification, Reconstruction, Task
+from jointfit.nested.tasks.base import Task
 from jointfit.rows import Place
 from jointfit.solvers.centers import mean_squared_distance
 from jointfit.stages import RBF, Learner, Linear, LowRank
@@ -47,7 +47,7 @@ class Situation(NamedTuple):
 
 def candidates(situation: Situation) -> list[Candidate]:
     """Return the chains worth trying. The first serves when there is no trial."""
-    if isinstance(situation.task, Reconstruction):
+    if situation.task.reconstructs:
         return _autoencoders(situation)
     return [_network(situation), *_linear(situation), *_boosting(situation)]
 
@@ -61,7 +61,7 @@ def _rbf(situation: Situation, width: int | None) -> RBF:
 
 
 def _network(situation: Situation) -> Candidate:
-    classify = isinstance(situation.task, Classification)
+    classify = situation.task.classifies
     width = max(min(situation.task.width - classify, situation.n_rows // 2, MOST_WIDTH), 1)
     last = LogisticRegression(max_iter=1000) if classify else Linear()
     return Candidate("an RBF network", (_rbf(situation, width), last), measures=True)
@@ -69,7 +69,7 @@ def _network(situation: Situation) -> Candidate:
 
 def _linear(situation: Situation) -> list[Candidate]:
     X, task = situation.X, situation.task
-    if not isinstance(task, Classification):
+    if not task.classifies:
         many = task.width >= MANY_TARGETS and situation.place is not Place.DEVICE
         low_rank = [Candidate("a low-rank linear model", (LowRank(),))] * many
         return [Candidate("a linear model", (Linear(),)), *low_rank]
@@ -86,7 +86,7 @@ def _boosting(situation: Situation) -> list[Candidate]:
     X, task, n_rows, place, seconds = situation
     if sparse.issparse(X) or place is not Place.MEMORY or n_rows < LEAST_TREE_ROWS:
         return []
-    classify = isinstance(task, Classification)
+    classify = task.classifies
     leaves = int(np.clip(n_rows / 100, 6, 31))
     per_column = PER_TREE_CELL * n_rows + PER_TREE_BIN * 255 * leaves
     trees_per_round = task.width - (classify and task.width == 2)

@@ -1,10 +1,9 @@
 """``steps=None``: fit a few chains in sequence on a sample, and keep the best on held-out rows."""
 
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from textwrap import fill
-from time import perf_counter
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,9 +15,9 @@ from sklearn.utils import check_array
 from jointfit.nested.auto.candidates import Candidate, Situation, candidates
 from jointfit.nested.chain import named, read_chain
 from jointfit.nested.data import Data, Split, validation_split
-from jointfit.nested.heads.last import fit_last
-from jointfit.nested.sequence import Flow, Setting
-from jointfit.nested.tasks.base import Classification, Reconstruction
+from jointfit.nested.heads import head_for
+from jointfit.nested.sequence import Flow
+from jointfit.nested.settings import Settings
 from jointfit.tables.preparation import Preparation, preparations
 
 # The sample is this large, or a fifth of the rows up to the larger bound.
@@ -74,17 +73,14 @@ class Trial:
     """
 
     data: Data
-    setting: Setting
+    settings: Settings
     split: Split | None
     held: Data | None
-    scorer: Callable[..., float] | None
     names: set[str]
-    max_time: float | None
-    began: float = field(default_factory=perf_counter)
 
     @property
     def _classify(self) -> bool:
-        return isinstance(self.setting.task, Classification)
+        return self.settings.task.classifies
 
     def choose(self) -> ChosenChain:
         sample = self._sample(self.data, 1.0)
@@ -92,7 +88,7 @@ class Trial:
         count = 0
         for train, held in self._splits(sample) if len(entrants) > 1 else ():
             tried = [entrant for entrant in leaders if self._try(entrant, train, held)]
-            if not tried or (count and self._is_late()):
+            if not tried or (count and self.settings.is_late(TRIAL_SHARE)):
                 break
             leaders, count = _contenders(tried), count + 1
             if len(leaders) == 1:
@@ -102,21 +98,23 @@ class Trial:
 
     def _sample(self, data: Data, share: float) -> Data:
         size = np.clip(len(self.data) // 5, SAMPLE_ROWS, MOST_SAMPLE_ROWS)
-        if self.max_time is not None:
-            size = min(size, ROWS_PER_SECOND * (1 + self.max_time))
+        if self.settings.max_time is not None:
+            size = min(size, ROWS_PER_SECOND * (1 + self.settings.max_time))
         size = min(int(share * size), data.most_sampled())
-        return data.in_memory(data.sample(size, self.setting.seed, classify=self._classify))
+        return data.in_memory(
+            data.sample(size, self.settings.seed, self.settings.task.strata(data.y))
+        )
 
     def _entrants(self, sample: Data) -> list[Entrant]:
-        task, flow = self.setting.task, Flow((), sample)
+        task, flow = self.settings.task, Flow((), sample)
         # An autoencoder's error is in the units of X, and so its distances should be.
         as_given = [Preparation((), "The columns are left in their own units")]
-        first, *others = (
-            as_given if isinstance(task, Reconstruction) else preparations(self.data, sample)
-        )
+        first, *others = as_given if task.reconstructs else preparations(self.data, sample)
         for step in named(list(first.steps)) if first.steps else ():
-            flow = flow.through(step, self.setting)
-        seconds = None if self.max_time is None else FIT_SHARE * self.max_time + 1e-9
+            flow = flow.through(step, self.settings)
+        seconds = (
+            None if self.settings.max_time is None else FIT_SHARE * self.settings.max_time + 1e-9
+        )
         X = check_array(flow.train.X, accept_sparse="csr", dtype=[np.float64, np.float32])
         X = sparse.csr_array(X) if sparse.issparse(X) else X
         found = candidates(Situation(X, task, len(self.data), self.data.place, seconds))
@@ -135,41 +133,37 @@ class Trial:
             for index in range(
                 min(round(ENOUGH_HELD / (HELD_SHARE * len(sample))), MOST_SPLITS) or 1
             ):
-                seed = self.setting.seed + 1 + index
+                seed = self.settings.seed + 1 + index
                 split = validation_split(sample, None, HELD_SHARE, None, seed, self._classify)
                 assert split is not None
                 yield sample.take(split[0]), sample.take(split[1])
 
-    def _is_late(self) -> bool:
-        spent = perf_counter() - self.began
-        return self.max_time is not None and spent > TRIAL_SHARE * self.max_time
-
     def _try(self, entrant: Entrant, train: Data, held: Data) -> bool:
         """Record one more result, unless time is up or the chain cannot be fitted to these rows."""
-        if self._is_late() or not len(held):
+        if self.settings.is_late(TRIAL_SHARE) or not len(held):
             return False
-        setting, flow = self.setting, Flow((), train, held)
-        chain = read_chain(entrant.steps, classify=self._classify, seed=setting.seed, warn=False)
+        settings, flow = self.settings, Flow((), train, held)
+        chain = read_chain(entrant.steps, classify=self._classify, seed=settings.seed, warn=False)
         try:
             with warnings.catch_warnings(action="ignore"):  # the final fit is the one to warn
                 for step in chain.body:
-                    flow = flow.through(step, setting)
-                last = fit_last(chain.last, flow.train, setting)
+                    flow = flow.through(step, settings)
+                last = head_for(chain, settings.task).fit(flow.train, settings)
         except ValueError:
             return False
         assert flow.held is not None
         if getattr(last.estimator, "early_stopping", False):
             entrant.rounds.append(last.estimator.n_iter_)
-        losses, wrong = setting.task.row_losses(last.estimator, flow.held.X, held.y)
-        weight = setting.task.row_weights(held.y, held.weight)
+        losses, wrong = settings.task.row_losses(last.estimator, flow.held.X, held.y)
+        weight = settings.task.row_weights(held.y, held.weight)
         share = weight / weight.mean()
         entrant.errors.append(share * (wrong if self._classify else losses))
-        if self.scorer is None:
+        if self.settings.scorer is None:
             # The Brier score is the less noisy, but iterations mend calibration and not mistakes.
             entrant.losses.append(share * (losses + wrong))
         else:
             weights = {} if held.weight is None else {"sample_weight": held.weight}
-            score = self.scorer(Pipeline([*flow.steps, last]), held.X, held.y, **weights)
+            score = self.settings.scorer(Pipeline([*flow.steps, last]), held.X, held.y, **weights)
             entrant.losses.append(np.array([-np.nan_to_num(score, nan=-np.inf)]))
         return True
 
@@ -182,7 +176,7 @@ class Trial:
             return fill(f"{text}It is the default, since {why}.", 96)
         measure = "share of wrong answers" if self._classify else "squared error"
         by = "by `scoring`"
-        if self.scorer is None:
+        if self.settings.scorer is None:
             by = "by that and by its probabilities" if self._classify else "by that"
         text += (
             f"Each of these was fitted to part of {n_rows:,} rows. Beside it is its {measure} on "

@@ -1,4 +1,4 @@
-"""The guide for a trace-norm model as the last step: its own objective, by the lifted loop."""
+"""A trace-norm model as the last step. Its guide has its own objective, by the lifted loop."""
 
 import warnings
 from dataclasses import dataclass, replace
@@ -8,15 +8,19 @@ import numpy as np
 from sklearn.base import clone
 from sklearn.exceptions import ConvergenceWarning
 
+from jointfit.lifted.estimators import SubspaceTransformer
 from jointfit.lifted.factored import FactoredSearch
 from jointfit.lifted.loop import Limits, solve
 from jointfit.lifted.problem import Problem
-from jointfit.losses import Softmax, Squared
+from jointfit.losses import Softmax
 from jointfit.maps import Affine
-from jointfit.nested.tasks.base import Regression, Task
-from jointfit.rows import Column, Rows
+from jointfit.nested.chain import Chain
+from jointfit.nested.heads.base import Head
+from jointfit.nested.plan.pacing import AFFINE_PACE, SQUARED_PACE, Pace
+from jointfit.nested.tasks import Objective
+from jointfit.rows import Column, Rows, targets_of
 from jointfit.stages import Linear
-from jointfit.stages.base import targets_of
+from jointfit.stages.fit import Context, Fit
 from jointfit.stages.ridge import RidgeFit
 
 SAMPLE_ROWS = 4000
@@ -26,20 +30,55 @@ TOLERANCE, MOST_STEPS = 1e-3, 20
 MOST_ALPHA = 0.9
 
 
+class TraceNormHead(Head):
+    @classmethod
+    def accepts(cls, chain: Chain) -> bool:
+        return isinstance(chain.last.estimator, SubspaceTransformer)
+
+    @property
+    def pace(self) -> Pace:  # type: ignore[override]
+        return AFFINE_PACE if self.task.classifies else SQUARED_PACE
+
+    @property
+    def objective(self) -> Objective:
+        if self.task.classifies:  # it has a score for each of two classes as well
+            return Objective(Softmax(), targets_of, self.task.width)
+        return self.task.objective()
+
+    def guide(self, rows: Rows, inputs: Column, context: Context) -> Fit:
+        """Prepare the guide, with the alpha that the step has, or chooses on these inputs."""
+        scale = self.task.scale
+        if (alpha := getattr(self.estimator, "alpha", None)) is None:
+            index, twin = rows.sample(SAMPLE_ROWS, context.seed), clone(self.estimator)
+            Z, y = rows.collect(inputs, index), rows.collect(targets_of, index)
+            if self.task.classifies:  # the rows' weights include the classes' already
+                twin.set_params(class_weight=None)
+            with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+                y = y if self.task.classifies else y * scale
+                alpha = twin.fit(Z, y, rows.weights(index)).alpha_
+        plain = Linear(ridge=1 / rows.total_weight)._prepare(rows, inputs, self.task.goal, context)
+        alpha = float(alpha / np.sqrt(np.mean(np.square(scale))))
+        loss, _, width = self.objective
+        return TraceNormFit(
+            plain.design, plain.ridge, False, None, None, self.estimator, loss, width, alpha
+        )
+
+
 @dataclass(frozen=True, eq=False)
 class TraceNormFit(RidgeFit):
     """A trace-norm fit to the rows' own targets. `ridge` serves only the chain rule."""
 
     estimator: Any = None
-    task: Any = None
+    loss: Any = None
+    width: int = 0
     alpha: float = 0.0
     solution: Any = None
 
     def step(self, rows: Rows, targets: Column, mu: float = 1.0) -> Self:
         problem = Problem(
             rows.mapped(self.design.shifted.features),
-            Squared() if isinstance(self.task, Regression) else Softmax(),
-            self.task.width,
+            self.loss,
+            self.width,
             fit_intercept=True,
             ridge=float(self.estimator.ridge),
         )
@@ -48,9 +87,9 @@ class TraceNormFit(RidgeFit):
             search.restart(self.solution)
         alpha = min(self.alpha, MOST_ALPHA * search.largest_alpha)
         solve(search, alpha, Limits(TOLERANCE, MOST_STEPS))
-        found, origin = search.solution(), self.design.shifted.origin
+        found = search.solution()
         W = found.left * found.values @ found.right.T
-        readout = Affine(W, found.intercept + origin @ W, origin)
+        readout = self.design.adopted(Affine(W, found.intercept, np.zeros(len(W))))
         return replace(self, readout=readout, solution=found)
 
     def cost(self) -> float:
@@ -58,22 +97,3 @@ class TraceNormFit(RidgeFit):
         return float(
             self.alpha * np.linalg.norm(W, "nuc") + self.estimator.ridge * np.sum(W**2) / 2
         )
-
-
-def trace_norm_guide(
-    estimator: Any, task: Task, rows: Rows, inputs: Column, goal: Column, seed: int
-) -> TraceNormFit:
-    """Prepare the guide, with the alpha that `estimator` has, or chooses on these inputs."""
-    scale = task.scale if isinstance(task, Regression) else 1
-    if (alpha := getattr(estimator, "alpha", None)) is None:
-        index, twin = rows.sample(SAMPLE_ROWS, seed), clone(estimator)
-        if not isinstance(task, Regression):
-            twin.set_params(class_weight=None)  # the rows' weights include them already
-        Z, y = rows.collect(inputs, index), rows.collect(targets_of, index)
-        with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
-            alpha = twin.fit(Z, y * scale, rows.weights(index)).alpha_
-    plain = Linear(ridge=1 / rows.total_weight)._prepare(rows, inputs, goal, seed)
-    alpha = float(alpha / np.sqrt(np.mean(np.square(scale))))
-    return TraceNormFit(
-        plain.design, plain.ridge, False, estimator=estimator, task=task, alpha=alpha
-    )

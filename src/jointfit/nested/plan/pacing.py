@@ -1,57 +1,78 @@
 """How fast the iterations go: mu, momentum and the steps between two scorings."""
 
-from jointfit.losses import Squared
-from jointfit.nested.plan.placement import Wishes
-from jointfit.nested.plan.records import Pace, Plan
-from jointfit.nested.tasks.base import Reconstruction, Regression, Task
-from jointfit.nested.zsteps import stay
+from typing import NamedTuple
+
+from jointfit.losses import Loss
+from jointfit.nested.plan.links import Link
+from jointfit.nested.plan.placement import choose_batch_size
+from jointfit.nested.settings import Settings
 from jointfit.solvers.descent import MOST_DRAWN_ROWS
-from jointfit.stages import RBF
-from jointfit.stages.base import Stage
+from jointfit.stages.base import Traits
+
+
+class Pace(NamedTuple):
+    mu: float
+    """Its first value."""
+    sweeps: int
+    """Pairs of Z and W steps between two scorings."""
+    momentum: float
+    """On the W step's targets."""
+    forward: bool
+    """Whether the guide is fitted to the last layer's outputs rather than to its coordinates.
+
+    Coordinates are easier than the rows that the last step will really get, which misleads a
+    classifier or a tree. Under squared loss that slack helps to leave poor local minima.
+    """
+    patience: int = 4
+    """Iterations without progress that end the fit."""
+    curvature: float = 0.2
+    """The size of the loss beside a stage's own squared error, for ridges chosen from the data."""
+    steps: int = 5
+    """The steps of a W step that goes by the chain rule."""
+
 
 SQUARED_PACE = Pace(0.3, 8, 0.85, forward=False)
 AFFINE_PACE = Pace(1.0, 5, 0.8, forward=True)
 # The scores of steps without a derivative are erratic, those of a greedy tree most of all.
-NETWORK_PACE = Pace(1.0, 10, 0.8, forward=True, patience=7, curvature=1.0)
+STAND_IN_PACE = Pace(1.0, 10, 0.8, forward=True, patience=7, curvature=1.0)
 TREE_PACE = Pace(0.5, 5, 0.8, forward=True, patience=10)
 # Without coordinates, an iteration is one long W step.
-NET_STEPS = 40
-NET_CURVATURE = 0.03
-NET_STEPS_ON_ALL_ROWS = 25
+NET_STEPS, NET_STEPS_ON_ALL_ROWS, NET_CURVATURE = 40, 25, 0.03
 LEARNER_MU = 0.5
 DECODER_SHARE = 0.03
 
 
-def paced(plan: Plan, stages: list[Stage | None], task: Task, n_rows: int, wishes: Wishes) -> Pace:
-    """Suit the last step's pace to the rest of the chain. `stages` ends with that step's kind."""
-    pace, unit = plan.pace, task.variance if isinstance(task, Regression) else 1.0
+def adapted_pace(
+    pace: Pace, links: list[Link], traits: list[Traits], loss: Loss, settings: Settings, n_rows: int
+) -> Pace:
+    """Adapt the head's pace to the rest of the chain. `traits` end with the head's."""
+    task, unit = settings.task, settings.task.variance
     pace = pace._replace(mu=unit * pace.mu, curvature=unit * pace.curvature)
-    costly = [stage is not None and stage._costly for stage in stages[:-1]]
-    if not plan.placed:
-        steps = NET_STEPS if plan.batch_size else NET_STEPS_ON_ALL_ROWS
-        curvature = pace.curvature if isinstance(plan.links[-1].loss, Squared) else NET_CURVATURE
+    costly = [one.costly for one in traits[:-1]]
+    if not any(link.placed for link in links):
         return pace._replace(
-            sweeps=min(-(-n_rows // MOST_DRAWN_ROWS), 10), steps=steps, curvature=curvature
+            sweeps=min(-(-n_rows // MOST_DRAWN_ROWS), 10),
+            steps=NET_STEPS if choose_batch_size(n_rows, settings) else NET_STEPS_ON_ALL_ROWS,
+            curvature=pace.curvature if loss.is_quadratic else NET_CURVATURE,
         )
-    if all(link.solver is stay for link in plan.links):
+    if not any(link.z_step.moves for link in links):
         return pace._replace(sweeps=0, patience=3)
     if all(costly):
         # A Learner's W step costs more than a scoring does, so there are few and each must go far.
-        return pace._replace(
-            mu=min(pace.mu, unit * LEARNER_MU), sweeps=1, momentum=0.0, forward=False
-        )
+        mu = min(pace.mu, unit * LEARNER_MU)
+        return pace._replace(mu=mu, sweeps=1, momentum=0.0, forward=False)
     if any(costly):
         pace = pace._replace(sweeps=3)
-    is_smooth = all(stage and stage._chain_rule for stage in stages)
-    is_bent = any(link.activation for link in plan.links)
-    if wishes.automatic and is_smooth and is_bent and len(plan.placed) == len(plan.links):
+    is_smooth = all(one.chain_rule for one in traits)
+    is_net = any(link.activation for link in links) and all(link.placed for link in links)
+    if settings.automatic_mu and is_smooth and is_net:
         # Through a nonlinearity, loose coordinates mislead and tight ones move slowly. So they
         # are held tight and given much momentum.
-        momentum = 0.85 if wishes.lagrangian else 0.97
+        momentum = 0.85 if settings.lagrangian else 0.97
         return pace._replace(mu=unit, sweeps=16, momentum=momentum, forward=False, patience=6)
-    if wishes.lagrangian or not wishes.automatic:
+    if not settings.is_accelerated:
         return pace._replace(momentum=0.0, forward=False)
-    if isinstance(task, Reconstruction) and isinstance(stages[-1], RBF) and is_smooth:
+    if task.reconstructs and traits[-1].reads_distances and is_smooth:
         # All columns pull on a few coordinates, which would go where no encoder can follow.
         pull = max(DECODER_SHARE * task.width, 1.0)
         return pace._replace(mu=pull * pace.mu, curvature=pull * pace.curvature, forward=True)

@@ -1,55 +1,102 @@
-"""The planner: from a chain's abilities and the data's size to a plan."""
+"""The planner: from the traits of a chain's steps and the data's size to a plan."""
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from itertools import pairwise
 
-import numpy as np
-from sklearn.linear_model import LinearRegression, LogisticRegression, Ridge
-
 from jointfit.nested.chain import Chain
-from jointfit.nested.heads.links import Tree, head_of, last_link, placed_links, stage_link, suited
-from jointfit.nested.plan.pacing import paced
-from jointfit.nested.plan.placement import Wishes, choose_batch_size, place_coordinates
-from jointfit.nested.plan.records import Plan
-from jointfit.nested.tasks.base import Task
-from jointfit.nested.zsteps import stay
-from jointfit.stages import Linear
-from jointfit.stages.base import Output
+from jointfit.nested.domains import domain_of
+from jointfit.nested.heads import Head, head_for
+from jointfit.nested.plan.links import Link, link_to
+from jointfit.nested.plan.pacing import Pace, adapted_pace
+from jointfit.nested.plan.placement import choose_batch_size, place_coordinates
+from jointfit.nested.settings import Settings
+from jointfit.nested.zsteps import NEWTON
+from jointfit.stages.fit import Fit
 
+# The most rows that a costly last step is fitted to for scoring.
 JUDGE_ROWS = 4000
 # A joint fit must beat the sequential one by this many standard errors.
 STANDARD_ERRORS = 2.0
+THROUGH_SPAN = "Gauss-Newton steps, by the chain rule through the steps up to the next coordinates"
 
 
-def make_plan(chain: Chain, task: Task, weights: np.ndarray, wishes: Wishes) -> Plan:
-    """Place the coordinates and choose each Z step, for training rows of these `weights`."""
-    layers, last = chain.layers, chain.last.estimator
-    total_weight = float(weights.sum())  # it turns penalties on a summed loss into ridges
-    inner = [stage_link(b.step.name, a.passes, b.stage) for a, b in pairwise(layers)]
-    bits = layers[-1].stage._output is Output.BITS
-    link, targets, pace = last_link(chain.last, layers[-1].passes, task, total_weight, bits=bits)
-    head = head_of(last, task, total_weight)
-    placed = placed_links([*inner, link], layers, place_coordinates(chain, head, wishes))
-    readers = [*(layer.stage for layer in layers[1:]), last]
-    automatic = wishes.automatic and not wishes.lagrangian
-    links = tuple(
-        suited(link, layer, reader, front=layer is layers[0], automatic=automatic)
-        for link, layer, reader in zip(placed, layers, readers, strict=True)
-    )
-    is_cheap = isinstance(last, Linear | LinearRegression | LogisticRegression | Ridge | Tree)
-    plan = Plan(links, targets, pace, None if is_cheap else JUDGE_ROWS, 0.0)
-    stages = [*(layer.stage for layer in layers), head]
-    # If only the choice of columns changes, an iterate is no more able to overfit than the first.
-    if not all(link.solver is stay for link in links):
-        # A net's sequential fit has never seen the targets, and deserves no benefit of the doubt.
-        is_untrained = any(layer.stage._activation() for layer in layers)
-        asked = [wishes.batch_size and stage and stage._chain_rule for stage in stages]
-        descents = tuple(span for span in plan.spans if len(span) > 1 or asked[span[0]])
-        plan = replace(
-            plan,
-            standard_errors=0.0 if is_untrained else STANDARD_ERRORS,
-            lagrangian=wishes.lagrangian,
-            batch_size=choose_batch_size(len(weights), wishes) if descents else None,
-            descents=descents,
+@dataclass(frozen=True)
+class Plan:
+    """What the loop runs and `explain` prints. ``links[k]`` pulls on layer k's coordinates.
+
+    Attributes
+    ----------
+    standard_errors : float
+        The least gain over the sequential fit for which an iterate is kept.
+    descents : tuple of range
+        The spans whose W step goes by the chain rule, in minibatches if there is a `batch_size`.
+    """
+
+    chain: Chain
+    head: Head
+    links: tuple[Link, ...]
+    pace: Pace
+    standard_errors: float = 0.0
+    lagrangian: bool = False
+    batch_size: int | None = None
+    descents: tuple[range, ...] = ()
+
+    @property
+    def judge_rows(self) -> int | None:
+        return None if self.head.is_cheap else JUDGE_ROWS
+
+    @property
+    def placed(self) -> list[int]:
+        """The layers that have coordinates."""
+        return [k for k, link in enumerate(self.links) if link.placed]
+
+    @property
+    def spans(self) -> list[range]:
+        """The steps between each two sets of coordinates. The last step follows the layers."""
+        cuts = [0, *(k + 1 for k in self.placed), len(self.links) + 1]
+        return [range(*ends) for ends in pairwise(cuts)]
+
+    def reach(self, k: int) -> int:
+        """Return the next step after layer k whose output has coordinates or meets the loss."""
+        return next((j for j in self.placed if j > k), len(self.links))
+
+
+def make_plan(chain: Chain, settings: Settings, n_rows: int) -> Plan:
+    """Place the coordinates and choose each Z step, for `n_rows` training rows."""
+    head, layers = head_for(chain, settings.task), chain.layers
+    traits = [*(layer.stage._traits for layer in layers), head.traits]
+    placed = [*place_coordinates(chain, traits, settings), True]
+    links = [link_to(b.step.name, b.stage._traits, a.passes, Fit.loss) for a, b in pairwise(layers)]
+    links.append(head.link(layers[-1].passes))
+    for k, layer in enumerate(layers):
+        step, activation = links[k].z_step, traits[k].activation
+        if not placed[k + 1]:
+            step = NEWTON._replace(description=THROUGH_SPAN)
+        # Before the nonlinearity, the W step is least squares. Z steps that are not smooth are
+        # exact only on the next step's own inputs.
+        is_before = placed[k] and activation is not None and step.smooth
+        if is_before and step.quadratic:
+            step = NEWTON
+        links[k] = replace(
+            links[k],
+            z_step=domain_of(layer.stage).z_step(step, layer.stage, front=k == 0),
+            placed=placed[k],
+            activation=activation if is_before else None,
+            normalised=settings.is_accelerated and placed[k] and activation is None,
         )
-    return replace(plan, pace=paced(plan, stages, task, len(weights), wishes))
+    pace = adapted_pace(head.pace, links, traits, head.objective.loss, settings, n_rows)
+    plan = Plan(chain, head, tuple(links), pace)
+    # If only the choice of columns changes, an iterate is no more able to overfit than the first.
+    if not any(link.z_step.moves for link in links):
+        return plan
+    # A net's sequential fit has never seen the targets, and deserves no benefit of the doubt.
+    is_untrained = any(one.activation for one in traits[:-1])
+    asked = [settings.batch_size and one.chain_rule for one in traits]
+    descents = tuple(span for span in plan.spans if len(span) > 1 or asked[span[0]])
+    return replace(
+        plan,
+        standard_errors=0.0 if is_untrained else STANDARD_ERRORS,
+        lagrangian=settings.lagrangian,
+        batch_size=choose_batch_size(n_rows, settings) if descents else None,
+        descents=descents,
+    )

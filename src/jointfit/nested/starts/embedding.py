@@ -12,9 +12,8 @@ from sklearn.utils import check_array
 
 from jointfit.nested.chain import Chain
 from jointfit.nested.data import Data
-from jointfit.rows import Rows, to_host
-from jointfit.stages import RBF
-from jointfit.stages.base import features_of
+from jointfit.rows import Rows, features_of, to_host
+from jointfit.stages.base import Traits
 
 LEAST_TSNE_ROWS = 200
 MOST_TSNE_ROWS = 2000
@@ -74,9 +73,11 @@ def check_embedding(Z: np.ndarray, n_rows: int, width: int) -> np.ndarray:
     return Z
 
 
-def suits_tsne(chain: Chain, k: int, n_rows: int) -> bool:
+def suits_tsne(chain: Chain, head: Traits, k: int, n_rows: int) -> bool:
     """Whether an autoencoder's code is a map that its encoder and decoder could bend to."""
-    is_curved = isinstance(chain.layers[k].stage, RBF) and isinstance(chain.last.estimator, RBF)
+    is_curved = all(
+        one.reads_distances and one.chain_rule for one in (chain.layers[k].stage._traits, head)
+    )
     return is_curved and declared_width(chain, k) == 2 and n_rows >= LEAST_TSNE_ROWS
 
 

@@ -5,11 +5,14 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from jointfit.nested.chain import Chain
+from jointfit.nested.assembly import connect, fit_guides
+from jointfit.nested.chain import Layer
+from jointfit.nested.domains import domain_of
 from jointfit.nested.failures import naming
-from jointfit.nested.plan.records import Plan
-from jointfit.nested.run import Run
-from jointfit.nested.sequence import Flow, Setting
+from jointfit.nested.plan.planner import Plan
+from jointfit.nested.run import Run, coordinates
+from jointfit.nested.sequence import Flow
+from jointfit.nested.settings import Settings
 from jointfit.nested.starts.embedding import (
     Embedding,
     check_embedding,
@@ -17,32 +20,63 @@ from jointfit.nested.starts.embedding import (
     suits_tsne,
     tsne_start,
 )
-from jointfit.nested.tasks.base import Reconstruction
-from jointfit.rows import Rows
+from jointfit.nested.starts.supervised import first_step
+from jointfit.rows import Rows, features_of
 from jointfit.rows.threads import serial_blas
-from jointfit.stages.base import Stage, features_of
+from jointfit.stages.fit import Fit
 
-# For each start's name, an origin for every layer, as `Run.begin` takes them.
+# For each start's name, an origin for every layer: its first coordinates, a fitted model to go on
+# from, or None for a fresh start.
 Starts = dict[str, list[Any]]
 
 
 def begin_runs(
-    chain: Chain, plan: Plan, setting: Setting, entry: Flow, outputs: list[Flow], starts: Starts
+    plan: Plan, settings: Settings, entry: Flow, outputs: list[Flow], starts: Starts
 ) -> list[Run]:
     """Begin a run from each start. `outputs` are the sequential fit's flows after each layer."""
-    name, stage = chain.layers[0].step.name, chain.layers[0].stage
+    layers = plan.chain.layers
     if outputs[0].warm is not None:
         rows, first = outputs[0].warm
     else:
-        with naming(name):
-            rows = setting.rows(stage, entry.train)
-            first = stage._prepare(rows, features_of, setting.task.goal, setting.seed)
-    widths = [flow.train.X.shape[1] for flow in outputs]
-    runs = [Run(start, chain.layers, list(widths), plan, rows.fork()) for start in starts]
+        with naming(layers[0].step.name):
+            rows = settings.rows(layers[0].stage, entry.train)
+            first = layers[0].stage._prepare(
+                rows, features_of, settings.task.goal, settings.context
+            )
+    runs = [Run(start, plan, settings, rows.fork()) for start in starts]
     with serial_blas():
         for run in runs:
-            run.begin(first, starts[run.start], setting)
+            for k, (layer, flow) in enumerate(zip(layers, outputs, strict=True)):
+                with naming(layer.step.name):
+                    fit = run.prepare(k, layer.stage) if k else first
+                    fit = _begin_layer(run, k, fit, starts[run.start][k], flow.train.X.shape[1])
+                connect(run, k, layer, fit.with_curvature(plan.pace.curvature))
+            fit_guides(run)
     return runs
+
+
+def _begin_layer(run: Run, k: int, fit: Fit, origin: Any, width: int) -> Fit:
+    """Give layer k its first coordinates, and return its fit to them."""
+    rows, link, stage = run.rows, run.plan.links[k], run.plan.chain.layers[k].stage
+    settings, inputs = run.settings, run.inputs(k)
+    if is_given := isinstance(origin, np.ndarray | Rows | Embedding):
+        rows.assign(k, origin.values if isinstance(origin, Embedding) else origin)
+        run.normalise(k)
+        if isinstance(origin, Embedding):
+            fit = stage._prepare(rows, inputs, coordinates(k), settings.context)
+        if fit.model is None:
+            fit = fit.with_activation(False).step(rows, coordinates(k))
+    elif origin is None:
+        fit = first_step(fit, rows, inputs, settings.task, width, settings.context)
+    else:
+        fit = fit.resumed(origin)
+    fit = fit.with_activation(link.activation is None).widened(rows)
+    is_free = domain_of(stage).is_free
+    if not (is_given and is_free and link.placed and stage._traits.activation is None):
+        rows.store(k, fit.outputs)
+        if is_free:
+            run.normalise(k)
+    return fit
 
 
 def given_start(outputs: list[Flow], k: int, Z: np.ndarray) -> Starts:
@@ -55,23 +89,23 @@ def given_start(outputs: list[Flow], k: int, Z: np.ndarray) -> Starts:
     return {"init": origins}
 
 
-def rival_starts(chain: Chain, setting: Setting, entry: Flow) -> Starts:
+def rival_starts(plan: Plan, settings: Settings, entry: Flow) -> Starts:
     """Return the starts that may beat the sequential fit's."""
-    starts: Starts = {}
+    chain, starts = plan.chain, {}
     fresh: list[Any] = [None] * len(chain.layers)
-    if not all(isinstance(layer.step.estimator, Stage) for layer in chain.layers):
+    if any(layer.is_reducer for layer in chain.layers):
         starts["supervised"] = fresh
     k = embedded_layer(chain, None)
-    if isinstance(setting.task, Reconstruction) and suits_tsne(chain, k, len(entry.train)):
-        Z = tsne_start(entry.train.X, len(entry.train), setting.seed)
+    if settings.task.reconstructs and suits_tsne(chain, plan.head.traits, k, len(entry.train)):
+        Z = tsne_start(entry.train.X, len(entry.train), settings.seed)
         starts["t-SNE"] = [*fresh[:k], Embedding(Z), *fresh[k + 1 :]]
     return starts
 
 
-def origin_at(flow: Flow, *, warm: bool) -> Any:
-    """Return what lets a run begin where the flow's latest step is."""
+def origin_at(flow: Flow, layer: Layer, *, warm: bool) -> Any:
+    """Return what lets a run begin where the flow's latest step, which is `layer`, is."""
     step, Z = flow.steps[-1].estimator, flow.train.X
-    if isinstance(step, Stage) and step._activation() is not None:
+    if layer.stage._traits.activation is not None:
         # Outputs do not determine such a stage. Its start repeats, and suits whitened inputs.
         return step._model if warm else None
     if isinstance(Z, Rows):

@@ -8,33 +8,24 @@ reduced-rank regression.
 import numpy as np
 from scipy import sparse
 
-from jointfit.nested.tasks.base import Classification, Reconstruction, Task
+from jointfit.nested.tasks.base import Task
 from jointfit.rows import Array, Block, Column, Rows, cast, namespace
 from jointfit.solvers.design import Design
 from jointfit.solvers.whitening import whitener
 from jointfit.stages import Linear
-from jointfit.stages.base import Fit, Stage
+from jointfit.stages.fit import Context, Fit
 
 POWER_STEPS = 3
 
 
 def first_step(
-    stage: Stage,
-    fit: Fit,
-    rows: Rows,
-    inputs: Column,
-    task: Task,
-    width: int,
-    seed: int,
-    *,
-    blind: bool,
+    fit: Fit, rows: Rows, inputs: Column, task: Task, width: int, context: Context
 ) -> Fit:
     """Give a prepared fit its first parameters: the stage's own, supervised or random ones."""
-    if (own := stage._start(fit, rows, width, seed, blind=blind)) is not None:
+    if (own := fit.start(rows, width, context)) is not None:
         return own
-    if blind:
-        return _random_start(fit, rows, inputs, task, width, seed)
-    return supervised_start(fit, rows, inputs, task, width, seed)
+    start = _random_start if context.random_start else _supervised_start
+    return start(fit, rows, inputs, task, width, context.seed)
 
 
 def _random_start(fit: Fit, rows: Rows, inputs: Column, task: Task, width: int, seed: int) -> Fit:
@@ -46,21 +37,15 @@ def _random_start(fit: Fit, rows: Rows, inputs: Column, task: Task, width: int, 
     return fit.step(rows, lambda block: whiten(design.outputs(block, projection)))
 
 
-def supervised_start(
+def _supervised_start(
     fit: Fit, rows: Rows, inputs: Column, task: Task, width: int, seed: int
 ) -> Fit:
     """Take the first W step of `fit`, towards `width` standardised summaries of the targets."""
-    if (started := fit.own_start(rows, reconstruct=isinstance(task, Reconstruction))) is not None:
-        return started
     own = fit.least_squares()
     design, ridge = own or _linear_probe(rows, inputs, task, seed)
     moments = design.moments(rows, task.goal)
     explained = moments.cross.T @ design.solve(rows, moments.cross, ridge)
-    unit = np.ones(task.width)
-    rank = task.width
-    if isinstance(task, Classification):
-        unit = 1 / np.sqrt(np.where(moments.mean > 0, moments.mean, np.inf))
-        rank = int(np.count_nonzero(moments.mean)) - 1
+    unit, rank = task.directions(moments.mean)
     axes = np.linalg.eigh(unit[:, None] * explained * unit)[1][:, ::-1][:, : min(rank, width)]
     codes = unit[:, None] * axes * np.sign(axes[abs(axes).argmax(axis=0), range(axes.shape[1])])
     # The targets may have too few directions, and a start of deficient rank never recovers.
@@ -86,7 +71,7 @@ def _linear_probe(rows: Rows, inputs: Column, task: Task, seed: int) -> tuple[De
             return sparse.csr_array((np.nan_to_num(X.data), X.indices, X.indptr), X.shape)
         return np.nan_to_num(X)
 
-    return Linear()._prepare(rows, filled, task.goal, seed).least_squares()
+    return Linear()._prepare(rows, filled, task.goal, Context(seed)).least_squares()
 
 
 def _principal_axes(rows: Rows, design: Design, count: int, seed: int) -> np.ndarray:

@@ -10,8 +10,9 @@ import numpy as np
 from sklearn.base import clone
 
 from jointfit.nested.chain import Chain, Layer, Step
-from jointfit.nested.heads.one_hot import OneHotClassifier
-from jointfit.stages.base import Output, Stage
+from jointfit.nested.domains import domain_of
+from jointfit.nested.one_hot import as_stage
+from jointfit.stages.base import Stage
 
 # A position in each of a step's lists of values.
 Choice: TypeAlias = tuple[int, ...]
@@ -99,7 +100,7 @@ def full_key(name: str, parameter: str) -> str:
 
 def own(estimator: Any) -> Any:
     """Return the step as its user wrote it."""
-    return estimator.stage if isinstance(estimator, OneHotClassifier) else estimator
+    return as_stage(estimator) or estimator
 
 
 def _is_same(first: Any, second: Any) -> bool:
@@ -125,6 +126,6 @@ def _reason_to_refuse(chain: Chain, step: Step, parameter: str) -> str | None:
         return f"step {step.name!r} is fitted once, and has no W step. {OUTSIDE}"
     if not isinstance(step.estimator, Stage):
         return f"step {step.name!r} only gives the start. Write Linear or RBF in its place."
-    if parameter == "activation" or step.estimator._output in (Output.SHRUNK, Output.COLUMNS):
+    if parameter == "activation" or domain_of(step.estimator).is_self_chosen:
         return f"it changes what the coordinates are. {OUTSIDE}"
     return None

@@ -6,6 +6,7 @@ scored in the whole chain.
 
 import warnings
 from collections.abc import Callable
+from copy import copy
 from dataclasses import dataclass, field, replace
 from itertools import product
 from numbers import Real
@@ -14,17 +15,21 @@ from typing import Any
 import numpy as np
 from sklearn.exceptions import FitFailedWarning
 
+from jointfit.nested.assembly import fit_guides
 from jointfit.nested.chain import Chain, Step
+from jointfit.nested.heads import head_for
 from jointfit.nested.judge import Judge, Verdict
-from jointfit.nested.plan.records import Plan
-from jointfit.nested.run import Run
+from jointfit.nested.plan.planner import Plan
+from jointfit.nested.run import Run, coordinates
 from jointfit.nested.sequence import Flow
-from jointfit.nested.tuning.criteria import count_parameters, deviance, is_countable, price
-from jointfit.nested.tuning.grid import Choice, Grid, full_key, own
+from jointfit.nested.tasks import Task
+from jointfit.nested.tuning.grid import Choice, Grid, full_key
 from jointfit.nested.tuning.search import search
-from jointfit.stages.base import Fit
+from jointfit.stages.base import Stage
+from jointfit.stages.fit import Fit
 from jointfit.stages.ridge import RidgeFit
 
+CRITERIA = ("cv", "aic", "bic", "mdl")
 # The iterations after which steps choose. The architecture settles early.
 ROUNDS = (1, 3, 9, 27)
 # Choices on a validation split are noisy, so a poor one gets the time to meet a later round.
@@ -53,14 +58,17 @@ class Selection:
     prepared: dict[Choice, Fit] = field(default_factory=dict)
     n_candidates: int = 0
 
-    def begin(self, previous: tuple[Step, ...]) -> None:
+    def begin(self, previous: tuple[Step, ...], task: Task) -> None:
         """Make the first choices, which for a warm start are those of the `previous` steps."""
         steps = {step.name: step for step in (*self.base.body, self.base.last)}
         starts = steps | {step.name: step for step in previous}
         for name in self.grid.values:
             self.choices[name] = self.grid.first_choice(starts[name])
-            step = own(self.grid.step_with(steps[name], self.choices[name]).estimator)
-            if self.criterion != "cv" and not is_countable(step):
+        chain = self.chain()
+        traits = {layer.step.name: layer.stage._traits for layer in chain.layers}
+        traits[chain.last.name] = head_for(chain, task).traits
+        for name in self.choices:
+            if self.criterion != "cv" and not traits[name].countable:
                 raise ValueError(
                     f"criterion={self.criterion!r} needs a count of parameters, which step "
                     f"{name!r} does not have. Linear models, single trees, Linear, RBF and Dense "
@@ -94,13 +102,15 @@ class Selection:
         """Return the criterion, per training row if it is an information criterion."""
         if self.criterion == "cv":
             return -verdict.score
-        task, train = judge.setting.task, judge.entry.train
-        count = sum(count_parameters(step) for name, step in verdict.steps if name in self.choices)
+        task, train = judge.settings.task, judge.entry.train
+        *body, (name, last) = verdict.steps
+        count = sum(stage._count_parameters() for key, stage in body if key in self.choices)
+        count += judge.plan.head.count_parameters(last) if name in self.choices else 0
         n_rows = len(train) if train.weight is None else float(train.weight.sum())
-        misfit = deviance(
-            task, verdict.steps[-1].estimator, verdict.flow.train.bounded(judge.setting.seed)
-        )
-        return misfit + price(self.criterion, n_rows) * count / n_rows
+        misfit = task.deviance(last, verdict.flow.train.bounded(judge.settings.seed))
+        # A two-part code's length gives BIC's price for a parameter.
+        price = 2.0 if self.criterion == "aic" else float(np.log(max(n_rows, 3.0)))
+        return misfit + price * count / n_rows
 
     def choose_last(self, judge: Judge, flow: Flow, reach: float = FIRST_REACH) -> Verdict:
         """Choose the last step for a forward pass, and have `judge` use it from now on."""
@@ -110,14 +120,13 @@ class Selection:
 
         def verdict_of(choice: Choice) -> Verdict:
             chain = self.chain(self.choices | {name: choice})
-            return judge.ending_in(chain.last, self.planner(chain)).of_sample(flow)
+            return judge.under(self.planner(chain)).of_sample(flow)
 
         def verdicts_of(choices: list[Choice]) -> list[Any]:
             return judge.concurrently(lambda choice: _attempt(verdict_of, choice), choices)
 
         verdict = self._search(name, verdicts_of, judge, reach)
-        chain = self.chain()
-        judge.end_in(chain.last, self.planner(chain))
+        judge.plan = self.planner(self.chain())
         return verdict
 
     def revise(self, run: Run, judge: Judge, iteration: int, mu: float) -> bool:
@@ -125,18 +134,19 @@ class Selection:
         if iteration not in ROUNDS:
             return False
         before, reach = dict(self.choices), FIRST_REACH if iteration == ROUNDS[0] else LATER_REACH
-        for k, layer in enumerate(run.layers):
+        for k, layer in enumerate(self.base.layers):
             if layer.step.name in self.choices:
                 self._choose_layer(run, k, judge, mu, reach)
         if self.base.last.name in self.choices:
             self.choose_last(judge, judge.forward(run), reach)
         last = self.base.last.name
         if self.choices.get(last) != before.get(last) or (run.descents and self.choices != before):
-            run.follow(self.planner(self.chain()))
+            run.plan = self.planner(self.chain())
+            fit_guides(run)
         return self.choices != before
 
     def _choose_layer(self, run: Run, k: int, judge: Judge, mu: float, reach: float) -> None:
-        name = run.layers[k].step.name
+        name = self.base.layers[k].step.name
         kept = self.prepared if k == 0 else {}
         used: dict[Choice, Fit] = {}
         runs = {self.choices[name]: run}
@@ -149,12 +159,15 @@ class Selection:
             layer = self.chain(self.choices | {name: choice}).layers[k]
             layer.stage._check_parameters()
             family = self._family(name, choice)
-            fit = used.get(family) or kept.get(family) or run.prepared_for(k, layer.stage)
+            fit = used.get(family) or kept.get(family) or _prepared(run, k, layer.stage)
             used[family] = fit
             if family != choice and isinstance(fit, RidgeFit):
                 ridge = np.full_like(fit.ridge, layer.step.estimator.ridge)
                 fit = replace(fit, ridge=ridge, automatic=False)
-            return run.with_layer(k, layer, fit, mu)
+            twin, fit = copy(run), fit.step(run.rows, run.extrapolated(k, mu), mu)
+            twin.layers = list(run.layers)
+            twin.layers[k] = replace(run.layers[k], layer=layer, fit=fit)
+            return twin
 
         def verdicts_of(choices: list[Choice]) -> list[Any]:
             families: dict[Choice, list[Choice]] = {}
@@ -165,7 +178,9 @@ class Selection:
             return [t if isinstance(t, Exception) else _attempt(judge.of_run, t) for t in trials]
 
         self._search(name, verdicts_of, judge, reach)
-        run.adopt_layer(k, runs[self.choices[name]])
+        if (winner := runs[self.choices[name]]) is not run:
+            run.layers = winner.layers
+            run.rows.store(("anchor", k), run.layers[k].fit.outputs)
         if k == 0:
             self.prepared = used
 
@@ -210,6 +225,16 @@ class Selection:
         self.failed.add((name, choice))
         values = self.parameters({name: choice})
         warnings.warn(f"Skipping {values}, which failed: {error}", FitFailedWarning, stacklevel=2)
+
+
+def _prepared(run: Run, k: int, stage: Stage) -> Fit:
+    """Prepare another stage to take layer k's place."""
+    task, context = run.settings.task, stage._seeded(run.settings.context, run.settings.seed)
+    # An encoder's goal is its own input, which says nothing of how curved its code is.
+    goal = coordinates(k) if task.reconstructs else task.goal
+    fit = stage._prepare(run.rows, run.inputs(k), goal, context)
+    activated = run.plan.links[k].activation is None
+    return fit.with_curvature(run.plan.pace.curvature).with_activation(activated)
 
 
 def _attempt(function: Callable[[Any], Any], argument: Any) -> Any:

@@ -1,11 +1,8 @@
 """Compiled leaves of the Z steps. Importing this module imports Numba."""
 
 import numpy as np
-from numba import njit
 
-compiled = njit(
-    cache=True, nogil=True, fastmath={"reassoc", "contract", "nsz"}, error_model="numpy"
-)
+from jointfit.compiler import compiled
 
 
 @compiled

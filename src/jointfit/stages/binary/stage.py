@@ -1,6 +1,7 @@
 """The stage whose outputs are bits."""
 
 from dataclasses import dataclass, replace
+from functools import partial
 from numbers import Integral
 from typing import Any, Self
 
@@ -12,9 +13,10 @@ from sklearn.utils import Tags, get_tags
 from jointfit.maps import Affine, Signs, Votes
 from jointfit.maps.discrete import as_bits
 from jointfit.rows import Array, Block, Cached, Column, Rows, cast, namespace
-from jointfit.stages.base import Fit, Output, Stage, check_number
+from jointfit.stages.base import Stage, Traits, check_number
 from jointfit.stages.binary.hyperplanes import first_hyperplanes
-from jointfit.stages.foreign import check_takes_weights, quiet_clone, weight_argument
+from jointfit.stages.fit import Context, Fit
+from jointfit.stages.foreign import quiet_clone, weight_argument
 from jointfit.stages.linear import Linear
 from jointfit.stages.ridge import RidgeFit
 
@@ -53,7 +55,7 @@ class Binary(Stage):
     n_components_ : int
     """
 
-    _differentiable = False
+    _traits = Traits("bits", differentiable=False, costly=True, by_sums=False)
 
     def __init__(self, n_bits: int | None, *, classifier: Any = None) -> None:
         self.n_bits = n_bits
@@ -68,10 +70,6 @@ class Binary(Stage):
     def n_components(self, width: int | None) -> None:
         self.n_bits = width
 
-    @property
-    def _output(self) -> Output:
-        return Output.BITS
-
     def _check_parameters(self) -> None:
         check_number(self, "n_bits", Integral, 1, also=None)
         if self.n_bits is not None and self.n_bits > MOST_BITS:
@@ -84,17 +82,15 @@ class Binary(Stage):
                 f"got {given!r}."
             )
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        if sample_weight is not None and self.classifier is not None:
-            check_takes_weights(self.classifier)
-        return super().fit(X, y, sample_weight)
-
-    def _prepare(self, rows: Rows, inputs: Column, goal: Column, seed: int) -> Fit:
-        probe = Linear()._prepare(rows, inputs, goal, seed)
+    def _prepare(self, rows: Rows, inputs: Column, goal: Column, context: Context) -> Fit:
+        probe = Linear()._prepare(rows, inputs, goal, context)
         ridge = probe.design.variance.sum() / (2 * SVM_C * rows.total_weight)
         ridges = np.full_like(probe.ridge, ridge)
-        linear = MarginFit(probe.design, ridges, False, start=Start(probe, goal, self.n_bits, seed))
-        return linear if self.classifier is None else VoteFit(self.classifier, inputs, linear, seed)
+        first = partial(first_hyperplanes, probe=probe, goal=goal, n_bits=self.n_bits)
+        linear = MarginFit(probe.design, ridges, False, first=partial(first, seed=context.seed))
+        if self.classifier is None:
+            return linear
+        return VoteFit(self.classifier, inputs, linear, context.seed)
 
     def _describe(self, fit: Any) -> None:
         for name in ("coef_", "intercept_", "estimators_"):
@@ -113,30 +109,19 @@ class Binary(Stage):
 
 
 @dataclass(frozen=True, eq=False)
-class Start:
-    """What the first hyperplanes are found from. `probe` is a ridge regression of the goal."""
-
-    probe: RidgeFit
-    goal: Column
-    n_bits: int | None
-    seed: int
-
-
-@dataclass(frozen=True, eq=False)
 class MarginFit(RidgeFit):
     """Linear SVMs: ``mean(max(0, 1 - sign * score)^2) / 2 + ridge / 2 * ||w||^2`` for each bit."""
 
-    start: Any = None
+    first: Any = None  # finds the first hyperplanes
 
     @property
     def model(self) -> Any:
         return None if self.readout is None else Signs(self.readout)
 
-    def own_start(self, rows: Rows, *, reconstruct: bool) -> Self:
-        start = self.start
-        W, mean = first_hyperplanes(
-            rows, start.probe, start.goal, start.n_bits, start.seed, neighbors=reconstruct
-        )
+    def start(self, rows: Rows, width: int, context: Context) -> Self | None:
+        if context.random_start:
+            return None
+        W, mean = self.first(rows, neighbors=context.reconstructs)
         return replace(self, readout=self.design.affine(SPREAD * W, SPREAD * mean))
 
     def step(self, rows: Rows, targets: Column, mu: float = 1.0) -> Self:
@@ -165,8 +150,7 @@ class MarginFit(RidgeFit):
         return replace(self, readout=last)
 
     def resumed(self, model: Signs) -> Self:
-        W, origin = model.scores.weight, self.design.shifted.origin
-        return replace(self, readout=Affine(W, model.scores.intercept + origin @ W, origin))
+        return replace(self, readout=self.design.adopted(model.scores))
 
     def moved(self, rows: Rows) -> Self:
         return super().moved(rows).resumed(self.model)
@@ -189,8 +173,9 @@ class VoteFit(Fit):
     model: Any = None
     column: Any = None
 
-    def own_start(self, rows: Rows, *, reconstruct: bool) -> Self:
-        return self.step(rows, self.linear.own_start(rows, reconstruct=reconstruct).outputs)
+    def start(self, rows: Rows, width: int, context: Context) -> Self | None:
+        linear = self.linear.start(rows, width, context)
+        return None if linear is None else self.step(rows, linear.outputs)
 
     def step(self, rows: Rows, targets: Column, mu: float = 1.0) -> Self:
         inputs, index = self.inputs, rows.bounded(self.inputs, self.seed)
@@ -204,9 +189,6 @@ class VoteFit(Fit):
         columns = list((rows.collect(targets, index) > 0.5).T.astype(np.int64))
         model = Votes(tuple(rows.concurrently(fitted, columns)))
         return replace(self, model=model, column=Cached(lambda block: model(inputs(block))))
-
-    def moved(self, rows: Rows) -> Self:
-        return self
 
     def outputs(self, block: Block) -> Array:
         return cast(block.cached(self.column), block.weight)

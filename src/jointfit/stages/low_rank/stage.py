@@ -5,18 +5,18 @@ from numbers import Integral, Real
 from typing import Any, Self
 
 import numpy as np
-from scipy import linalg
 
 from jointfit.lifted.factored import FactoredSearch
 from jointfit.lifted.loop import Limits, solve
 from jointfit.lifted.problem import Problem
 from jointfit.losses import Squared
 from jointfit.maps import Affine
-from jointfit.rows import Column, Rows
+from jointfit.rows import Column, Rows, features_of
 from jointfit.solvers.design import Factored, Moments
 from jointfit.solvers.smoothing import count_distinct
-from jointfit.stages.base import Output, Reader, Slopes, check_number, features_of
+from jointfit.stages.base import Traits, check_number
 from jointfit.stages.bottleneck import Bottleneck
+from jointfit.stages.fit import Context, Reader, Slopes
 from jointfit.stages.linear import Linear
 from jointfit.stages.low_rank.curved import curved_directions
 from jointfit.stages.ridge import RidgeFit
@@ -64,23 +64,20 @@ class LowRank(Bottleneck):
     """
 
     n_components = None
+    _traits = Traits("shrunk", affine=True)
 
     def __init__(self, max_rank: int | None = None, *, alpha: float | str = "auto") -> None:
         self.max_rank = max_rank
         self.alpha = alpha
 
-    @property
-    def _output(self) -> Output:
-        return Output.SHRUNK
-
     def _check_parameters(self) -> None:
         check_number(self, "max_rank", Integral, 1, also=None)
         check_number(self, "alpha", Real, 0, also="auto")
 
-    def _prepare(self, rows: Rows, inputs: Column, goal: Column, seed: int) -> "LowRankFit":
+    def _prepare(self, rows: Rows, inputs: Column, goal: Column, context: Context) -> "LowRankFit":
         automatic = self.alpha == "auto"
-        fit = Linear(ridge="auto" if automatic else 0.0)._prepare(rows, inputs, goal, seed)
-        shared: dict[str, Any] = {"goal": goal, "seed": seed, "max_rank": self.max_rank}
+        fit = Linear(ridge="auto" if automatic else 0.0)._prepare(rows, inputs, goal, context)
+        shared: dict[str, Any] = {"goal": goal, "seed": context.seed, "max_rank": self.max_rank}
         if not automatic:
             return LiftedFit(fit.design, fit.ridge, False, alpha=float(self.alpha), **shared)
         count, freedom = count_distinct(rows, inputs, goal), _freedom(rows, fit)
@@ -117,7 +114,9 @@ class LowRankFit(RidgeFit):
     decoder: Any = None
     strength: float = 1.0
 
-    def own_start(self, rows: Rows, *, reconstruct: bool) -> Self:
+    def start(self, rows: Rows, width: int, context: Context) -> Self | None:
+        if context.random_start:
+            return None
         return self.step(rows, self.goal).revised(rows, Reader.LINEAR)
 
     def widened(self, rows: Rows) -> Self:
@@ -223,11 +222,7 @@ class LiftedFit(LowRankFit):
             inputs, rows = self.design.shifted.features, rows.targeted(targets)
             rows = rows if inputs is features_of else rows.mapped(inputs)
             return Problem(rows, Squared(), width, fit_intercept=True, seed=self.seed)
-        # With C = L L', the rows of L' stand for the whole data set.
-        lower = self.design.factor(self.ridge)
-        scale = np.sqrt(len(lower))
-        T = linalg.solve_triangular(lower, moments.cross, lower=True)
-        rows = Rows(scale * lower.T, scale * T)
+        rows = Rows(*self.design.equivalent_rows(moments.cross, self.ridge))
         return Problem(rows, Squared(), width, fit_intercept=False, seed=self.seed)
 
     def cost(self) -> float:
@@ -237,7 +232,7 @@ class LiftedFit(LowRankFit):
 def _freedom(rows: Rows, fit: RidgeFit) -> float:
     """Estimate ``trace((C + ridge)^-1 C)``, probed in the units of each feature."""
     design = fit.design
-    unit = np.sqrt(np.where(design.variance > 0, design.variance + fit.ridge, 1))[:, None]
+    unit = design.probe_units(fit.ridge)
     probes = np.random.default_rng(0).choice([-1.0, 1.0], (len(unit), PROBES))
     echoes = design.solve(rows, design.times(rows, probes / unit), fit.ridge)
     return max(float(np.sum(probes * unit * echoes)) / PROBES, 0.0)

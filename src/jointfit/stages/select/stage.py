@@ -8,19 +8,11 @@ import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
 from jointfit.maps import Affine, Columns, Composed
-from jointfit.rows import Array, Block, Column, Rows, cast
+from jointfit.rows import Array, Block, Column, Rows, cast, features_of, targets_of
 from jointfit.solvers.design import make_design
-from jointfit.stages.base import (
-    Fit,
-    Output,
-    Reader,
-    Slopes,
-    Stage,
-    check_number,
-    features_of,
-    targets_of,
-)
+from jointfit.stages.base import Stage, Traits, check_number
 from jointfit.stages.bottleneck import Bottleneck
+from jointfit.stages.fit import Context, Fit, Reader, Slopes
 from jointfit.stages.linear import Linear
 from jointfit.stages.select.subsets import forward_selection, linear_swaps
 from jointfit.stages.select.swaps import GaussianSearch
@@ -56,8 +48,9 @@ class Select(Bottleneck):
         self.n_components = n_components
 
     @property
-    def _output(self) -> Output:
-        return Output.COLUMNS if self.n_components is None else Output.FREE
+    def _traits(self) -> Traits:
+        output = "columns" if self.n_components is None else "free"
+        return Traits(output, affine=True, names_inputs=True)
 
     def _as_last(self, width: int) -> Stage:
         return Select(self.k, width)
@@ -81,11 +74,11 @@ class Select(Bottleneck):
                 f"Set it to at most {n_features}."
             )
 
-    def _prepare(self, rows: Rows, inputs: Column, goal: Column, seed: int) -> "SelectFit":
+    def _prepare(self, rows: Rows, inputs: Column, goal: Column, context: Context) -> "SelectFit":
         # After another stage, whose width may change during the fit, k is only a limit.
         if goal is targets_of:
             self._check_count(rows.n_features)
-        return SelectFit(int(self.k), self.n_components is not None, inputs, goal, seed)
+        return SelectFit(int(self.k), self.n_components is not None, inputs, goal, context)
 
     def _decoder_of(self, fit: "SelectFit") -> Affine | None:
         return None if fit.mapped else fit.regression.model
@@ -104,12 +97,8 @@ class Select(Bottleneck):
         numbered = super().get_feature_names_out(input_features)  # which checks the argument
         if self.n_components is not None:
             return numbered
-        if input_features is None:
-            plain = [f"x{column}" for column in range(self.n_features_in_)]
-            input_features = getattr(
-                self, "feature_names_in_", getattr(self, "_input_names", plain)
-            )
-        return np.asarray(input_features, dtype=object)[self._columns.indices]
+        names = self._column_names() if input_features is None else input_features
+        return np.asarray(names, dtype=object)[self._columns.indices]
 
 
 @dataclass(frozen=True, eq=False)
@@ -121,7 +110,7 @@ class SelectFit(Fit):
     mapped : bool
         Whether the regression gives the outputs.
     curvature : float or None
-        What `beside` was given, once the fit is a layer of a run.
+        What `with_curvature` was given, once the fit is a layer of a run.
     turn : int
         The position among the columns from which the next search goes on.
     idle : int
@@ -132,7 +121,7 @@ class SelectFit(Fit):
     mapped: bool
     inputs: Column
     goal: Column
-    seed: int
+    context: Context
     columns: Any = None
     regression: Any = None
     curvature: float | None = None
@@ -145,8 +134,8 @@ class SelectFit(Fit):
             return self.columns
         return Composed((self.columns, self.regression.model))
 
-    def own_start(self, rows: Rows, *, reconstruct: bool) -> Self | None:
-        return None if self.mapped else self.step(rows, self.goal)
+    def start(self, rows: Rows, width: int, context: Context) -> Self | None:
+        return None if self.mapped or context.random_start else self.step(rows, self.goal)
 
     def step(self, rows: Rows, targets: Column, mu: float = 1.0) -> Self:
         if self.columns is None:
@@ -167,7 +156,7 @@ class SelectFit(Fit):
             idle = self.k
         else:
             scaled = self.mapped or reader is Reader.ANY
-            search = GaussianSearch(rows, self.goal, before, self.seed, scaled=scaled)
+            search = GaussianSearch(rows, self.goal, before, self.context.seed, scaled=scaled)
             chosen = search.swap(np.roll(before, -self.turn), tried)
             idle = self.idle + tried if np.array_equal(chosen, before) else 0
         fit = replace(self, turn=(self.turn + tried) % self.k, idle=idle)
@@ -178,8 +167,8 @@ class SelectFit(Fit):
 
     def _reading(self, rows: Rows, columns: Columns, targets: Column) -> Self:
         inputs = self.inputs
-        fit = Linear()._prepare(rows, lambda block: columns(inputs(block)), self.goal, self.seed)
-        regression = fit.step(rows, targets).beside(self.curvature or 1.0)
+        fit = Linear()._prepare(rows, lambda block: columns(inputs(block)), self.goal, self.context)
+        regression = fit.step(rows, targets).with_curvature(self.curvature or 1.0)
         return replace(self, columns=columns, regression=regression)
 
     def moved(self, rows: Rows) -> Self:
@@ -193,6 +182,6 @@ class SelectFit(Fit):
     def cost(self) -> float:
         return self.regression.cost() if self.mapped else 0.0
 
-    def beside(self, curvature: float) -> Self:
-        regression = self.regression and self.regression.beside(curvature)
+    def with_curvature(self, curvature: float) -> Self:
+        regression = self.regression and self.regression.with_curvature(curvature)
         return replace(self, curvature=curvature, regression=regression)

@@ -10,8 +10,7 @@ import numpy as np
 from scipy import linalg, sparse
 
 from jointfit.maps import GaussianBasis
-from jointfit.rows import Array, Column, Rows
-from jointfit.stages.base import features_of
+from jointfit.rows import Array, Column, Rows, features_of
 
 MOST_ROWS, LEAST_ROWS, MOST_ENTRIES = 8000, 1000, 30_000_000
 MOST_CENTERS = 300

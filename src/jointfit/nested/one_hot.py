@@ -8,6 +8,7 @@ from sklearn.utils import Tags, get_tags
 from sklearn.utils.validation import check_is_fitted
 
 from jointfit.stages.base import Stage
+from jointfit.stages.fit import Context
 
 
 class OneHotClassifier(ClassifierMixin, BaseEstimator):
@@ -17,12 +18,12 @@ class OneHotClassifier(ClassifierMixin, BaseEstimator):
         self.stage = stage
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        return self._fit(X, y, sample_weight)
+        return self._fit(X, y, sample_weight, None, Context(classes=True))
 
-    def _fit(self, X: Any, y: Any, sample_weight: Any = None, near: Any = None) -> Self:
+    def _fit(self, X: Any, y: Any, sample_weight: Any, near: Any, context: Context) -> Self:
         self.classes_, codes = np.unique(y, return_inverse=True)
         indicators = codes[:, None] == np.arange(len(self.classes_))
-        self.stage_ = clone(self.stage)._fit(X, indicators, sample_weight, near)
+        self.stage_ = clone(self.stage)._fit(X, indicators, sample_weight, near, context)
         self.n_features_in_ = self.stage_.n_features_in_
         return self
 

@@ -1,15 +1,29 @@
-"""Z steps over codes of bits."""
+"""Codes of bits, and the Z steps over them."""
 
 import numpy as np
 
 from jointfit.losses import Loss
 from jointfit.maps import Smooth
+from jointfit.nested.domains.base import Domain
+from jointfit.nested.zsteps import ZStep
 from jointfit.rows import Array, cast, to_host
+from jointfit.stages.base import Stage
 
 # The longest codes whose step is exact: by branch and bound, and by trying every code.
 MOST_BOUNDED = 16
 MOST_ENUMERATED = 8
 MOST_ROUNDS = 24
+
+
+class Bits(Domain):
+    is_continuous = False
+
+    def z_step(self, step: ZStep, stage: Stage, *, front: bool) -> ZStep:
+        most = MOST_BOUNDED if step.quadratic else MOST_ENUMERATED
+        text = f"the best of all codes up to {most} bits, and beyond that flips while they gain"
+        if (n_bits := stage.n_components) is not None:
+            text = "exact, the best of all codes" if n_bits <= most else "flips of single bits"
+        return ZStep(nearest_bits if step.quadratic else search_bits, text)
 
 
 def nearest_bits(

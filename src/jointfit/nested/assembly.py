@@ -1,0 +1,109 @@
+"""Putting a run's layers and guides together, and changing them between iterations."""
+
+from functools import partial
+
+import numpy as np
+
+from jointfit.maps import Composed
+from jointfit.nested.adapters.passes import fit_passes
+from jointfit.nested.chain import Layer
+from jointfit.nested.failures import naming
+from jointfit.nested.heads.stand_in import smooth_stand_in
+from jointfit.nested.multipliers import Multipliers
+from jointfit.nested.run import LayerState, Run, anchors, coordinates, then
+from jointfit.rows import Array, Block
+from jointfit.solvers.descent import Descent
+from jointfit.stages.fit import Fit
+
+
+def connect(run: Run, k: int, layer: Layer, fit: Fit) -> None:
+    """Make `fit` layer k, drop the layers after it, and fit its passes to its coordinates."""
+    rows, link = run.rows, run.plan.links[k]
+    rows.store(("anchor", k), fit.outputs)
+    width = rows.collect(coordinates(k), np.arange(1)).shape[1]
+    activation = Composed(() if link.activation is None else (link.activation,))
+    passes, maps = fit_passes(
+        link.passes, rows, then(coordinates(k), activation), run.settings.seed
+    )
+    onward = Composed((*activation.maps, *maps))
+    run.layers[k:] = [LayerState(layer, fit, width, 1 + run.size(k), passes, onward)]
+
+
+def fit_guides(run: Run) -> None:
+    """Fit the head's guide and the inner stand-ins, and begin the descents and the multipliers."""
+    rows, plan, context = run.rows, run.plan, run.settings.context
+    for k, link in enumerate(plan.links, 1):
+        with naming(link.name):
+            if k == len(plan.links):
+                guide = plan.head.guide(rows, run.inputs(k), context)
+                run.guide = guide.step(rows, plan.head.objective.targets)
+            elif link.stand_in:
+                stand_in = smooth_stand_in(rows, run.inputs(k), coordinates(k), context)
+                run.layers[k - 1].stand_in = stand_in.step(rows, coordinates(k))
+    run.descents = {span: _descent(run, span) for span in plan.descents}
+    if plan.lagrangian:
+        run.multipliers = Multipliers(plan.placed)
+        run.multipliers.clear(rows)
+
+
+def _descent(run: Run, span: range) -> Descent:
+    fits = [run.fits[k] for k in span]
+    units = [fit.unit() for fit in fits]
+    for j, k in enumerate(span[:-1]):
+        after = Composed((*units[j].after.maps, *run.layers[k].onward.maps))
+        units[j] = units[j]._replace(after=after)
+    fixed = None if span[0] else fits[0].least_squares()
+    inputs, design = run.inputs(span[0]), fixed and fixed[0]
+    return Descent(units, fits[-1].loss, inputs, design, run.plan.batch_size, run.settings.seed)
+
+
+def revise_outputs(run: Run) -> None:
+    """Let each layer change what its outputs are. From there on, the chain is fitted anew."""
+    rows, changed = run.rows, False
+    for k, (state, link) in enumerate(zip(list(run.layers), run.plan.links, strict=True)):
+        fit = state.fit
+        with naming(state.layer.step.name):
+            if changed:
+                fit = run.prepare(k, state.layer.stage).with_curvature(run.plan.pace.curvature)
+                fit = fit.with_activation(link.activation is None).step(rows, coordinates(k))
+            slopes = partial(_slopes, run, k) if link.z_step.smooth and not changed else None
+            revised = fit.revised(rows, link.reader, slopes)
+        if revised is not fit and not changed:
+            changed = True
+            # Later layers without coordinates are refitted to their present outputs.
+            for j in range(k + 1, len(run.layers)):
+                if not run.plan.links[j].placed:
+                    model = Composed((run.layers[j - 1].onward, run.layers[j].fit.model))
+                    rows.store(j, then(coordinates(j - 1), model))
+        if changed:
+            rows.store(k, revised.outputs)
+            connect(run, k, state.layer, revised)
+    if changed:
+        fit_guides(run)
+
+
+def _slopes(run: Run, k: int) -> np.ndarray:
+    model, end = run.model(k), run.plan.reach(k)
+    loss, targets = run.fits[end].loss, run.targets(end, np.inf)
+
+    def sums(block: Block) -> Array:
+        local = model.linearize(anchors(k)(block))
+        slope = local.pull(loss.derivatives(local.output, targets(block))[0])
+        return (block.weight[:, None] * slope).T @ slope
+
+    return run.rows.map_sum(sums)
+
+
+def rescale_weight_decay(run: Run, error: float) -> None:
+    """In a net under squared loss, scale the automatic weight decay to the validation error.
+
+    That error stands for the noise's variance, which is how a prior on the weights scales.
+    """
+    if run.plan.placed or run.settings.task.classifies or not error > 0:
+        return
+    factor, run.noise = error / (run.noise or run.plan.pace.curvature), error
+    for state in run.layers:
+        if state.layer.stage._traits.activation is not None:
+            state.fit = state.fit.with_curvature(factor)
+    for descent in run.descents.values():
+        descent.use_ridges([fit.unit() for fit in run.fits])

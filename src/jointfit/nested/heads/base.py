@@ -1,0 +1,92 @@
+"""What the planner, the loop and the judge ask of a last step."""
+
+import warnings
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from math import prod
+from typing import Any
+
+from sklearn.base import clone
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.utils import get_tags
+
+from jointfit.nested.chain import Chain, Step
+from jointfit.nested.data import Data
+from jointfit.nested.failures import naming
+from jointfit.nested.plan.links import Link, link_to
+from jointfit.nested.plan.pacing import SQUARED_PACE
+from jointfit.nested.settings import Settings
+from jointfit.nested.tasks import Objective, Task
+from jointfit.rows import Column, Rows
+from jointfit.stages.base import Traits
+from jointfit.stages.fit import Context, Fit
+from jointfit.stages.foreign import count_parameters, is_countable, quiet_clone, weight_argument
+from jointfit.stages.linear import AFFINE
+
+
+@dataclass
+class Head(ABC):
+    """The user's unfitted last step, with what jointfit knows of its kind."""
+
+    step: Step
+    task: Task
+
+    pace = SQUARED_PACE
+
+    @classmethod
+    @abstractmethod
+    def accepts(cls, chain: Chain) -> bool:
+        """Whether the chain's last step is of this kind."""
+
+    @abstractmethod
+    def guide(self, rows: Rows, inputs: Column, context: Context) -> Fit:
+        """Prepare the model of the step that the Z step steers by."""
+
+    @property
+    def estimator(self) -> Any:
+        return self.step.estimator
+
+    @property
+    def traits(self) -> Traits:
+        """By default, those of a linear model."""
+        return AFFINE._replace(on_device=False, countable=is_countable(self.estimator))
+
+    @property
+    def objective(self) -> Objective:
+        """What the guide is fitted for."""
+        return self.task.objective()
+
+    @property
+    def is_cheap(self) -> bool:
+        """Whether every scoring can afford to fit the step to all rows."""
+        return False
+
+    def link(self, passes: tuple[Step, ...]) -> Link:
+        """Return how the step pulls on the coordinates that reach it through `passes`."""
+        return link_to(self.step.name, self.traits, passes, self.objective.loss)
+
+    def count_parameters(self, fitted: Any) -> int:
+        return count_parameters(fitted)
+
+    def fit(self, data: Data, settings: Settings, near: Any = None) -> Step:
+        """Fit a copy of the step. `near` is a copy that was fitted to nearly the same rows."""
+        return self._named_fit(clone(self.estimator), data, settings, near)
+
+    def fit_for_scoring(self, data: Data, settings: Settings, guide: Any = None) -> Step:
+        """The same, quickly and quietly. `guide` is the map that the Z step now steers by."""
+        # The final fit is the one to warn.
+        with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+            return self._named_fit(quiet_clone(self.estimator), data, settings, None)
+
+    def _named_fit(self, estimator: Any, data: Data, settings: Settings, near: Any) -> Step:
+        doing = "failed"
+        if prod(data.y.shape[1:]) > 1 and not get_tags(estimator).target_tags.multi_output:
+            doing = "failed on several targets, for which MultiOutputRegressor can wrap it"
+        with naming(self.step.name, doing):
+            return Step(self.step.name, self._fit(estimator, data, settings, near))
+
+    def _fit(self, estimator: Any, data: Data, settings: Settings, near: Any) -> Any:
+        """Return the fitted `estimator`. Rows that are not in memory are sampled."""
+        sample = settings.sample(self.step.name, data)
+        estimator.fit(sample.X, sample.y, **weight_argument(estimator, sample.weight))
+        return estimator
