@@ -4,8 +4,8 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from jointfit.io.export import to_c, to_onnx
     from jointfit.io.model_file import load, save
-    from jointfit.io.onnx import to_onnx
     from jointfit.lifted import (
         GaugeClassifier,
         GaugeRegressor,
@@ -31,11 +31,17 @@ __all__ = [
     "TraceNormRegressorCV",
     "load",
     "save",
+    "to_c",
     "to_onnx",
     "trace_norm_path",
 ]
 
-_HOMES = {"load": "io.model_file", "save": "io.model_file", "to_onnx": "io.onnx"}
+_HOMES = {
+    "load": "io.model_file",
+    "save": "io.model_file",
+    "to_c": "io.export",
+    "to_onnx": "io.export",
+}
 
 
 def __getattr__(name: str) -> Any:

@@ -5,11 +5,14 @@ from types import SimpleNamespace
 
 import pytest
 
+from jointfit.io.export.c import harness
+
 MODELS = SimpleNamespace(**run_path(str(Path(__file__).with_name("models.py"))))
 MODELS.fitted = cache(MODELS.fitted)
+EXPORTS = SimpleNamespace(**run_path(str(Path(__file__).with_name("exports.py"))))
 
 
-@pytest.fixture
+@pytest.fixture(scope="session")
 def models():
     """The names of models.py. Fitted models are shared, so tests must not change them."""
     return MODELS
@@ -19,3 +22,22 @@ def models():
 def case(request):
     _, X, y = MODELS.RECIPES[request.param]
     return SimpleNamespace(name=request.param, model=MODELS.fitted(request.param), X=X, y=y)
+
+
+@pytest.fixture
+def exports():
+    """The names of exports.py."""
+    return EXPORTS
+
+
+@pytest.fixture(params=EXPORTS.STEPS, ids=repr)
+def step(request):
+    return request.param
+
+
+@pytest.fixture
+def compiler():
+    try:
+        harness.compiler()
+    except harness.CannotRunError as error:
+        pytest.skip(str(error))

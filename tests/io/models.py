@@ -25,6 +25,7 @@ import jointfit
 from jointfit import gauges, stages
 from jointfit.io.table_model import TableModel
 from jointfit.tables.words import Notation
+from jointfit.terms import HashedTerms
 
 FOLDER = Path(__file__).with_name("format_1")
 METHODS = "predict", "predict_proba", "decision_function", "transform"
@@ -122,6 +123,11 @@ RECIPES = {
     ),
     "chosen": (jointfit.JointClassifier(max_iter=0, random_state=0), MIXED[:24], LABELS[:24]),
     "table": (TableModel(classifier(rbf(2), LogisticRegression()), KINDS, ("y",)), MIXED, LABELS),
+    "hashed-terms": (
+        make_pipeline(HashedTerms(["word0", "word1 of", "été", "row3"]), LogisticRegression()),
+        MIXED["e"].to_numpy(object),
+        LABELS,
+    ),
     "dates": (
         jointfit.JointClassifier(max_iter=0, random_state=0),
         DATED[:24],

@@ -8,10 +8,10 @@ import onnxruntime
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
-from sklearn.base import clone, is_classifier, is_regressor
+from sklearn.base import is_classifier
 from sklearn.compose import make_column_transformer
 from sklearn.decomposition import PCA
-from sklearn.feature_extraction.text import CountVectorizer, TfidfVectorizer
+from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.impute import SimpleImputer
 from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
@@ -19,23 +19,12 @@ from sklearn.preprocessing import FunctionTransformer, OneHotEncoder, OrdinalEnc
 
 import jointfit
 from jointfit.cli.literals import parse
-from jointfit.io.onnx.converters import CONVERTERS
 
 METHODS = {
     "probabilities": "predict_proba",
     "scores": "decision_function",
     "coordinates": "transform",
 }
-# Settings beside the defaults, which every converter of scikit-learn's is tested with too.
-SETTINGS = """
-    PCA(2, whiten=True), KernelPCA(2, kernel="rbf"), KernelPCA(2, kernel="poly"), Normalizer("l1"),
-    Normalizer("max"), MinMaxScaler((1, 2), clip=True), StandardScaler(with_mean=False),
-    SVC(kernel="poly", break_ties=True), SVC(kernel="sigmoid", decision_function_shape="ovo"),
-    SVR(kernel="linear"), HistGradientBoostingRegressor(loss="poisson", max_iter=3),
-    DecisionTreeClassifier(min_samples_split=999), GaussianRandomProjection(3), SelectKBest(k=2),
-    SparseRandomProjection(3), SelectFromModel(Ridge()), MultiOutputRegressor(SVR()), CCA(1),
-    PLSCanonical(1), PLSSVD(1), MultiTaskLasso(0.1)
-"""
 
 
 def run(exported, X):
@@ -44,7 +33,8 @@ def run(exported, X):
     for entry in session.get_inputs():
         values = X if entry.name == "X" else X[[entry.name]]
         values = values.toarray() if sparse.issparse(values) else np.asarray(values)
-        dtype = {"tensor(float)": "f", "tensor(double)": "d", "tensor(string)": "O"}[entry.type]
+        values = values.astype("datetime64[s]") if values.dtype.kind == "M" else values
+        dtype = {"float": "f", "double": "d", "string": "O", "int64": "q"}[entry.type[7:-1]]
         feed[entry.name] = values.astype(dtype)
     return dict(zip([o.name for o in session.get_outputs()], session.run(None, feed), strict=True))
 
@@ -64,8 +54,6 @@ def assert_reproduces(model, sample, X):
 
 
 def test_every_kind_of_model_is_reproduced_with_all_its_outputs(case, models):
-    if case.name.endswith("dates"):
-        pytest.skip("Calendar has no converter")
     if case.name == "custom":
         with pytest.raises(ValueError, match="Sines cannot be exported"):
             jointfit.to_onnx(case.model, case.X)
@@ -76,32 +64,9 @@ def test_every_kind_of_model_is_reproduced_with_all_its_outputs(case, models):
     assert len(found) + is_classifier(case.model) == len(outputs) - has_no_layer
 
 
-def foreign_steps():
-    special = parse(SETTINGS, "SETTINGS")
-    apart = "Pipeline FrozenEstimator ColumnTransformer OneHotEncoder CountVectorizer "
-    apart += "OrdinalEncoder "
-    apart += "TfidfVectorizer GaussianRandomProjection SparseRandomProjection SelectKBest CCA "
-    apart += "SelectFromModel MultiOutputRegressor PLSCanonical PLSSVD MultiTaskLasso"
-    names = [name for home, name in CONVERTERS if home == "sklearn" and name not in apart.split()]
-    return [*special, *parse(", ".join(names), "names")]
-
-
-@pytest.mark.parametrize("step", foreign_steps(), ids=repr)
-def test_the_steps_of_scikit_learn_are_reproduced(step, models):
-    sizes = {"n_estimators": 4, "random_state": 0} | (
-        {"max_iter": 4} if "Hist" in str(step) else {}
-    )
-    step = clone(step).set_params(**{k: v for k, v in sizes.items() if k in step.get_params()})
-    X = models.X
-    if is_regressor(step):
-        is_wide = type(step).__name__.startswith(("Multi", "DecisionTree", "KNeighbors", "PLS"))
-        targets = [abs(models.TARGETS if is_wide else models.TARGETS[:, 0])]
-    else:
-        targets = [models.LABELS, models.codes > 0] if is_classifier(step) else [models.codes]
-    for y in targets:
-        with warnings.catch_warnings(action="ignore"):
-            step.fit(X[:60], y[:60])
-        assert_reproduces(step, X[:2], 1.2 * X)
+def test_the_steps_of_scikit_learn_are_reproduced(step, models, exports):
+    for model in exports.fits(step, models):
+        assert_reproduces(model, models.X[:2], 1.2 * models.X)
 
 
 @pytest.mark.parametrize("name", ["HistGradientBoostingRegressor", "DecisionTreeRegressor", "LGBM"])
@@ -116,19 +81,29 @@ def test_trees_send_missing_values_the_same_way(name, models):
 
 
 @pytest.mark.parametrize(
-    "words",
+    ("classes", "marker"),
     [
-        TfidfVectorizer(),
-        TfidfVectorizer(ngram_range=(1, 2), sublinear_tf=True, norm="l1"),
-        TfidfVectorizer(stop_words="english", lowercase=False, use_idf=False),
-        CountVectorizer(binary=True, ngram_range=(2, 3)),
+        (["a", "b"], ""),
+        ([3, 4], -1),
+        ([-1, 1], -2),
+        (np.uint8([0, 1]), 255),
+        ([True, False], False),
     ],
 )
-def test_text_is_tokenised_as_scikit_learn_does(words, models):
-    texts = [*models.MIXED["e"]]
-    model = make_pipeline(words, LogisticRegression()).fit(texts, models.LABELS)
-    assert_reproduces(model, texts, ["ÉTÉ été, the word1's ROW3", "", "a", "word2 word2 of row1"])
-    assert_reproduces(model, texts, [""])
+def test_a_refused_row_has_a_label_of_no_class_where_there_is_one(classes, marker, models):
+    model = LogisticRegression().fit(models.X, np.resize(classes, 90))
+    found = run(jointfit.to_onnx(model, models.X), np.full((1, 5), np.nan))
+    assert found["label"].tolist() == [marker]
+    assert np.isnan(found["probabilities"]).all()
+
+
+def test_a_difference_that_only_made_up_rows_show_is_refused(models, monkeypatch):
+    X = (np.random.default_rng(0).integers(0, 60, (300, 4)) / 10).astype("f")
+    steps = parse("StandardScaler(), DecisionTreeClassifier(random_state=0)", "steps")
+    model = make_pipeline(*steps).fit(X, np.resize(models.codes, 300))
+    monkeypatch.setattr("jointfit.io.export.lowering.transformers._in_place", lambda x: x)
+    with pytest.raises(ValueError, match="made-up rows with values on thresholds"):
+        jointfit.to_onnx(model, X)
 
 
 def test_a_data_frame_with_strings_has_an_input_for_each_column(models):

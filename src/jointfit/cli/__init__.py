@@ -114,18 +114,30 @@ def report(
 
 @main.command()
 @model_options
-@click.option("-o", "--output", type=WRITABLE, required=True, help="Where the ONNX file goes.")
+@click.option(
+    "-o",
+    "--output",
+    type=WRITABLE,
+    required=True,
+    help="NAME.h for a C header, NAME.c for a C file with its header, any other for ONNX.",
+)
+@click.option("--name", default="model", show_default=True, help="What the names in C begin with.")
 @click.option(
     "--sample", type=EXISTING, help="A table to check the export on. Default: made-up rows."
 )
 @dialect_options
-def export(model: ModelSource, output: Path, sample: Path | None, dialect: Dialect) -> None:
-    """Write a model as ONNX, to run it without jointfit."""
-    require("onnx", "onnxruntime", "duckdb", "pandas")
+def export(
+    model: ModelSource, output: Path, name: str, sample: Path | None, dialect: Dialect
+) -> None:
+    """Write a model as C or ONNX, to run it without jointfit."""
+    is_c = output.suffix.lower() in (".c", ".h", ".hpp")
+    require("duckdb", "pandas", *(() if is_c else ("onnx", "onnxruntime")))
     check_output(output, model.path, sample)
+    if output.suffix.lower() == ".c":
+        check_output(output.with_suffix(".h"), model.path, sample)
     from jointfit.cli.exporting import run
 
-    run(model, output, sample, dialect)
+    run(model, output, sample, dialect, name if is_c else None)
 
 
 @main.command()

@@ -5,7 +5,6 @@ from typing import Any
 
 import click
 import numpy as np
-import onnx
 import pandas as pd
 from sklearn.compose import ColumnTransformer
 
@@ -13,57 +12,98 @@ from jointfit.cli.failures import blaming, printable
 from jointfit.cli.inputs import features, first_step, read_for
 from jointfit.cli.options import Dialect, ModelSource
 from jointfit.io.atomic import replacing
-from jointfit.io.onnx import to_onnx
+from jointfit.io.export import c, to_onnx
+from jointfit.io.export.program import program_of
 from jointfit.io.table_model import TableModel
+from jointfit.tables.readers import Calendar, Reader
 
 MADE_UP_ROWS = 200
+SECONDS_A_DAY = 86_400
 
 
-def run(source: ModelSource, output: Path, sample: Path | None, dialect: Dialect) -> None:
+def run(
+    source: ModelSource, output: Path, sample: Path | None, dialect: Dialect, name: str | None
+) -> None:
+    """Write C if it has a `name`, and otherwise ONNX."""
     model = source.load()
     with blaming(source.path, "the export failed"):
         if sample is None:
-            X = _made_up(model, np.random.default_rng(0))
+            X = _made_up(model, np.float32 if name is None else np.float64)
         else:
             X = features(model, read_for(model, sample, dialect))
         if isinstance(model, TableModel):
             X = model._typed(X)
-        result = to_onnx(model, X)
-    with replacing(output) as stream:
-        stream.write(result.SerializeToString())
-    click.echo(f"Saved {output}, which matches the model on {sample or 'made-up rows'}.")
+        files, is_checked, notes = (
+            _as_onnx(model, X, output) if name is None else _as_c(model, X, output, name)
+        )
+    for path, content in files.items():
+        with replacing(path) as stream:
+            stream.write(content)
+    verdict = f", which matches the model on {sample or 'made-up rows'}" if is_checked else ""
+    click.echo(f"Saved {' with '.join(map(str, files))}{verdict}.")
+    for note in notes:
+        click.echo(f"  {note}")
+
+
+def _as_onnx(model: Any, X: Any, output: Path) -> tuple[dict[Path, bytes], bool, list[str]]:
+    from onnx import TensorProto
+
+    result, notes = to_onnx(model, X), []
     for title, tensors in ("input", result.graph.input), ("output", result.graph.output):
         for tensor in tensors:
             kind = tensor.type.tensor_type
             shape = ", ".join(str(axis.dim_param or axis.dim_value) for axis in kind.shape.dim)
-            dtype = onnx.TensorProto.DataType.Name(kind.elem_type).lower()
-            click.echo(f"  {title:<8}{printable(tensor.name)}: {dtype} ({shape})")
+            dtype = TensorProto.DataType.Name(kind.elem_type).lower()
+            notes.append(f"{title:<8}{printable(tensor.name)}: {dtype} ({shape})")
+    return {output: result.SerializeToString()}, True, notes
 
 
-def _made_up(model: Any, random: np.random.Generator) -> Any:
+def _as_c(model: Any, X: Any, output: Path, name: str) -> tuple[dict[Path, bytes], bool, list[str]]:
+    source = c.Source(program_of(model, X), name)
+    if output.suffix.lower() == ".c":
+        header, code = source.pair(output.with_suffix(".h").name)
+        texts = {output: code, output.with_suffix(".h"): header}
+    else:
+        texts = {output: source.single_header()}
+    notes = [f"{source.signature(method)};" for method in source.functions]
+    notes.append(f"{source.n_bytes:,} bytes of constant data")
+    return {path: text.encode() for path, text in texts.items()}, c.verify(source), notes
+
+
+def _made_up(model: Any, dtype: type) -> Any:
     """Draw rows like those that the model's first step has seen, as far as it remembers them."""
+    random, names = np.random.default_rng(0), getattr(model, "feature_names_in_", None)
     if isinstance(model, TableModel):
         columns: dict[str, np.ndarray] = {}
-        for _, step, names in model.encoder_.transformers_:
-            if len(names):
-                drawn = _draw(first_step(step), random).reshape(MADE_UP_ROWS, -1)
-                columns |= dict(zip(np.atleast_1d(names).tolist(), drawn.T, strict=True))
+        for _, step, chosen in model.encoder_.transformers_:
+            if len(chosen):
+                drawn = _draw(step, random).reshape(MADE_UP_ROWS, -1)
+                columns = dict(zip(np.atleast_1d(chosen).tolist(), drawn.T, strict=True)) | columns
         return pd.DataFrame(columns)
     step = first_step(model)
     if isinstance(step, ColumnTransformer) or hasattr(step, "categories_"):
         raise ValueError("The kinds of its columns are not known. Pass a table as --sample.")
-    drawn, names = _draw(step, random), getattr(model, "feature_names_in_", None)
-    drawn = drawn if drawn.dtype == object else drawn.astype(np.float32)
+    drawn = _draw(model, random)
+    drawn = drawn if drawn.dtype == object else drawn.astype(dtype)
     return drawn if names is None else pd.DataFrame(drawn, columns=names)
 
 
-def _draw(step: Any, random: np.random.Generator) -> np.ndarray:
-    if hasattr(step, "vocabulary_"):
-        words = random.choice([*step.vocabulary_], (MADE_UP_ROWS, 8))
+def _draw(model: Any, random: np.random.Generator) -> np.ndarray:
+    reader = step = first_step(model)
+    if isinstance(reader, Reader):  # it has learned nothing, unlike the step after it
+        step = (getattr(model, "_steps", None) or model.steps)[1][1]
+    if (terms := getattr(step, "vocabulary_", getattr(step, "terms_", None))) is not None:
+        words = random.choice([*terms], (MADE_UP_ROWS, 8))
         return np.array([" ".join(row).capitalize() for row in words], object)
     if hasattr(step, "categories_"):
-        return np.column_stack([random.choice(known, MADE_UP_ROWS) for known in step.categories_])
-    X = random.standard_normal((MADE_UP_ROWS, step.n_features_in_))
-    if getattr(step, "var_", None) is not None:
-        return np.nan_to_num(step.mean_ + X * np.sqrt(step.var_))
-    return X + getattr(step, "statistics_", 0)
+        X = np.column_stack([random.choice(known, MADE_UP_ROWS) for known in step.categories_])
+    elif getattr(step, "var_", None) is not None:
+        X = np.nan_to_num(
+            random.normal(step.mean_, np.sqrt(step.var_), (MADE_UP_ROWS, len(step.var_)))
+        )
+    else:
+        X = random.standard_normal((MADE_UP_ROWS, step.n_features_in_))
+        X += getattr(step, "statistics_", 0)
+    if isinstance(reader, Calendar):  # the first part is the trend, in days
+        return (np.nan_to_num(X[:, 0]) * SECONDS_A_DAY).astype(np.int64).astype("datetime64[s]")
+    return X

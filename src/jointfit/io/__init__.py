@@ -1,1 +1,1 @@
-"""Model files, tables and ONNX. Each module imports only the optional libraries that it needs."""
+"""Model files, tables and exports. Each module imports only the optional libraries it needs."""

@@ -49,6 +49,7 @@ ESTIMATORS = {
     "Strings": Stored("tables.readers.Strings", _ESTIMATOR),
     "Numbers": Stored("tables.readers.Numbers", _ESTIMATOR),
     "Calendar": Stored("tables.readers.Calendar", _ESTIMATOR),
+    "HashedTerms": Stored("terms.HashedTerms", _ESTIMATOR | _fields("terms_")),
     "Linear": Stored("stages.Linear", _READOUT),
     "RBF": Stored("stages.RBF", _READOUT | _fields("centers_ gamma_")),
     "Dense": Stored("stages.Dense", _READOUT),

@@ -1,0 +1,15 @@
+"""From fitted estimators to the graph. Importing a module here registers its lowerings."""
+
+from jointfit.io.export.lowering import (  # noqa: F401
+    categories,
+    own,
+    predictors,
+    tables,
+    text,
+    transformers,
+    trees,
+    wrappers,
+)
+from jointfit.io.export.lowering.registry import lower, matrix
+
+__all__ = ["lower", "matrix"]

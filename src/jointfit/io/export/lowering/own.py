@@ -1,0 +1,108 @@
+"""jointfit's estimators, its stages, and the maps that fitted stages hold."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from scipy.special import logit
+
+from jointfit.io.export import graph
+from jointfit.io.export.graph import Node
+from jointfit.io.export.lowering.predictors import classified, dense, side_by_side
+from jointfit.io.export.lowering.registry import (
+    Data,
+    Outputs,
+    checked,
+    lower,
+    lowers,
+    transformed,
+)
+from jointfit.maps.gaussian import LOWEST_EXPONENT
+
+
+@lowers("jointfit", "JointClassifier JointRegressor JointAutoencoder")
+def _joint(model: Any, data: Data) -> Outputs:
+    encoder, coordinates = model._through_output().named_steps, data
+    *body, (last_name, last) = model._steps
+    for name, step in body:
+        data = transformed(step, data)
+        coordinates = data if name in encoder else coordinates
+    outputs = lower(last, data)
+    coordinates = outputs["transform"] if last_name in encoder else coordinates
+    learned = bool(model._widths or model.output_step)
+    return outputs | {"transform": coordinates, "has_coordinates": learned}
+
+
+@lowers("jointfit", "TraceNormClassifier TraceNormClassifierCV GaugeClassifier")
+@lowers("jointfit", "TraceNormRegressor TraceNormRegressorCV GaugeRegressor")
+def _lifted(model: Any, data: Data) -> Outputs:
+    """Low-rank models stay factored."""
+    x, outputs = checked(model, data), {}
+    if not hasattr(model, "components_"):
+        scores = graph.affine(x, model.coef_.T, model.intercept_)
+    elif model.rank_:
+        outputs["transform"] = subspace = graph.product(x, model.components_.T)
+        scores = graph.affine(subspace, getattr(model, model._embedding_name).T, model.intercept_)
+    else:
+        scores = graph.repeated(np.ravel(model.intercept_), x)
+    if not hasattr(model, "classes_"):
+        return {"predict": scores, **outputs}
+    if model._multilabel:
+        outputs |= {"predict_proba": graph.sigmoid(scores), "decision_function": scores}
+    else:
+        outputs |= classified(scores)
+    if model._multilabel or len(model.classes_) == 2:
+        margins = outputs["decision_function"] - logit(getattr(model, "threshold_", 0.5))
+        outputs["predict"] = graph.apply("greater", margins, 0)
+    return outputs
+
+
+@lowers("jointfit", "OneHotClassifier")
+def _one_hot(model: Any, data: Data) -> Outputs:
+    return classified(lower(model.stage_, data)["predict"])
+
+
+@lowers("jointfit", "Linear RBF Dense Learner Select Binary LowRank")
+def _stage(stage: Any, data: Data) -> Outputs:
+    outputs = lower_map(stage._model, checked(stage, data)) + stage._offset
+    decoded = lower_map(stage._decoder, outputs) if hasattr(stage, "_decoder") else outputs
+    return {"transform": outputs, "predict": decoded}
+
+
+def lower_map(function: Any, x: Node) -> Node:
+    return MAPS[type(function).__name__](function, x)
+
+
+def _activation(activation: Any, x: Node) -> Node:
+    if activation.name == "relu":
+        return graph.apply("max", x, 0)
+    return graph.apply("tanh", x) if activation.name == "tanh" else graph.sigmoid(x)
+
+
+def _composed(composed: Any, x: Node) -> Node:
+    for function in composed.maps:
+        x = lower_map(function, x)
+    return x
+
+
+def _ensemble(ensemble: Any, x: Node) -> Node:
+    return graph.affine(side_by_side(ensemble.members, x), np.vstack(ensemble.mixes), ensemble.bias)
+
+
+def _gaussian_network(network: Any, x: Node) -> Node:
+    basis, readout = network.basis, network.readout
+    distances = graph.squared_distances(x - basis.origin, dense(basis.spokes))
+    exponent = graph.clip(distances * np.float64(-basis.gamma), LOWEST_EXPONENT, 0)
+    return graph.affine(graph.apply("exp", exponent), readout.weight, readout.intercept)
+
+
+MAPS: dict[str, Callable[[Any, Node], Node]] = {
+    "Activation": _activation,
+    "Affine": lambda affine, x: graph.affine(x, affine.weight, affine.bias, affine.origin),
+    "Columns": lambda columns, x: graph.take(x, columns.indices),
+    "Composed": _composed,
+    "Ensemble": _ensemble,
+    "GaussianNetwork": _gaussian_network,
+    "Signs": lambda signs, x: graph.apply("greater", lower_map(signs.scores, x), 0),
+    "Votes": lambda votes, x: side_by_side(votes.members, x),
+}

@@ -1,0 +1,174 @@
+"""scikit-learn's estimators that combine or adjust others."""
+
+from functools import reduce
+from operator import add
+from typing import Any
+
+import numpy as np
+from sklearn.base import is_classifier
+
+from jointfit.io.export import graph
+from jointfit.io.export.graph import Node
+from jointfit.io.export.lowering.predictors import from_chances, one_against_rest, side_by_side
+from jointfit.io.export.lowering.registry import (
+    Data,
+    Outputs,
+    UnsupportedError,
+    frame,
+    in_sequence,
+    lower,
+    lowers,
+    matrix,
+    transformed,
+)
+
+# What temperature scaling adds to probabilities before it takes their logarithms.
+LEAST_CHANCE = 1e-12
+
+
+@lowers("sklearn", "Pipeline")
+def _pipeline(model: Any, data: Data) -> Outputs:
+    return in_sequence([step for _, step in model.steps], data)
+
+
+@lowers("sklearn", "FrozenEstimator")
+def _frozen(model: Any, data: Data) -> Outputs:
+    return lower(model.estimator, data)
+
+
+@lowers("sklearn", "GridSearchCV RandomizedSearchCV")
+def _search(model: Any, data: Data) -> Outputs:
+    return lower(model.best_estimator_, data)
+
+
+@lowers("sklearn", "ColumnTransformer")
+def _column_transformer(model: Any, data: Data) -> Outputs:
+    columns = frame(data)
+    fitted = [*map(str, getattr(model, "feature_names_in_", columns))]
+    keys = np.array([*columns] if isinstance(data, Node) else fitted, object)
+    parts = []
+    for name, step, chosen in model.transformers_:
+        written = model.output_indices_[name]
+        if written.start == written.stop:
+            continue
+        if callable(chosen):
+            raise UnsupportedError("it chooses columns by a function")
+        part = transformed(step, {key: columns[key] for key in keys[_positions(chosen, fitted)]})
+        weight = (model.transformer_weights or {}).get(name, 1)
+        parts.append(matrix(part) * float(weight))
+    return {"transform": graph.concat(parts)}
+
+
+def _positions(columns: Any, names: list[str]) -> Any:
+    """Turn any of ColumnTransformer's ways to name columns into an index of positions."""
+    if isinstance(columns, slice):
+        if isinstance(columns.start, str) or isinstance(columns.stop, str):
+            first = names.index(columns.start) if columns.start else 0
+            return slice(first, names.index(columns.stop) + 1 if columns.stop else None)
+        return columns
+    listed = np.atleast_1d(columns).tolist()
+    return [names.index(column) if isinstance(column, str) else column for column in listed]
+
+
+@lowers("sklearn", "MultiOutputRegressor")
+def _one_for_each_target(model: Any, data: Data) -> Outputs:
+    return {"predict": side_by_side(model.estimators_, data)}
+
+
+def _output(member: Any, outputs: Outputs, method: str) -> Node:
+    if method not in outputs:
+        raise UnsupportedError(f"the {method} of its {type(member).__name__} has no converter")
+    return outputs[method]
+
+
+def _mean(parts: list[Node], weights: Any = None) -> Node:
+    if weights is None:
+        return reduce(add, parts) / len(parts)
+    weights = np.asarray(weights, float)
+    return reduce(add, [part * w for part, w in zip(parts, weights, strict=True)]) / weights.sum()
+
+
+@lowers("sklearn", "BaggingClassifier BaggingRegressor")
+def _bagging(model: Any, data: Data) -> Outputs:
+    x, parts = matrix(data), []
+    for member, columns in zip(model.estimators_, model.estimators_features_, strict=True):
+        outputs = lower(member, graph.take(x, columns))
+        if not is_classifier(model):
+            parts.append(outputs["predict"])
+            continue
+        if hasattr(member, "predict_proba"):
+            votes = _output(member, outputs, "predict_proba")
+        else:
+            votes = graph.one_hot(outputs["predict"], len(member.classes_))
+        parts.append(graph.reduce(votes, "sum", member.classes_, model.n_classes_))
+    return from_chances(_mean(parts)) if is_classifier(model) else {"predict": _mean(parts)}
+
+
+@lowers("sklearn", "VotingClassifier VotingRegressor")
+def _voting(model: Any, data: Data) -> Outputs:
+    members = [(member, lower(member, data)) for member in model.estimators_]
+    weights = model._weights_not_none
+    if not is_classifier(model):
+        return {"predict": _mean([outputs["predict"] for _, outputs in members], weights)}
+    if model.voting == "soft":
+        return from_chances(_mean([_output(*pair, "predict_proba") for pair in members], weights))
+    votes = [graph.one_hot(outputs["predict"], len(model.classes_)) for _, outputs in members]
+    return {"predict": graph.argmax(_mean(votes, weights))}
+
+
+@lowers("sklearn", "CalibratedClassifierCV")
+def _calibrated(model: Any, data: Data) -> Outputs:
+    return from_chances(_mean([_calibration(fold, data) for fold in model.calibrated_classifiers_]))
+
+
+def _calibration(fold: Any, data: Data) -> Node:
+    member, n_classes = fold.estimator, len(fold.classes)
+    if len(member.classes_) != n_classes:
+        raise UnsupportedError("one of its folds lacks a class")
+    has_scores = hasattr(member, "decision_function")
+    method = "decision_function" if has_scores else "predict_proba"
+    scores = _output(member, lower(member, data), method)
+    if fold.method == "temperature":
+        if not has_scores:
+            scores = graph.apply("log", scores + LEAST_CHANCE)
+        elif n_classes == 2:
+            scores = graph.concat([0 - scores, scores])
+        return graph.softmax(scores * np.float64(fold.calibrators[0].beta_))
+    scores = graph.take(scores, [scores.width - 1] if n_classes == 2 else range(n_classes))
+    if fold.method == "sigmoid":
+        slopes, offsets = np.array([(curve.a_, curve.b_) for curve in fold.calibrators], float).T
+        return one_against_rest(graph.sigmoid(scores * -slopes - offsets))
+    curves = [
+        _isotonic(curve, graph.take(scores, [at])) for at, curve in enumerate(fold.calibrators)
+    ]
+    return one_against_rest(graph.concat(curves))
+
+
+def _isotonic(curve: Any, score: Node) -> Node:
+    """A sum of ramps, one between each two knots."""
+    knots, values = curve.X_thresholds_.astype(float), curve.y_thresholds_.astype(float)
+    if not (rising := np.flatnonzero(np.diff(values))).size:
+        return graph.repeated(values[:1], score)
+    ramps = graph.clip(graph.apply("sub", score, knots[rising]) / np.diff(knots)[rising], 0, 1)
+    return graph.affine(ramps, np.diff(values)[rising], values[0])
+
+
+@lowers("sklearn", "FixedThresholdClassifier TunedThresholdClassifierCV")
+def _thresholded(model: Any, data: Data) -> Outputs:
+    member, method = getattr(model, "estimator_", model.estimator), model.response_method
+    if method == "auto":
+        method = "predict_proba" if hasattr(member, "predict_proba") else "decision_function"
+    if hasattr(model, "best_threshold_"):
+        threshold, positive = model.best_threshold_, model._curve_scorer._get_pos_label()
+    else:
+        threshold, positive = model.threshold, model.pos_label
+    if threshold == "auto":
+        threshold = 0.5 if method == "predict_proba" else 0.0
+    is_second = positive is None or positive == model.classes_[1]
+    score = _output(member, outputs := lower(member, data), method)
+    if method == "predict_proba":
+        score = graph.take(score, [int(is_second)])
+    elif not is_second:
+        score = 0 - score
+    is_positive = graph.apply("greater_equal", score, np.float64(threshold))
+    return outputs | {"predict": is_positive if is_second else 1 - is_positive}
