@@ -38,7 +38,9 @@ def test_the_default_classifier_is_a_linear_svm(bits, container):
     X, y = bits
     stage = Binary(3).fit(container(X), y)
     for bit in range(2):
-        peer = LinearSVC(C=binary.stage.SVM_C / X.var(axis=0).sum(), intercept_scaling=100, tol=1e-9)
+        peer = LinearSVC(
+            C=binary.stage.SVM_C / X.var(axis=0).sum(), intercept_scaling=100, tol=1e-9
+        )
         peer.fit(X, y[:, bit])
         assert_allclose(stage.coef_[bit], peer.coef_[0], atol=2e-3)
         assert_allclose(stage.intercept_[bit], peer.intercept_[0], atol=2e-3)

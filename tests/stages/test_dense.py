@@ -10,7 +10,8 @@ from jointfit.losses import Softmax
 from jointfit.maps import Activation, Affine, Composed, GaussianBasis, Normalize
 from jointfit.rows import Rows, features_of, targets_of
 from jointfit.solvers.centers import lloyd_step
-from jointfit.solvers.span import Span, Unit
+from jointfit.solvers.readout import Readout
+from jointfit.solvers.span import Span
 from jointfit.stages import Dense
 from jointfit.stages.fit import Context
 
@@ -60,13 +61,13 @@ def test_the_chain_rule_matches_finite_differences(name):
     def unit(inputs, outputs, basis=None, *after):
         W, bias = random.standard_normal((inputs, outputs)), random.standard_normal(outputs)
         readout = Affine(W, bias, random.standard_normal(inputs))
-        return Unit(basis, readout, np.zeros(inputs), None, Composed(after))
+        return Readout(basis, readout, np.zeros(inputs), after=Composed(after))
 
     basis = GaussianBasis.around(random.standard_normal((6, 20)) / 4, 0.7)
     units = [unit(4, 20, None, Activation(name), Normalize("l2")), unit(6, 5, basis), unit(5, 3)]
-    span, weight = Span.of(units, Softmax(), np.zeros(4)), np.full(30, 1 / 30)
+    span, weight = Span(tuple(units), Softmax()), np.full(30, 1 / 30)
     value, gradient = span.sums(span.theta(), X, y, weight)
-    whole = Composed((units[0].readout, units[0].after, basis, units[1].readout, units[2].readout))
+    whole = Composed((units[0].affine, units[0].after, basis, units[1].affine, units[2].affine))
     assert value == pytest.approx(Softmax().values(whole(X), y).mean())
     numeric = optimize.approx_fprime(span.theta(), lambda t: span.sums(t, X, y, weight)[0])
     assert_allclose(gradient, numeric, atol=1e-5)

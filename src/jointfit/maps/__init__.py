@@ -1,6 +1,7 @@
 """Forward maps: what fitted stages compute, Z steps differentiate and exports lower (internal)."""
 
 from jointfit.maps.activation import Activation
+from jointfit.maps.assignment import SoftAssignment
 from jointfit.maps.discrete import Ensemble, Signs, Votes
 from jointfit.maps.gaussian import GaussianBasis, GaussianNetwork
 from jointfit.maps.smooth import Affine, Columns, Composed, Linearization, Normalize, Smooth
@@ -17,5 +18,6 @@ __all__ = [
     "Normalize",
     "Signs",
     "Smooth",
+    "SoftAssignment",
     "Votes",
 ]

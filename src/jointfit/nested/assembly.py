@@ -1,5 +1,6 @@
 """Putting a run's layers and guides together, and changing them between iterations."""
 
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -47,14 +48,14 @@ def fit_guides(run: Run) -> None:
 
 
 def _descent(run: Run, span: range) -> Descent:
-    fits = [run.fits[k] for k in span]
-    units = [fit.unit() for fit in fits]
+    plan, units = run.plan, [run.fits[k].unit(fixed_inputs=k == 0) for k in span]
     for j, k in enumerate(span[:-1]):
         after = Composed((*units[j].after.maps, *run.layers[k].onward.maps))
-        units[j] = units[j]._replace(after=after)
-    fixed = None if span[0] else fits[0].least_squares()
-    inputs, design = run.inputs(span[0]), fixed and fixed[0]
-    return Descent(units, fits[-1].loss, inputs, design, run.plan.batch_size, run.settings.seed)
+        units[j] = replace(units[j], after=after)
+    size = run.settings.batch_size if any(unit.course for unit in units) else plan.batch_size
+    rounds = (plan.pace.iterations or 1) * plan.pace.sweeps
+    loss, inputs = run.fits[span[-1]].loss, run.inputs(span[0])
+    return Descent(units, loss, inputs, size, run.settings.seed, rounds)
 
 
 def revise_outputs(run: Run) -> None:

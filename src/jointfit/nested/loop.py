@@ -29,7 +29,7 @@ def alternate(
     settings = judge.settings
     for iteration in range(1, settings.max_iter + 1):
         if schedule.finished:
-            return "the score stalled"
+            return "its course of steps was over" if schedule.iterations else "the score stalled"
         if settings.is_late():
             return "it reached max_time"
         mu, scored = schedule.mu, []

@@ -6,7 +6,7 @@ plus the penalties on the parameters. A layer without coordinates joins the next
 which stands in this sum as one layer does.
 """
 
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -145,9 +145,9 @@ class Run:
                 return
             # A larger mu means a shorter Z step. Without coordinates, it shortens the W step.
             caution = 1.0 if self.plan.placed else max(mu / pace.mu, 1.0)
-            readouts = self.descents[span].step(self.rows, targets, pace.steps, weight, caution)
-            for k, readout in zip(span, readouts, strict=True):
-                self.set_fit(k, replace(self.fits[k], readout=readout))  # type: ignore[type-var]
+            units = self.descents[span].step(self.rows, targets, pace.steps, weight, caution)
+            for k, unit in zip(span, units, strict=True):
+                self.set_fit(k, self.fits[k].with_unit(unit))
 
     def objective(self, mu: float) -> float:
         """Return the penalised objective."""

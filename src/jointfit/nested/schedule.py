@@ -14,15 +14,18 @@ GROWTH = 16.0
 class Schedule:
     """Gives `values` one an iteration. From the last on, each stall multiplies mu by `growth`.
 
-    A stall is an iteration that does not beat the best score by the fraction `tol`.
+    A stall is an iteration that does not beat the best score by the fraction `tol`. A course
+    of Adam steps ends after its `iterations` instead, since its scores mean little until then.
     """
 
     values: list[float]
     growth: float
     patience: int
     tol: float
+    iterations: int | None = None
     best: float = -np.inf
     stalls: int = 0
+    count: int = 0
 
     @property
     def mu(self) -> float:
@@ -30,18 +33,18 @@ class Schedule:
 
     @property
     def finished(self) -> bool:
-        return self.stalls >= self.patience
+        return self.count >= self.iterations if self.iterations else self.stalls >= self.patience
 
     def restart(self) -> None:
         """Forget the scores so far, which were those of another architecture."""
-        self.best, self.stalls = -np.inf, 0
+        self.best, self.stalls, self.count = -np.inf, 0, 0
 
     def advance(self, score: float) -> None:
         progress = score - self.tol * abs(score) > self.best
-        self.best = max(self.best, score)
+        self.best, self.count = max(self.best, score), self.count + 1
         if len(self.values) > 1:
             del self.values[0]
-        elif progress:
+        elif progress or self.iterations:
             self.stalls = 0
         else:
             self.stalls += 1
@@ -50,5 +53,7 @@ class Schedule:
 
 def make_schedule(mu: object, pace: Pace, tol: float) -> Schedule:
     if isinstance(mu, str):
-        return Schedule([pace.mu], GROWTH ** (1 / pace.patience), pace.patience, tol)
-    return Schedule(np.asarray(mu, float).ravel().tolist(), 1.0, pace.patience, tol)
+        values, growth = [pace.mu], GROWTH ** (1 / pace.patience)
+    else:
+        values, growth = np.asarray(mu, float).ravel().tolist(), 1.0
+    return Schedule(values, growth, pace.patience, tol, pace.iterations)

@@ -1,13 +1,16 @@
-"""The W step of a span: preconditioned steps along the chain rule's gradient."""
+"""The W step of a span: steps along the chain rule's gradient."""
 
+from collections.abc import Iterator
+from dataclasses import replace
 from itertools import islice
+from math import cos, pi
+from typing import Any
 
 import numpy as np
 
 from jointfit.losses import Loss
-from jointfit.maps import Affine
 from jointfit.rows import Array, Block, Column, Rows, as_float, beside, take_rows, to_host
-from jointfit.solvers.design import Design
+from jointfit.solvers.adam import Adam
 from jointfit.solvers.kronecker import Kronecker
 from jointfit.solvers.lbfgs import Sample, lbfgs
 from jointfit.solvers.span import Span, Unit
@@ -16,23 +19,26 @@ CURVATURE_ROWS = 1000
 # A minibatch W step holds this many rows and values at most, whatever the size of the data.
 MOST_DRAWN_ROWS = 20_000
 MOST_VALUES = 50_000_000
-RATE = 0.1
-MOMENTUM = 0.9
 AVERAGING = 0.9
-# The share of the loss that the quadratic model may be trusted with in one minibatch step.
-TRUST = 1e-3
+# The share of a course in which the rate rises, and the share of its peak that is left after it.
+WARM_UP, LAST_RATE = 0.05, 0.01
+# A minibatch is cut into shards for the threads, if each gets this many multiplications.
+SHARD_WORK, MOST_SHARDS = 2**24, 4
 
 
 class Descent:
-    """Trains the readouts of `units`, whose first receives `inputs`.
+    """Trains `units`, whose first receives `inputs`.
+
+    Affine units take steps that are preconditioned by their curvature. If any unit has a
+    `Course`, all take the Adam steps of the longest.
 
     Parameters
     ----------
-    design : Design or None
-        The first unit's features, if its inputs never change.
     batch_size : int or None
-        None takes L-BFGS steps on all rows. Minibatch steps have momentum, and their average
-        is what a W step returns.
+        None: that of the course or, without one, L-BFGS steps on all rows. After minibatch steps,
+        a W step returns their running average.
+    rounds : int
+        The number of W steps that a course is spread over.
     """
 
     def __init__(
@@ -40,39 +46,37 @@ class Descent:
         units: list[Unit],
         loss: Loss,
         inputs: Column,
-        design: Design | None,
         batch_size: int | None = None,
         seed: int = 0,
+        rounds: int = 1,
     ) -> None:
-        basis = units[0].basis
-        self.features: Column
-        if design is not None:
-            self.features, origin = design.shifted.read, design.shifted.origin
-        else:
-            self.features = inputs if basis is None else lambda block: basis(inputs(block))
-            origin = np.zeros(len(units[0].ridge))
-        self.span = Span.of(units, loss, origin)
-        self.batch_size = batch_size
-        self.precondition = Kronecker(self.span, design)
+        first, self.features = units[0].as_first(inputs)
+        self.span = Span((first, *units[1:]), loss)
+        self.course = max((unit.course for unit in units if unit.course), default=None)
+        self.batch_size = batch_size or (self.course.batch_size if self.course else None)
+        self.rule: Any = Adam(self.span) if self.course else Kronecker(self.span)
+        self.rounds, self.taken = rounds, 0
         self.random = np.random.default_rng(seed)
         self.theta = self.average = self.span.theta()
-        self.velocity = np.zeros_like(self.theta)
 
     def use_ridges(self, units: list[Unit]) -> None:
         """Take the ridges of these units from now on."""
         pairs = zip(self.span.units, units, strict=True)
-        units = [old._replace(ridge=new.ridge) for old, new in pairs]
-        self.span = self.precondition.span = Span.of(units, self.span.loss, self.span.origin)
+        renewed = tuple(old.with_ridges(new.ridges()) for old, new in pairs)
+        self.span = self.rule.span = replace(self.span, units=renewed)
 
     def step(
-        self, rows: Rows, targets: Column, steps: int, mu: float = 1.0, caution: float = 1.0
-    ) -> list[Affine]:
-        """Take about `steps` steps on a loss of weight `mu`; `caution` shortens minibatch steps."""
+        self, rows: Rows, targets: Column, steps: int = 0, mu: float = 1.0, caution: float = 1.0
+    ) -> list[Unit]:
+        """Take about `steps` steps on a loss of weight `mu`, or else a round of the course.
+
+        `caution` shortens minibatch steps. The units come back trained.
+        """
         if self.batch_size is None:
             self._all_rows(rows, targets, steps, mu)
         else:
             self._minibatches(rows, targets, steps, mu, caution, self.batch_size)
-        return self.span.readouts(self.average)
+        return self.span.trained(self.average)
 
     def _sample(self, rows: Rows, targets: Column, size: int) -> tuple[Array, Array, np.ndarray]:
         index = rows.sample(size, int(self.random.integers(2**31)))
@@ -80,7 +84,7 @@ class Descent:
         return features, rows.gather(targets, index), rows.weights(index)
 
     def _all_rows(self, rows: Rows, targets: Column, steps: int, mu: float) -> None:
-        span, features, ridge = self.span, self.features, self.span.ridge / mu
+        span, features, ridge = self.span, self.features, self.span.ridge() / mu
 
         def sums(block: Block, theta: np.ndarray) -> tuple[float, Array]:
             return span.sums(theta, features(block), targets(block), block.weight)
@@ -90,10 +94,10 @@ class Descent:
             return Sample(theta, value + ridge @ theta**2 / 2, gradient + ridge * theta)
 
         here = objective(self.theta)
-        self.precondition.refresh(here.x, self._sample(rows, targets, CURVATURE_ROWS), self.random)
+        self.rule.refresh(here.x, self._sample(rows, targets, CURVATURE_ROWS), self.random)
         noise = float(np.finfo(rows.state_dtype).eps * here.value)
         # Each unit alone would close the whole error, so they start by sharing it.
-        path = lbfgs(objective, here, self.precondition, noise, 1 / len(span.units))
+        path = lbfgs(objective, here, self.rule.precondition, noise, 1 / len(span.units))
         for here in islice(path, steps):
             self.theta = self.average = here.x
 
@@ -101,36 +105,56 @@ class Descent:
         self, rows: Rows, targets: Column, steps: int, mu: float, caution: float, size: int
     ) -> None:
         span, dtype = self.span, rows.state_dtype
-        theta, velocity, average, ridge = (
-            vector.astype(dtype) for vector in (self.theta, self.velocity, self.average, span.ridge)
+        theta, average, ridge = (
+            vector.astype(dtype) for vector in (self.theta, self.average, span.ridge() / mu)
         )
-        ridge /= mu
-        most = (
-            MOST_DRAWN_ROWS
-            if rows.is_sparse
-            else min(MOST_DRAWN_ROWS, MOST_VALUES // len(span.origin))
-        )
-        features, T, weight = self._sample(rows, targets, max(most, size))
+        features, T, weight = self._sample(rows, targets, max(self._most_drawn(rows), size))
         count = -(-len(weight) // size)
         share = beside((count * weight / weight.sum()).astype(dtype), features)
-        for step in range(max(steps, count)):
-            if step % count == 0:
-                order = self.random.permutation(len(weight))
-                batches = np.array_split(order, count)
+        # The cuts do not depend on the number of threads, and so neither does the result.
+        work = len(weight) // count * sum(unit.work for unit in span.units)
+        randoms = self.random.spawn(int(np.clip(work // SHARD_WORK, 1, min(MOST_SHARDS, size))))
+
+        def sums(shard: tuple[np.ndarray, np.ndarray, Any]) -> tuple[float, np.ndarray]:
+            at, index, random = shard
+            X, y, part = (take_rows(values, index) for values in (features, T, share))
+            value, gradient = span.sums(at, X, y, part, random)
+            return value, to_host(gradient)
+
+        steps = -(-self.course.steps // self.rounds) if self.course else steps
+        batches = self._batches(len(weight), count)
+        for step, batch in enumerate(islice(batches, steps if self.course else max(steps, count))):
             if step % steps == 0:
                 some = self.random.permutation(len(weight))[:CURVATURE_ROWS]
-                self.precondition.refresh(
-                    theta,
-                    (take_rows(features, some), take_rows(T, some), weight[some]),
-                    self.random,
-                )
-            batch = batches[step % count]
-            value, gradient = span.sums(theta, *(take_rows(A, batch) for A in (features, T, share)))
-            gradient = to_host(gradient) + ridge * theta
-            direction = self.precondition(gradient)
-            predicted = abs(float(direction @ gradient)) + 1e-30
-            velocity *= MOMENTUM
-            velocity -= min(RATE, (TRUST * value / predicted) ** 0.5) / caution * direction
-            theta += velocity
+                sample = take_rows(features, some), take_rows(T, some), weight[some]
+                self.rule.refresh(theta, sample, self.random)
+            self.taken += 1
+            at = span.projected(theta, self._progress)
+            shards = [(at, batch[j :: len(randoms)], random) for j, random in enumerate(randoms)]
+            value, gradient = 0.0, ridge * theta
+            for part, slope in rows.concurrently(sums, shards):
+                value += part
+                gradient += slope
+            self.rule.move(theta, value, gradient, self._rate / caution)
             average += (1 - AVERAGING) * (theta - average)
-        self.theta, self.velocity, self.average = theta, velocity, average
+        self.theta, self.average = theta, average
+
+    def _most_drawn(self, rows: Rows) -> int:
+        if rows.is_sparse:
+            return MOST_DRAWN_ROWS
+        return min(MOST_DRAWN_ROWS, MOST_VALUES // rows.collect(self.features, np.arange(1)).size)
+
+    def _batches(self, n_rows: int, count: int) -> Iterator[np.ndarray]:
+        while True:
+            yield from np.array_split(self.random.permutation(n_rows), count)
+
+    @property
+    def _progress(self) -> float:
+        return min(self.taken / self.course.steps, 1.0) if self.course else 1.0
+
+    @property
+    def _rate(self) -> float:
+        if self.course is None:
+            return 1.0
+        decay = max((1 + cos(pi * self._progress)) / 2, LAST_RATE)
+        return self.course.rate * min(self._progress / WARM_UP, 1.0) * decay

@@ -1,4 +1,4 @@
-"""The preconditioner of the chain rule.
+"""The preconditioner of the chain rule, for spans of affine units.
 
 For each unit, the Gauss-Newton matrix is taken as ``C (x) H``: the covariance of its features,
 times the loss's mean curvature in its outputs. A step is then a damped least-squares fit, as a W
@@ -6,17 +6,22 @@ step is, to targets that a Z step would give if it were linearised at the forwar
 """
 
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 
 from jointfit.rows import Array, to_host
-from jointfit.solvers.design import Design, Factored
+from jointfit.solvers.design import Factored
 from jointfit.solvers.span import Span
 
 # Each factor is damped by this share of its mean eigenvalue.
 DAMPING = 0.1
 # One unit alone has no other to upset with a long step.
 LONE_DAMPING = 1e-3
+RATE = 0.1
+MOMENTUM = 0.9
+# The share of the loss that the quadratic model may be trusted with in one minibatch step.
+TRUST = 1e-3
 
 
 def _inverse(matrix: np.ndarray, damping: float) -> np.ndarray:
@@ -29,11 +34,11 @@ def _inverse(matrix: np.ndarray, damping: float) -> np.ndarray:
 
 @dataclass
 class Kronecker:
-    """`design` describes the first unit's features, if they never change."""
+    """Each unit of `span` is a `Readout`. Minibatch steps have momentum."""
 
     span: Span
-    design: Design | None
     factors: list[tuple[np.ndarray, np.ndarray, np.ndarray]] = field(default_factory=list)
+    velocity: Any = 0.0
 
     def refresh(
         self,
@@ -43,8 +48,8 @@ class Kronecker:
     ) -> None:
         """Estimate the factors at `theta` from a sample's features, targets and weights."""
         features, targets, weight = map(to_host, sample)
-        visits = self.span.forward(theta, features)
-        scores = visits[-1].after.output
+        passes = self.span.forward(theta, features)
+        scores = passes[-1][1].output
         share = (weight / weight.sum()).astype(scores.dtype)
         root = np.sqrt(share)[:, None]
         # Noise whose covariance is each row's Hessian, carried back, has the covariance H.
@@ -52,14 +57,15 @@ class Kronecker:
         noise = np.sqrt(diagonal) * random.choice(np.array([-1, 1], scores.dtype), scores.shape)
         if coupling is not None:
             noise -= coupling * noise.sum(axis=1, keepdims=True)
-        pulls = [*self.span.backward(theta, visits, root * noise)][::-1]
-        damping = DAMPING if len(visits) > 1 else LONE_DAMPING
+        pulls = [pull for pull, _ in self.span.backward(passes, root * noise)][::-1]
+        damping = DAMPING if len(passes) > 1 else LONE_DAMPING
         kept, self.factors = self.factors, []
-        for unit, visit, pull in zip(self.span.units, visits, pulls, strict=True):
+        units: Any = self.span.units
+        for unit, (visit, _), pull in zip(units, passes, pulls, strict=True):
             H = pull.T @ pull
-            if visit is visits[0] and self.design is not None:
-                mean, spread = self.design.mean, self.design.variance
-                C = self.design.covariance if isinstance(self.design, Factored) else spread
+            if unit.shifted:
+                mean, spread = unit.design.mean, unit.design.variance
+                C = unit.design.covariance if isinstance(unit.design, Factored) else spread
             else:
                 mean = share @ visit.features
                 centred = root * (visit.features - mean)
@@ -67,20 +73,29 @@ class Kronecker:
                 spread = C.diagonal()
             # The ridge adds to the product of the factors, so each takes its square root.
             ridge = np.sqrt(unit.ridge.mean() / (spread.mean() * H.diagonal().mean() + 1e-30))
-            fixed = kept and visit is visits[0] and self.design is not None
+            fixed = kept and unit.shifted
             left = kept[0][1] if fixed else _inverse(C, damping + ridge).astype(theta.dtype)
             self.factors.append((mean.astype(theta.dtype), left, _inverse(H, damping + ridge)))
 
-    def __call__(self, gradient: np.ndarray) -> np.ndarray:
+    def precondition(self, gradient: np.ndarray) -> np.ndarray:
         step = np.empty_like(gradient)
-        parts = self.span.units, self.span.split(gradient), self.span.split(step), self.factors
+        units: Any = self.span.units
+        parts = units, self.span.split(gradient), self.span.split(step), self.factors
         for unit, G, S, (mean, left, right) in zip(*parts, strict=True):
             # Weights move at a fixed mean output, which uncouples them from the bias.
-            slope = G[:-1] - np.outer(mean, G[-1])
+            slope, W = G["weights"] - np.outer(mean, G["bias"]), S["weights"]
             if unit.mask is not None:
                 slope *= unit.mask
-            np.matmul(left @ slope if left.ndim == 2 else left[:, None] * slope, right, out=S[:-1])
+            np.matmul(left @ slope if left.ndim == 2 else left[:, None] * slope, right, out=W)
             if unit.mask is not None:
-                S[:-1] *= unit.mask
-            S[-1] = G[-1] @ right - mean @ S[:-1]
+                W *= unit.mask
+            S["bias"][:] = G["bias"] @ right - mean @ W
         return step
+
+    def move(self, theta: np.ndarray, value: float, gradient: np.ndarray, rate: float) -> None:
+        """Take one minibatch step, in place."""
+        direction = self.precondition(gradient)
+        predicted = abs(float(direction @ gradient)) + 1e-30
+        self.velocity *= MOMENTUM
+        self.velocity -= rate * min(RATE, (TRUST * abs(value) / predicted) ** 0.5) * direction
+        theta += self.velocity

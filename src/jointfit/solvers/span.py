@@ -1,108 +1,203 @@
 """Consecutive stages with no coordinates between them, differentiated by the chain rule."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass
-from itertools import pairwise
-from typing import NamedTuple, Self
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any, NamedTuple, Self, TypeAlias
 
 import numpy as np
-from array_api_compat import array_namespace
 
 from jointfit.losses import Loss
-from jointfit.maps import Affine, Composed, GaussianBasis, GaussianNetwork, Linearization
-from jointfit.rows import Array, cast
+from jointfit.maps import Composed, Linearization
+from jointfit.rows import Array, Column, cast, namespace
 
-
-class Unit(NamedTuple):
-    """One stage as the chain rule sees it: ``after(readout(basis(x)))``, where `readout` trains.
-
-    `ridge` has an entry for each row of the readout's weights, and `mask` for each weight.
-    """
-
-    basis: GaussianBasis | None
-    readout: Affine
-    ridge: np.ndarray
-    mask: np.ndarray | None = None
-    after: Composed = Composed(())
+Parameters: TypeAlias = dict[str, Array]
+# A unit's gradient in each parameter, summed over the rows, and a way to each row's gradient in
+# its inputs, which the first unit is never asked for.
+Gradients: TypeAlias = tuple[Parameters, Callable[[], Array]]
 
 
 class Visit(NamedTuple):
-    """What the forward pass leaves at one unit for the backward pass."""
+    """One unit's forward pass. A loss may overwrite `output`, if the unit is the last."""
 
-    inputs: Array
-    features: Array
-    after: Linearization
+    output: Array
+    backward: Callable[[Array], Gradients]
+    """Takes the gradient in `output`. It is called once, and may overwrite that gradient."""
+    features: Array = None
+    """What an affine unit multiplied its weights by."""
+
+
+class Course(NamedTuple):
+    """A run of Adam steps, whose rate rises to `rate` and then falls to zero."""
+
+    steps: int
+    batch_size: int
+    rate: float
+
+
+class Constraint(NamedTuple):
+    """A set that a parameter must lie in, as the function that projects an array onto it.
+
+    From the share `begins` of the course on, the forward pass sees the projection, whose gradient
+    passes straight through to the free values. What a W step returns is always projected.
+    """
+
+    project: Callable[[np.ndarray], np.ndarray]
+    begins: float = 0.0
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Unit(ABC):
+    """One stage as the chain rule sees it: named arrays, with a forward and a backward pass.
+
+    Attributes
+    ----------
+    after : Composed
+        Maps without parameters that follow the unit.
+    constraints : mapping
+        By the name of the parameter. They need a `course`.
+    course : Course or None
+        How long the unit needs to train. A span takes Adam steps if any unit has one, which all
+        but affine units must.
+    """
+
+    after: Composed = field(default_factory=lambda: Composed(()))
+    constraints: Mapping[str, Constraint] = field(default_factory=dict)
+    course: Course | None = None
+
+    @abstractmethod
+    def parameters(self) -> Parameters:
+        """Return the arrays that train, on the host."""
+
+    @abstractmethod
+    def with_parameters(self, parameters: Parameters) -> Self:
+        """Return the unit that has these values."""
+
+    @abstractmethod
+    def forward(self, parameters: Parameters, X: Array, random: Any = None) -> Visit:
+        """Apply the unit with these values, which are on the host, to the rows X.
+
+        `random` is a generator in minibatch steps, for noise that regularises, and else None.
+        """
+
+    def ridges(self) -> Parameters:
+        """Return what multiplies half the square of the parameters that have a penalty."""
+        return {}
+
+    def with_ridges(self, ridges: Parameters) -> Self:
+        """Return the unit whose `ridges` are these, if they may change during training."""
+        return self
+
+    def scales(self, visit: Visit, weight: np.ndarray) -> Parameters:
+        """Return the length of an Adam step at a rate of one, for parameters where it is not one.
+
+        `visit` is to a sample of rows on the host, whose `weight` sums to one.
+        """
+        return {}
+
+    def as_first(self, inputs: Column) -> tuple["Unit", Column]:
+        """Return the unit and what it reads, once the work that never changes is moved out."""
+        return self, inputs
+
+    @property
+    def work(self) -> int:
+        """The multiplications in a forward pass of one row."""
+        return sum(np.size(values) for values in self.parameters().values())
 
 
 @dataclass(frozen=True, eq=False)
 class Span:
-    """``mean(loss(units(features), targets)) + sum(ridge * W^2) / 2`` as a function of a vector.
-
-    The vector `theta` holds each unit's weights W, with its bias as one more row. The first unit
-    is handed its features less `origin`, so that they can be cached.
-    """
+    """``mean(loss(units(X), targets)) + ridge @ theta^2 / 2``, for all parameters in one vector."""
 
     units: tuple[Unit, ...]
     loss: Loss
-    origin: np.ndarray
-    ridge: np.ndarray
 
-    @classmethod
-    def of(cls, units: list[Unit], loss: Loss, origin: np.ndarray) -> Self:
-        ridges = [np.repeat([*unit.ridge, 0], len(unit.readout.bias)) for unit in units]
-        return cls(tuple(units), loss, origin, np.concatenate(ridges))
+    @cached_property
+    def _layout(self) -> list[dict[str, tuple[slice, tuple[int, ...]]]]:
+        layout: list[dict[str, Any]] = [{} for _ in self.units]
+        stop = 0
+        for places, unit in zip(layout, self.units, strict=True):
+            for name, values in unit.parameters().items():
+                start, stop = stop, stop + np.size(values)
+                places[name] = slice(start, stop), np.shape(values)
+        return layout
+
+    def split(self, theta: np.ndarray) -> list[Parameters]:
+        """Return views of `theta`, by unit and name."""
+        return [
+            {name: theta[part].reshape(shape) for name, (part, shape) in places.items()}
+            for places in self._layout
+        ]
+
+    def join(self, parts: list[Parameters], default: float = 0.0) -> np.ndarray:
+        """Return the vector that `split` would cut into `parts`, which may broadcast or lack."""
+        return np.concatenate(
+            [
+                np.broadcast_to(values.get(name, default), shape).ravel()
+                for values, places in zip(parts, self._layout, strict=True)
+                for name, (_, shape) in places.items()
+            ],
+            dtype=np.float64,
+        )
 
     def theta(self) -> np.ndarray:
         """Return the parameters that the units came with."""
-        parts = [np.vstack([unit.readout.weight, unit.readout.intercept]) for unit in self.units]
-        parts[0][-1] += self.origin @ parts[0][:-1]
-        return np.concatenate([part.ravel() for part in parts])
+        return self.join([unit.parameters() for unit in self.units])
 
-    def split(self, theta: np.ndarray) -> list[np.ndarray]:
-        """Return views of `theta`, one matrix for each unit."""
-        shapes = [(len(unit.ridge) + 1, len(unit.readout.bias)) for unit in self.units]
-        cuts = pairwise(np.cumsum([0, *(rows * width for rows, width in shapes)]))
-        return [theta[a:b].reshape(shape) for (a, b), shape in zip(cuts, shapes, strict=True)]
+    def ridge(self) -> np.ndarray:
+        return self.join([unit.ridges() for unit in self.units])
 
-    def readouts(self, theta: np.ndarray) -> list[Affine]:
-        parts = self.split(theta.astype(np.float64))
-        origins = [self.origin, *(np.zeros(len(part) - 1) for part in parts[1:])]
-        return [Affine(P[:-1], P[-1], origin) for P, origin in zip(parts, origins, strict=True)]
+    def projected(self, theta: np.ndarray, progress: float = 1.0) -> np.ndarray:
+        """Return `theta` under the constraints that have begun by this share of the course."""
+        if not any(unit.constraints for unit in self.units):
+            return theta
+        theta = theta.copy()
+        for unit, parameters in zip(self.units, self.split(theta), strict=True):
+            for name, (project, begins) in unit.constraints.items():
+                if progress >= begins:
+                    parameters[name][...] = project(parameters[name])
+        return theta
 
-    def forward(self, theta: np.ndarray, features: Array) -> list[Visit]:
-        visits: list[Visit] = []
-        X = features
-        for unit, P in zip(self.units, self.split(theta), strict=True):
-            A = unit.basis(X) if visits and unit.basis else X
-            scores = A @ cast(P[:-1], A)
-            scores += cast(P[-1], A)
-            visits.append(Visit(X, A, unit.after.linearize(scores)))
-            X = visits[-1].after.output
-        return visits
+    def trained(self, theta: np.ndarray) -> list[Unit]:
+        """Return the units with the parameters `theta`, under all their constraints."""
+        parts = self.split(self.projected(theta.astype(np.float64)))
+        return [unit.with_parameters(part) for unit, part in zip(self.units, parts, strict=True)]
 
-    def backward(self, theta: np.ndarray, visits: list[Visit], pull: Array) -> Iterator[Array]:
-        """Carry a pull on the outputs back, and yield it at each readout from the last on."""
-        for unit, P, visit in reversed([*zip(self.units, self.split(theta), visits, strict=True)]):
-            pull = visit.after.pull(pull)
-            yield pull
-            if visit is visits[0]:
-                return
-            if unit.basis is None:
-                pull = pull @ cast(P[:-1], pull).T
-            else:
-                readout = Affine(P[:-1], P[-1], np.zeros(len(P) - 1))
-                pull = GaussianNetwork(unit.basis, readout).linearize(visit.inputs).pull(pull)
+    def forward(
+        self, theta: np.ndarray, X: Array, random: Any = None
+    ) -> list[tuple[Visit, Linearization]]:
+        """Return each unit's pass, with that of the maps after it."""
+        passes = []
+        for unit, parameters in zip(self.units, self.split(theta), strict=True):
+            visit = unit.forward(parameters, X, random)
+            passes.append((visit, unit.after.linearize(visit.output)))
+            X = passes[-1][1].output
+        return passes
+
+    def backward(
+        self, passes: list[tuple[Visit, Linearization]], pull: Array
+    ) -> Iterator[tuple[Array, Parameters]]:
+        """From the last unit back, yield the gradient in its outputs and in its parameters."""
+        for visit, after in reversed(passes):
+            pull = after.pull(pull)
+            gradients, onward = visit.backward(pull)
+            yield pull, gradients
+            if visit is not passes[0][0]:
+                pull = onward()
 
     def sums(
-        self, theta: np.ndarray, features: Array, targets: Array, weight: Array
+        self, theta: np.ndarray, X: Array, targets: Array, weight: Array, random: Any = None
     ) -> tuple[float, Array]:
         """Return these rows' weighted sum of losses, and its gradient. The ridge is left out."""
-        visits = self.forward(theta, features)
-        scores = visits[-1].after.output
-        xp = array_namespace(scores)
-        weight = xp.astype(weight, scores.dtype, copy=False)
-        value, residual = self.loss.residuals(scores, targets, weight)
-        ones, parts = xp.ones_like(weight), []
-        for visit, pull in zip(visits[::-1], self.backward(theta, visits, residual), strict=True):
-            parts += [ones @ pull, xp.reshape(visit.features.T @ pull, (-1,))]
-        return value, xp.concat(parts[::-1])
+        passes = self.forward(theta, X, random)
+        scores = passes[-1][1].output
+        xp = namespace(scores)
+        value, residual = self.loss.residuals(scores, targets, cast(weight, scores))
+        by_unit = [gradients for _, gradients in self.backward(passes, residual)][::-1]
+        parts = [
+            xp.reshape(gradients[name], (-1,))
+            for gradients, places in zip(by_unit, self._layout, strict=True)
+            for name in places
+        ]
+        return value, xp.concat(parts)

@@ -34,6 +34,8 @@ class Traits(NamedTuple):
     """The chain rule can train the parameters, through `Fit.unit`."""
     joins_nets: bool = False
     """Beside a stage with an activation, it needs no coordinates."""
+    annealed: bool = False
+    """Its unit has a `Course`. It needs no coordinates beside any step with the chain rule."""
     reads_distances: bool = False
     costly: bool = False
     """A W step costs more than scoring the chain does."""

@@ -14,7 +14,7 @@ from jointfit.rows import Array, Block, Column, Rows
 from jointfit.solvers.conjugate import conjugate_gradients
 from jointfit.solvers.descent import Descent
 from jointfit.solvers.design import make_design
-from jointfit.solvers.span import Unit
+from jointfit.solvers.readout import Readout
 from jointfit.stages.base import Stage, Traits, check_number
 from jointfit.stages.fit import Context
 from jointfit.stages.linear import AFFINE
@@ -160,9 +160,9 @@ class DenseFit(RidgeFit):
     def _masked(self, W: np.ndarray) -> np.ndarray:
         return W if self.mask is None else W * self.mask
 
-    def unit(self) -> Unit:
+    def unit(self, *, fixed_inputs: bool = False) -> Readout:
         after = Composed((self.activation,) if self.activated else ())
-        return Unit(None, self.readout, self.ridge, self.mask, after)
+        return replace(super().unit(fixed_inputs=fixed_inputs), mask=self.mask, after=after)
 
     def with_curvature(self, curvature: float) -> Self:
         return replace(super().with_curvature(curvature), scaled=True)
@@ -175,9 +175,9 @@ class DenseFit(RidgeFit):
             fit = self._least_squares(rows, lambda b: activation.inverse(targets(b), MARGIN), mu)
         if fit.automatic and not fit.scaled:
             fit = fit.with_curvature(mean_error(rows, fit.outputs, targets) / len(fit.readout.bias))
-        descent = Descent([fit.unit()], Squared(), fit.design.shifted.features, fit.design)
+        descent = Descent([fit.unit(fixed_inputs=True)], Squared(), fit.design.shifted.features)
         steps = FIRST_STEPS if self.readout is None else LATER_STEPS
-        return replace(fit, readout=descent.step(rows, targets, steps, mu)[0])
+        return fit.with_unit(descent.step(rows, targets, steps, mu)[0])
 
     def _least_squares(self, rows: Rows, targets: Column, mu: float) -> Self:
         design, penalty = self.design, self.ridge / mu

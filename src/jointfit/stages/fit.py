@@ -99,6 +99,13 @@ class Fit(ABC):
         """Return the fit whose outputs come after its activation, if it has one, or before it."""
         return self
 
-    def unit(self) -> Unit:
-        """Return the parameters that the chain rule trains, if the stage has that trait."""
+    def unit(self, *, fixed_inputs: bool = False) -> Unit:
+        """Return what the chain rule trains, if the stage has that trait.
+
+        With `fixed_inputs`, what the fit has cached of its inputs stays valid.
+        """
+        raise NotImplementedError
+
+    def with_unit(self, unit: Any) -> Self:
+        """Return the fit with the parameters of its `unit`, which has since been trained."""
         raise NotImplementedError

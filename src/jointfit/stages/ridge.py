@@ -8,7 +8,7 @@ import numpy as np
 from jointfit.maps import Affine, GaussianBasis, GaussianNetwork
 from jointfit.rows import Array, Block, Column, Rows, cast, namespace
 from jointfit.solvers.design import Design
-from jointfit.solvers.span import Unit
+from jointfit.solvers.readout import Readout
 from jointfit.stages.fit import Fit
 
 
@@ -57,8 +57,12 @@ class RidgeFit(Fit):
     def least_squares(self) -> tuple[Design, np.ndarray]:
         return self.design, self.ridge
 
-    def unit(self) -> Unit:
-        return Unit(self.basis, self.readout, self.ridge)
+    def unit(self, *, fixed_inputs: bool = False) -> Readout:
+        design = self.design if fixed_inputs else None
+        return Readout(self.basis, self.readout, self.ridge, design=design)
+
+    def with_unit(self, unit: Any) -> Self:
+        return replace(self, readout=unit.affine)
 
 
 def mean_error(rows: Rows, outputs: Column, targets: Column) -> float:

@@ -29,6 +29,8 @@ class Pace(NamedTuple):
     """The size of the loss beside a stage's own squared error, for ridges chosen from the data."""
     steps: int = 5
     """The steps of a W step that goes by the chain rule."""
+    iterations: int | None = None
+    """The iterations that a course of Adam steps is spread over. They replace `patience`."""
 
 
 SQUARED_PACE = Pace(0.3, 8, 0.85, forward=False)
@@ -40,12 +42,23 @@ TREE_PACE = Pace(0.5, 5, 0.8, forward=True, patience=10)
 NET_STEPS, NET_STEPS_ON_ALL_ROWS, NET_CURVATURE = 40, 25, 0.03
 LEARNER_MU = 0.5
 DECODER_SHARE = 0.03
+COURSE_ITERATIONS = 6
 
 
 def adapted_pace(
     pace: Pace, links: list[Link], traits: list[Traits], loss: Loss, settings: Settings, n_rows: int
 ) -> Pace:
     """Adapt the head's pace to the rest of the chain. `traits` end with the head's."""
+    pace = _adapted(pace, links, traits, loss, settings, n_rows)
+    if not any(one.annealed for one in traits):
+        return pace
+    count = pace.iterations or COURSE_ITERATIONS * (2 if any(link.placed for link in links) else 1)
+    return pace._replace(iterations=max(min(count, settings.max_iter), 1))
+
+
+def _adapted(
+    pace: Pace, links: list[Link], traits: list[Traits], loss: Loss, settings: Settings, n_rows: int
+) -> Pace:
     task, unit = settings.task, settings.task.variance
     pace = pace._replace(mu=unit * pace.mu, curvature=unit * pace.curvature)
     costly = [one.costly for one in traits[:-1]]

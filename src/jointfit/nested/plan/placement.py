@@ -22,7 +22,10 @@ def place_coordinates(chain: Chain, traits: list[Traits], settings: Settings) ->
     if isinstance(settings.coordinates, str):
         if not settings.is_accelerated:
             return [True] * len(chain.layers)
-        return [k in needed or not _is_within_net(traits, k) for k in range(len(chain.layers))]
+        return [
+            k in needed or not (_is_within_net(traits, k) or _is_within_course(traits, k))
+            for k in range(len(chain.layers))
+        ]
     if unknown := [name for name in settings.coordinates if name not in names[:-1]]:
         raise ValueError(
             f"coordinates names {unknown[0]!r}, which is not a trained step before the last. "
@@ -46,12 +49,22 @@ def place_coordinates(chain: Chain, traits: list[Traits], settings: Settings) ->
 
 def _is_within_net(traits: list[Traits], k: int) -> bool:
     """Whether steps k and k + 1 lie in one run of affine and `Dense` steps that has a `Dense`."""
-    joins = [one.joins_nets for one in traits]
+    return any(one.activation for one in _run_around(traits, k, "joins_nets"))
+
+
+def _is_within_course(traits: list[Traits], k: int) -> bool:
+    """Whether they lie in one run of steps with the chain rule, of which one takes Adam steps."""
+    return any(one.annealed for one in _run_around(traits, k, "chain_rule"))
+
+
+def _run_around(traits: list[Traits], k: int, trait: str) -> list[Traits]:
+    """Return the consecutive steps that have a trait, if steps k and k + 1 are among them."""
+    joins = [getattr(one, trait) for one in traits]
     if not (joins[k] and joins[k + 1]):
-        return False
+        return []
     first = max((j + 1 for j in range(k) if not joins[j]), default=0)
     stop = min((j for j in range(k, len(joins)) if not joins[j]), default=len(joins))
-    return any(one.activation for one in traits[first:stop])
+    return traits[first:stop]
 
 
 def choose_batch_size(n_rows: int, settings: Settings) -> int | None:

@@ -89,9 +89,9 @@ def make_plan(chain: Chain, settings: Settings, n_rows: int) -> Plan:
     # If only the choice of columns changes, an iterate is no more able to overfit than the first.
     if not any(link.z_step.moves for link in links):
         return plan
-    # A net's sequential fit has never seen the targets, and deserves no benefit of the doubt.
-    is_untrained = any(one.activation for one in traits[:-1])
-    asked = [settings.batch_size and one.chain_rule for one in traits]
+    # The sequential fit of a net, or of centres, is only a start: it gets no benefit of the doubt.
+    is_untrained = any(one.activation or one.annealed for one in traits[:-1])
+    asked = [(settings.batch_size or one.annealed) and one.chain_rule for one in traits]
     descents = tuple(span for span in plan.spans if len(span) > 1 or asked[span[0]])
     return replace(
         plan,

@@ -1,0 +1,85 @@
+"""Soft assignments of rows to centres."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from jointfit.maps.gaussian import LOWEST_EXPONENT
+from jointfit.maps.smooth import Linearization
+from jointfit.rows import Array, cast, namespace
+
+
+class AssignmentGradients(NamedTuple):
+    """Gradients summed over the rows, and a way to each row's gradient in its input."""
+
+    centers: Array
+    log_gamma: Array
+    inputs: Callable[[], Array]
+
+
+@dataclass(frozen=True, eq=False)
+class SoftAssignment:
+    """``softmax(-gamma * ||x - center||^2)`` over the rows of `centers`.
+
+    A row's own norm cancels, so the logits are one matrix product. Its digits are lost if the
+    centres lie far from the origin: centre the inputs first.
+    """
+
+    centers: np.ndarray
+    gamma: float
+
+    def _slopes(self, X: Array) -> Array:
+        """Return each logit's gradient in a row, up to a term that all logits share."""
+        return cast(2 * float(self.gamma) * self.centers, X)
+
+    def __call__(self, X: Array) -> Array:
+        xp = namespace(X)
+        logits = X @ self._slopes(X).T
+        norms = cast(float(self.gamma) * np.vecdot(self.centers, self.centers), X)
+        if xp is np:
+            from jointfit.maps.kernels import share_out
+
+            logits = np.ascontiguousarray(logits)
+            share_out(logits, norms)
+            return logits
+        logits = logits - norms
+        logits = logits - xp.max(logits, axis=1, keepdims=True)
+        shares = xp.exp(xp.clip(logits, LOWEST_EXPONENT, 0.0))
+        return shares / xp.sum(shares, axis=1, keepdims=True)
+
+    def gradients(self, X: Array, shares: Array, pull: Array) -> AssignmentGradients:
+        """Carry back `pull`, the gradient in ``shares = self(X)``, which it may overwrite."""
+        xp = namespace(X)
+        pull, totals = _in_logits(shares, pull)
+        slopes, centers = self._slopes(X), cast(self.centers, X)
+        drawn, held = pull.T @ X, totals[:, None] * centers
+        return AssignmentGradients(
+            2 * float(self.gamma) * (drawn - held),
+            xp.sum(slopes * (drawn - held / 2)),
+            lambda: pull @ slopes,
+        )
+
+    def linearize(self, X: Array) -> Linearization:
+        xp, shares, slopes = namespace(X), self(X), self._slopes(X)
+
+        def pull(R: Array) -> Array:
+            return _in_logits(shares, xp.asarray(R, copy=True))[0] @ slopes
+
+        def jacobian() -> Array:
+            return shares[:, None, :] * (slopes.T - (shares @ slopes)[:, :, None])
+
+        # The Jacobian of a softmax is symmetric.
+        return Linearization(shares, lambda V: _in_logits(shares, V @ slopes.T)[0], pull, jacobian)
+
+
+def _in_logits(shares: Array, pull: Array) -> tuple[Array, Array]:
+    """Return the gradient in the logits, perhaps in the place of `pull`, and its column sums."""
+    if (xp := namespace(shares)) is np:
+        from jointfit.maps.kernels import pull_through_shares
+
+        pull = np.ascontiguousarray(pull, shares.dtype)
+        return pull, pull_through_shares(shares, pull)
+    pull = shares * (pull - xp.vecdot(shares, pull)[:, None])
+    return pull, xp.sum(pull, axis=0)

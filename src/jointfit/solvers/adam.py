@@ -1,0 +1,44 @@
+"""Adam steps, for spans whose units need not be affine."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from jointfit.rows import Array, to_host
+from jointfit.solvers.span import Span
+
+DECAYS = 0.9, 0.99
+
+
+@dataclass
+class Adam:
+    """Moves each parameter by about its unit's scale for it, times the rate."""
+
+    span: Span
+    count: int = 0
+    scales: np.ndarray = field(init=False)
+    moments: np.ndarray = field(init=False)
+
+    def refresh(
+        self,
+        theta: np.ndarray,
+        sample: tuple[Array, Array, np.ndarray],
+        random: np.random.Generator,
+    ) -> None:
+        """Before the first step, measure the scales on a sample's features, targets and weights."""
+        if self.count:
+            return
+        features, _, weight = map(to_host, sample)
+        pairs = zip(self.span.units, self.span.forward(theta, features), strict=True)
+        scales = [unit.scales(visit, weight / weight.sum()) for unit, (visit, _) in pairs]
+        self.scales = self.span.join(scales, 1.0).astype(theta.dtype)
+        self.moments = np.zeros((2, len(theta)), theta.dtype)
+
+    def move(self, theta: np.ndarray, value: float, gradient: np.ndarray, rate: float) -> None:
+        """Take one step, in place."""
+        from jointfit.solvers.kernels import adam_step
+
+        self.count += 1
+        first, second = DECAYS
+        rate *= (1 - second**self.count) ** 0.5 / (1 - first**self.count)
+        adam_step(theta, gradient, self.scales, *self.moments, first, second, rate)
