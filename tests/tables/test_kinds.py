@@ -108,6 +108,8 @@ def test_a_slip_among_few_numbers_is_pointed_out():
         *("%m/%d/%y", "%d %B %Y", "%b %d, %Y", "%d-%b-%y", "%A, %B %d, %Y", "%Y-%m-%dT%H:%M:%SZ"),
         *("%Y-%m-%d %H:%M:%S.%f", "%m/%d/%Y %I:%M %p", "%d/%m/%Y %H:%M", "%Y-%m-%d %H:%M UTC"),
         "%a, %d %b %Y %H:%M:%S GMT",
+        "%d.%m.%Y %H:%M:%S,%f +0000",
+        "%b %d %Y %I:%M:%S%p",
     ],
 )
 def test_dates_are_read_in_their_usual_forms(form):

@@ -3,7 +3,7 @@
 import re
 import warnings
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Self
 
 import numpy as np
@@ -13,7 +13,7 @@ from jointfit.io.table import Table, TableError
 from jointfit.tables.dates import date_formats, read_dates
 from jointfit.tables.kinds import FEW_VALUES, Reading, infer
 from jointfit.tables.numerals import amount, number_notation, plain_number, read_numbers
-from jointfit.tables.words import Notation, have_value
+from jointfit.tables.words import NO_VALUE, Notation, have_value
 
 # The empty cell is always missing. "None" is not listed, because it is a common label.
 MISSING = ("NA", "N/A", "n/a", "#N/A", "NaN", "nan", "NULL", "null", "<NA>", "\\N")
@@ -36,16 +36,20 @@ class Cells:
     decimal: str | None = None
     missing: Collection[str] = MISSING
     date_formats: Sequence[str] = ()
+    _strings: dict[str, np.ndarray] = field(default_factory=dict, init=False, repr=False)
 
     def take(self, chosen: np.ndarray) -> Self:
         return replace(self, table=self.table.take(chosen))
 
     def strings(self, name: str) -> np.ndarray:
         """Return a column as strings, with "" for a missing cell."""
-        column = self.table[name]
-        codes, values = pd.factorize(column)
-        words = [_spelled(value) for value in values]
-        return np.array([*("" if w in self.missing else w for w in words), ""], object)[codes]
+        if name not in self._strings:
+            codes, values = pd.factorize(self.table[name])
+            words = [value.strip() if type(value) is str else _spelled(value) for value in values]
+            missing = set(self.missing)
+            words = ["" if word in missing else word for word in words]
+            self._strings[name] = np.array([*words, ""], object)[codes]
+        return self._strings[name]
 
     def numbers(
         self, name: str, notation: Notation | None = None, otherwise: str = ""
@@ -55,7 +59,7 @@ class Cells:
         Without a `notation`, the column shows its own. `otherwise` adds a remedy to an error.
         """
         column, decimal = self._column(name), self.decimal or "."
-        if column.dtype == object and decimal == "." and _are_grouped(self._words(name)):
+        if column.dtype == object and decimal == "." and _are_grouped(column):
             warnings.warn(
                 f"{self.table.source}: column {name!r} may use points to group thousands, and they "
                 "are read as decimal marks. If they group thousands, pass --decimal ','.",
@@ -193,7 +197,7 @@ def _is_index(name: str, numbers: np.ndarray) -> bool:
 def _are_grouped(words: np.ndarray) -> bool:
     """Whether 800 stands beside 3.000, as no program that writes decimals would have it."""
     return (
-        all(map(GROUPED.fullmatch, words))
+        all(GROUPED.fullmatch(word) or word.casefold() in NO_VALUE for word in words)
         and any("." in word and word.endswith("0") for word in words)
-        and any("." not in word and word != "0" for word in words)
+        and any("." not in word and word.strip("0-").isdigit() for word in words)
     )

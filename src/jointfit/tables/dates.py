@@ -15,12 +15,16 @@ SECONDS = "datetime64[s]"
 HOUR, DAY = 3600, 86_400
 # A column must span most of a year before its months say anything that its trend does not.
 LEAST_DAYS_FOR_MONTHS = 270
+# So many different dates usually settle their format.
+SAMPLE = 500
 
 MONTH = r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
 CLOCK = (
     r"\d\d?(?::\d\d(?::\d\d(?:[.,]\d+)?)?(?:\s?[ap]\.?m\.?)?|\s?[ap]m)"
     r"(?:\s?(?:z|utc|gmt)?(?:[-+]\d\d(?::?\d\d)?)?)"
 )
+CLOCK_FILLER = re.compile(r"[.,]\d+|[\s.]|utc|gmt|z(?=[-+])")
+ZEROS = str.maketrans("123456789", "0" * 9)
 CALENDAR_DAY = (
     r"\d{1,4}[-/.] ?\d\d?[-/.] ?\d{2,4}\.?|\d{4}[-/]\d\d?[-/]\d|(?:19|20)\d\d(?:[-/]\d\d|\d{4})|"
     rf"\d\d[-/](?:19|20)\d\d|(?:\d{{1,4}}(?:st|nd|rd|th)?\W{{0,2}})?{MONTH}\W{{0,2}}"
@@ -47,6 +51,10 @@ def date_formats(words: np.ndarray, given: Sequence[str] = ()) -> list[str]:
     That is [""] if the order of day and month does not matter, and several formats if it is
     ambiguous. A `given` format wins wherever it reads as many as any other.
     """
+    if len(words) > 2 * SAMPLE:
+        formats = date_formats(words[:: len(words) // SAMPLE + 1], given)
+        if len(formats) == 1:
+            return formats
     readings = {form: _parse(words, form) for form in (*given, "")}
     if np.isnat(readings[""]).any():
         readings |= {form: _parse(words, form) for form in (DAY_FIRST, MONTH_FIRST, YEAR_FIRST)}
@@ -148,9 +156,16 @@ def _tidy(day: str) -> str:
 
 
 def _times(clocks: np.ndarray) -> np.ndarray:
-    """Return the time from midnight UTC."""
-    words = [f"1970-01-01 {re.sub('utc|gmt', '', clock).upper()}".strip() for clock in clocks]
-    return _by_format(np.array(words, object), "mixed") - np.datetime64(0, "s")
+    """Return the time from midnight UTC, in whole seconds. An empty word is midnight."""
+    words = np.array([CLOCK_FILLER.sub("", clock or "0:00").upper() for clock in clocks], object)
+    shapes, which = distinct_words([word.translate(ZEROS) for word in words])
+    times = np.full(len(words), "NaT", SECONDS)
+    for at, shape in enumerate(shapes):
+        clock, *zone = re.split("[-+Z]", shape)
+        layout = ":".join(["%I" if "M" in clock else "%H", "%M", "%S"][: clock.count(":") + 1])
+        layout += "%p" * ("M" in clock) + "%z" * bool(zone)
+        times[which == at] = _by_format(words[which == at], layout)
+    return times - np.datetime64("1900-01-01", "s")  # the day that strptime assumes
 
 
 def _by_format(words: np.ndarray, date_format: str) -> np.ndarray:

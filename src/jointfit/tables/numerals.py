@@ -63,6 +63,8 @@ def plain_number(word: str, decimal: str = ".") -> float:
 
 def number_notation(words: np.ndarray, decimal: str = ".") -> Notation:
     """Find the unit that most of a column's different `words` have, and any proof of grouping."""
+    if decimal == "." and _all_plain(words.tolist()) is not None:
+        return Notation()
     others = [word for word in words if np.isnan(plain_number(word, decimal))]
     amounts = [found for word in others if (found := amount(word))]
     units = Counter({"": len(words) - len(others)})
@@ -82,7 +84,10 @@ def read_numbers(
         column = column / np.timedelta64(1, "s")
     if column.dtype.kind in "biuf":
         return column.astype(float), np.isinf(column)
-    words, codes = distinct_words(column)
+    cells = column.tolist()
+    if decimal == "." and (plain := _all_plain(cells)) is not None:
+        return plain, np.isinf(plain)
+    words, codes = distinct_words([int(c) if isinstance(c, bool | np.bool_) else c for c in cells])
     values = np.fromiter((plain_number(word, decimal) for word in words), float, len(words))
     is_bare = np.isfinite(values)
     others = [at for at in np.flatnonzero(~is_bare) if words[at].casefold() not in NO_VALUE]
@@ -96,6 +101,15 @@ def read_numbers(
     if (np.isfinite(values) & ~is_bare).any():
         wrong |= is_bare & (values != 0)  # beside 12%, 0.3 could be either
     return values[codes], wrong[codes]
+
+
+def _all_plain(cells: list[Any]) -> np.ndarray | None:
+    """Read the usual column quickly: one of strings that Python takes as numbers."""
+    try:
+        values = np.array([cell or np.nan for cell in cells], float)
+        return None if "_" in "".join(cells) else values
+    except (TypeError, ValueError):
+        return None
 
 
 def _pointed(found: Amount, decimal: str) -> str:

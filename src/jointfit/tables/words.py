@@ -44,12 +44,12 @@ def spelling(cell: Any) -> str:
 
 def distinct_words(column: Any) -> tuple[np.ndarray, np.ndarray]:
     """Return the column's different values as trimmed strings, and each cell's place among them."""
-    places: dict[Any, int] = {}
     cells = np.asarray(column, dtype=object).tolist()
-    codes = np.fromiter((places.setdefault(cell, len(places)) for cell in cells), int, len(cells))
     words: dict[str, int] = {}
-    merged = [words.setdefault(spelling(cell).strip(), len(words)) for cell in places]
-    return np.array([*words], object), np.array(merged, int)[codes]
+    places = {
+        cell: words.setdefault(spelling(cell).strip(), len(words)) for cell in dict.fromkeys(cells)
+    }
+    return np.array([*words], object), np.fromiter(map(places.__getitem__, cells), int, len(cells))
 
 
 def have_value(words: np.ndarray) -> np.ndarray:
