@@ -47,6 +47,20 @@ def test_dates_and_amounts_in_another_form_give_the_same_model(shell, form, pric
     assert run() == expected
 
 
+@pytest.mark.parametrize(
+    ("form", "start", "step"), [("serial", 44564, 1), ("%s", 1641168000, 86400)]
+)
+def test_dates_as_counts_are_pointed_out_and_can_be_read(shell, form, start, step):
+    write_sales(shell)
+    shell.run(f"fit t.csv -t sold {RIDGE} -o m")
+    expected = shell.table("predict m t.csv")
+    pd.read_csv("t.csv").assign(day=start + np.arange(60) * 11 * step).to_csv("t.csv", index=False)
+    flags = f"--date 'day' with --date-format {form}"
+    assert flags in shell.run(f"fit t.csv -t sold {RIDGE} -o m").stderr
+    shell.run(f"fit t.csv -t sold {RIDGE} {flags.replace(' with', '')} -o m")
+    assert shell.table("predict m t.csv") == expected
+
+
 def test_ambiguous_dates_name_the_options_and_the_model_remembers_them(shell):
     early = pd.DatetimeIndex([day.replace(day=1 + day.day % 12) for day in DAYS])
     write_sales(shell, early, "%d/%m/%Y")

@@ -49,8 +49,9 @@ def _found(cells: Cells, name: str) -> Reading:
         remedy = f"For dates, pass --date {name!r} with {date_flags(reading.rivals)}"
         if not reading.rivals:
             remedy = "Correct that, pass it to --missing, or name the column in --categorical"
+        kind = "numbers" if reading.kind == "number" else "categories"
         warnings.warn(
-            f"{cells.table.source}: column {name!r} {reading.doubt}, so it is read as categories. "
+            f"{cells.table.source}: column {name!r} {reading.doubt}, so it is read as {kind}. "
             f"{remedy}.",
             stacklevel=1,
         )

@@ -72,7 +72,7 @@ def _stratified(labels: np.ndarray, share: float, random: np.random.RandomState)
 def read_order(cells: Cells, name: str) -> np.ndarray:
     """Return the dates or numbers of the column that ``--order-by`` names, with gaps first."""
     reading = cells.reading(name)
-    if reading.kind == "date" or reading.rivals:
+    if reading.kind == "date" or (reading.kind == "category" and reading.rivals):
         dates = cells.dates(name, reading.notation)
         order = np.where(np.isnat(dates), np.nan, dates.astype(np.int64))
     else:

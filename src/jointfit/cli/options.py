@@ -82,7 +82,7 @@ def _date_formats(
     for value in values:
         fields = re.findall("%(.?)", value.replace("%%", ""))
         is_known = fields and set(fields) <= set("aAbBdfGHIjmMpSuUVwWyYzZ")
-        if value != "%s" and not (is_known and len(set(fields)) == len(fields)):
+        if value not in ("%s", "serial") and not (is_known and len(set(fields)) == len(fields)):
             raise click.BadParameter(f"Write {value!r} as for strptime, such as %d/%m/%Y.")
     return values
 

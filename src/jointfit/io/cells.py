@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from jointfit.io.table import Table, TableError
-from jointfit.tables.dates import date_formats, read_dates
+from jointfit.tables.dates import COUNTS, date_formats, read_dates
 from jointfit.tables.kinds import FEW_VALUES, Reading, infer
 from jointfit.tables.numerals import amount, number_notation, plain_number, read_numbers
 from jointfit.tables.words import NO_VALUE, Notation, have_value
@@ -18,6 +18,7 @@ from jointfit.tables.words import NO_VALUE, Notation, have_value
 # The empty cell is always missing. "None" is not listed, because it is a common label.
 MISSING = ("NA", "N/A", "n/a", "#N/A", "NaN", "nan", "NULL", "null", "<NA>", "\\N")
 INDEX_NAME = re.compile(r"(.*[ _])?id|index|row(name|id)?s?|unnamed: 0", re.IGNORECASE)
+DATE_NAME = re.compile(r"(?<![a-z])(date|day)(?![a-z])|timestamp|datetime|[ _](at|on)$", re.I)
 GROUPED = re.compile(r"0|-?[1-9]\d{0,2}(\.\d{3})?")
 CORRECT = "Correct the cell, or pass --missing with it if it marks a missing value"
 
@@ -137,6 +138,9 @@ class Cells:
                 return Reading(None, note="empty")
             if _is_index(name, numbers):
                 return Reading(None, note="it numbers the rows")
+            if DATE_NAME.search(name) and (form := _counted_dates(numbers)):
+                doubt = "may hold dates as counts of days or seconds"
+                return reading._replace(doubt=doubt, rivals=(form,))
         return reading
 
     def is_numeric(self, name: str) -> bool:
@@ -185,6 +189,15 @@ def _spelled(value: object) -> str:
     # A gap turns a typed column of whole numbers into floats.
     is_whole = isinstance(value, float | np.floating) and value.is_integer()
     return f"{value:.0f}" if is_whole else str(value).strip()
+
+
+def _counted_dates(numbers: np.ndarray) -> str:
+    """Return the format, if any, in which the numbers all are dates of the decades around now."""
+    for form in COUNTS:
+        ends = read_dates(np.array([np.nanmin(numbers), np.nanmax(numbers)]), form)[0]
+        if np.datetime64("1975") < ends[0] <= ends[1] < np.datetime64("2070"):
+            return form
+    return ""
 
 
 def _is_index(name: str, numbers: np.ndarray) -> bool:

@@ -39,6 +39,8 @@ ISO = re.compile(r"\d{4}-\d\d-\d\d")
 PLAIN_LAYOUTS = "%Y/%m/%d", "%d/%b/%Y", "%b/%d/%Y", "%Y/%b/%d", "%d/%b/%y", "%b/%d/%y"
 MONTH_LAYOUTS = "%Y/%m", "%m/%Y", "%b/%Y"
 DAY_FIRST, MONTH_FIRST, YEAR_FIRST = "%d/%m/%Y", "%m/%d/%Y", "%y/%m/%d"
+# Formats that count from a day, in units of so many seconds: Unix time, and that of spreadsheets.
+COUNTS = {"%s": ("1970-01-01", 1), "serial": ("1899-12-30", DAY)}
 
 
 def looks_like_date(word: str) -> bool:
@@ -171,8 +173,10 @@ def _times(clocks: np.ndarray) -> np.ndarray:
 def _by_format(words: np.ndarray, date_format: str) -> np.ndarray:
     import pandas as pd
 
-    if date_format == "%s":
-        seconds = pd.to_numeric(words, errors="coerce")
-        return np.asarray(pd.to_datetime(seconds, unit="s", errors="coerce"), dtype=SECONDS)
+    if date_format in COUNTS:
+        origin, unit = COUNTS[date_format]
+        seconds = np.round(pd.to_numeric(words, errors="coerce") * unit)
+        seconds = np.where(abs(seconds) < 10_000 * 366 * DAY, seconds, np.nan)
+        return np.datetime64(origin, "s") + seconds.astype("timedelta64[s]")
     dates = pd.to_datetime(words, format=date_format, errors="coerce", utc=True)
     return np.array(dates.tz_localize(None), dtype=SECONDS)

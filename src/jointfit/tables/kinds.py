@@ -8,7 +8,7 @@ from typing import Any, Literal, NamedTuple, TypeAlias
 import numpy as np
 
 from jointfit.tables.dates import date_formats, looks_like_date, read_dates
-from jointfit.tables.numerals import amount, number_notation
+from jointfit.tables.numerals import amount, number_notation, plain_number
 from jointfit.tables.words import Notation, distinct_words, have_value
 
 Kind: TypeAlias = Literal["number", "date", "category", "text"]
@@ -37,7 +37,7 @@ class Reading(NamedTuple):
     doubt : str
         What deserves a warning. It continues a sentence that starts with the column's name.
     rivals : tuple of str
-        The formats between which its dates are ambiguous.
+        The formats in which it might hold dates, if it is not read so.
     """
 
     kind: Kind | None
@@ -86,6 +86,8 @@ def declared_kind(column: Any) -> Kind | None:
 def _as_dates(words: np.ndarray, sample: np.ndarray, given: Sequence[str]) -> Reading | None:
     if not find_spec("pandas"):
         return None
+    if all(np.isfinite(plain_number(word)) for word in sample):
+        given = ()  # a format such as %s would fit every column of numbers
     if not given and 2 * sum(map(looks_like_date, sample)) <= len(sample):
         return None
     # Eight digits may be any number, 2011-12 a season, and 45:10 a duration.
