@@ -5,6 +5,7 @@ from numpy.testing import assert_allclose
 
 from jointfit import JointClassifier, JointRegressor, TraceNormRegressor
 from jointfit.io.table_model import TableModel
+from jointfit.nested.auto.candidates import _without_rare_flags
 
 random = np.random.default_rng(0)
 WHEN = pd.Timestamp("2020-01-01") + pd.to_timedelta(np.sort(random.integers(0, 26_000, 190)), "h")
@@ -85,3 +86,14 @@ def test_nullable_flags_and_durations_are_numbers():
     X = pd.DataFrame({"flag": flag, "wait": pd.to_timedelta(AMOUNT, "s"), "kind": "a"})
     plain = X.assign(flag=flag.to_numpy(float, na_value=np.nan), wait=AMOUNT)
     assert_allclose(encoder_of(X).transform(X), encoder_of(plain).transform(plain))
+
+
+@pytest.mark.parametrize(("power", "is_thinned"), [(1.5, True), (0, False)])
+def test_boosting_drops_rare_categories_only_if_they_hold_few_rows(power, is_thinned):
+    chances = np.arange(1.0, 201) ** -power
+    X = np.eye(200)[np.random.default_rng(0).choice(200, 4000, p=chances / chances.sum())]
+    thinning, n_kept = _without_rare_flags(X)
+    assert bool(thinning) == is_thinned
+    kept = thinning[0].fit_transform(X) if thinning else X
+    assert kept.shape[1] == n_kept
+    assert kept.sum() > 0.9 * len(X)

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostingRegressor
+from sklearn.feature_selection import VarianceThreshold
 from sklearn.linear_model import LogisticRegression
 from sklearn.utils.extmath import randomized_svd
 
@@ -20,6 +21,8 @@ MANY_CLASSES, MANY_TARGETS = 50, 4
 # An autoencoder's code has as many numbers as this share of the variance needs in PCA.
 CODE_VARIANCE, MOST_CODE = 0.8, 20
 LEAST_TREE_ROWS = 200
+# Trees do without the rarest 0/1 columns, which have this share of the variance of all such.
+RARE_FLAGS_SHARE, LEAST_RARE_FLAGS = 0.05, 50
 LEAST_ROUNDS, MOST_ROUNDS = 60, 400
 # Rough costs on one core, in seconds. They size the candidates, and so never depend on the clock.
 PER_PRODUCT, PER_LEAF, PER_TREE_CELL, PER_TREE_BIN = 1e-10, 1e-4, 2e-9, 4e-9
@@ -90,7 +93,8 @@ def _boosting(situation: Situation) -> list[Candidate]:
     leaves = int(np.clip(n_rows / 100, 6, 31))
     per_column = PER_TREE_CELL * n_rows + PER_TREE_BIN * 255 * leaves
     trees_per_round = task.width - (classify and task.width == 2)
-    per_round = (PER_LEAF * leaves + X.shape[1] * per_column) * trees_per_round
+    thinning, n_columns = _without_rare_flags(X)
+    per_round = (PER_LEAF * leaves + n_columns * per_column) * trees_per_round
     rounds = (seconds or TREE_SECONDS + TREE_SECONDS_PER_ROW * n_rows) / per_round
     if rounds < LEAST_ROUNDS:
         return []
@@ -105,7 +109,25 @@ def _boosting(situation: Situation) -> list[Candidate]:
         n_iter_no_change=20,
         tol=3e-3 if classify else 0.0,  # a squared error has no natural unit
     )
-    return [Candidate("boosted trees", (trees if classify or task.width == 1 else Learner(trees),))]
+    last = trees if classify or task.width == 1 else Learner(trees)
+    return [Candidate("boosted trees", (*thinning, last))]
+
+
+def _without_rare_flags(X: np.ndarray) -> tuple[tuple[Any, ...], int]:
+    """Return a step, if it pays, that drops the rarest 0/1 columns, and how many columns stay.
+
+    A tree spends as long on a rare category's column as on any other, and seldom splits on it.
+    """
+    variances, is_flag = X.var(axis=0), ((X == 0) | (X == 1)).all(axis=0)
+    flags = np.sort(variances[is_flag])
+    rare = flags[np.cumsum(flags) < RARE_FLAGS_SHARE * flags.sum()]
+    if len(rare) < max(X.shape[1] / 3, LEAST_RARE_FLAGS) or (variances[~is_flag] <= rare[-1]).any():
+        return (), X.shape[1]
+    n_kept = np.count_nonzero(variances > rare[-1])
+    # Equally rare flags go together, and may carry much more than that share.
+    if flags[flags <= rare[-1]].sum() > 2 * RARE_FLAGS_SHARE * flags.sum():
+        return (), X.shape[1]
+    return (VarianceThreshold(float(rare[-1])),), int(n_kept)
 
 
 def _autoencoders(situation: Situation) -> list[Candidate]:
