@@ -83,7 +83,9 @@ def test_many_values_keep_their_columns_only_if_they_recur():
 
 def test_nullable_flags_and_durations_are_numbers():
     flag = pd.array([None, *(AMOUNT[1:] > 900)], "boolean")
-    X = pd.DataFrame({"flag": flag, "wait": pd.to_timedelta(AMOUNT, "s"), "kind": "a"})
+    X = pd.DataFrame(
+        {"flag": flag, "wait": pd.to_timedelta(AMOUNT, "s"), "kind": "a", "never": pd.NaT}
+    )
     plain = X.assign(flag=flag.to_numpy(float, na_value=np.nan), wait=AMOUNT)
     assert_allclose(encoder_of(X).transform(X), encoder_of(plain).transform(plain))
 

@@ -19,13 +19,16 @@ LEAST_DAYS_FOR_MONTHS = 270
 SAMPLE = 500
 
 MONTH = r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
+# Such names are ambiguous, so the time is left as it is written.
+ZONE_NAME = "utc|[a-z]{2,3}t"
 CLOCK = (
     r"\d\d?(?::\d\d(?::\d\d(?:[.,]\d+)?)?(?:\s?[ap]\.?m\.?)?|\s?[ap]m)"
-    r"(?:\s?(?:z|utc|gmt)?(?:[-+]\d\d(?::?\d\d)?)?)"
+    rf"(?:\s?(?:z|{ZONE_NAME})?(?:[-+]\d\d(?::?\d\d)?)?)"
 )
-CLOCK_FILLER = re.compile(r"[.,]\d+|[\s.]|utc|gmt|z(?=[-+])")
+CLOCK_FILLER = re.compile(rf"[.,]\d+|[\s.]|{ZONE_NAME}|z(?=[-+])")
 ZEROS = str.maketrans("123456789", "0" * 9)
 CALENDAR_DAY = (
+    r"\d{4}[年년] ?\d\d?[月월] ?\d\d?[日일]|"
     r"\d{1,4}[-/.] ?\d\d?[-/.] ?\d{2,4}\.?|\d{4}[-/]\d\d?[-/]\d|(?:19|20)\d\d(?:[-/]\d\d|\d{4})|"
     rf"\d\d[-/](?:19|20)\d\d|(?:\d{{1,4}}(?:st|nd|rd|th)?\W{{0,2}})?{MONTH}\W{{0,2}}"
     r"(?:\d\d?(?:st|nd|rd|th)?\W{1,2})?\d{2,4}"

@@ -8,8 +8,8 @@ from typing import Any, Literal, NamedTuple, TypeAlias
 import numpy as np
 
 from jointfit.tables.dates import date_formats, looks_like_date, read_dates
-from jointfit.tables.numerals import amount, number_notation, plain_number
-from jointfit.tables.words import Notation, distinct_words, have_value
+from jointfit.tables.numerals import Amount, amount, number_notation, plain_number
+from jointfit.tables.words import Notation, distinct_words, have_value, spelling
 
 Kind: TypeAlias = Literal["number", "date", "category", "text"]
 
@@ -54,7 +54,8 @@ def infer(column: Any, decimal: str = ".", formats: Sequence[str] = ()) -> Readi
     reading it then names those cells.
     """
     if kind := declared_kind(column):
-        return Reading(kind)
+        is_empty = not any(map(spelling, np.asarray(column, dtype=object)))
+        return Reading(None, note="empty") if is_empty else Reading(kind)
     words, codes = distinct_words(column)
     counts = np.bincount(codes, minlength=len(words))
     present = have_value(words)
@@ -111,17 +112,8 @@ def _as_numbers(
     is_few = len(words) <= FEW_VALUES
     if is_few and any(map(BAND.fullmatch, words)):
         return Reading("category", note="bands") if amounts else None
-    units = {found.unit for found in amounts.values() if not found.is_money}
-    numerals = {
-        word
-        for word, found in amounts.items()
-        if not found.unit
-        or found.is_money
-        or re.fullmatch(r"\d+[.,]\d+", found.digits)
-        # Seat 12C, grade B2 and 9 Elm Road are names, and so are 1st and 2nd.
-        or (not found.before and len(units - {""}) <= (1 if is_few else 3))
-    }
-    numerals -= {word for word in numerals if re.fullmatch(r"\d+\.\d\d?\.[\d.]+", word)}  # versions
+    units = {found.unit for found in amounts.values() if not found.is_money} - {""}
+    numerals = {word for word, found in amounts.items() if _is_quantity(found, len(units), is_few)}
     share = np.mean([word in numerals for word in sample])
     # A word such as "unknown" may fill most cells, among many different numbers.
     if share < 0.5 and len(numerals) <= 0.8 * len(different):
@@ -137,6 +129,18 @@ def _as_numbers(
             return Reading("category", note="numbers and words", doubt=doubt)
     notation = number_notation(words, decimal)
     return Reading("number", notation, notation.unit and f"in {notation.unit}")
+
+
+def _is_quantity(found: Amount, n_units: int, is_few: bool) -> bool:
+    """Tell a quantity from a name with digits, given how many units and values its column has."""
+    if re.fullmatch(r"\d+\.\d\d?\.[\d.]+", found.digits):  # a version
+        return False
+    if not found.unit or found.is_money:
+        return True
+    has_fraction = bool(re.search(r"[.,]\d", found.digits))
+    if found.before:  # as in store 12, diagnosis E11.9 and v1.4
+        return has_fraction and n_units == 1 and not is_few
+    return has_fraction or n_units <= (1 if is_few else 3)  # not seat 12C, or 1st and 2nd
 
 
 def _as_words(words: np.ndarray, n_cells: int, note: str = "") -> Reading:

@@ -9,17 +9,20 @@ import numpy as np
 from jointfit.tables.words import NO_VALUE, Notation, distinct_words
 
 CURRENCY = (
-    r"[A-Z]{0,3}[$\xa2-\xa5\u20a0-\u20bf]|Rs\.?|kr\.?|Fr\.|"
+    r"[A-Z]{0,3}[$\xa2-\xa5\u20a0-\u20bf]|(?:Rs|Rp|kr)\.?|Fr\.|z\u0142|K\u010d|"
     "AED|ARS|AUD|BRL|CAD|CHF|CNY|CZK|DKK|EUR|GBP|HKD|HUF|IDR|ILS|INR|JPY|KRW|MXN|NGN|NOK|NZD|PHP|"
     "PLN|RMB|RUB|SAR|SEK|SGD|THB|TRY|TWD|USD|ZAR"
 )
+DIGITS = r"(?:\d(?:[\d.,]|[\s'\u2019](?=\d{3}(?!\d)))*|[.,]\d+)(?:[eE][-+]?\d+)?"
+# Up to three short words, with digits only as in m2 and mg/100 ml.
+UNIT = r"[^\d\s.,()+'-](?:[^\d\s()]|(?<=/)\d+){0,11}[23]?(?: [^\d\s()]{1,12}){0,2}"
 AMOUNT = re.compile(
-    r"(?P<sign>[-+(]?)\s*(?P<before>[^\d\s.,()+-]{1,4}\.?)??\s*(?P<inner>[-+(]?)\s*"
-    r"(?P<digits>(?:\d(?:[\d.,'\u2019]|\s(?=\d{3}))*|[.,]\d+)(?:[eE][-+]?\d+)?)\s*(?P<close>\)?)"
-    r"\s*(?P<after>[^\d\s.,()+-][^\d\s()]{0,11}[23]?(?: [^\W\d]{1,6})?)?\s*(?P<last>\)?)"
+    r"(?P<sign>[-+(]?)\s*(?P<before>[^\d\s.,()+-]{1,6}\.?)??\s*(?P<inner>[-+(]?)\s*"
+    rf"(?P<digits>{DIGITS})\s*(?P<close>\)?)\s*(?P<after>{UNIT})?\s*(?P<last>\)?)"
 )
 # Thousands, or India's lakhs, once the decimal mark is a point.
 GROUPS = re.compile(r"[1-9]\d{0,2}(?:(,)(?:\d{2,3},)*\d{3}|(?:[\s'\u2019]\d{3})+)(\.\d*)?")
+LONGEST = 80
 SWAP_MARKS = str.maketrans(",.", ".,")
 
 
@@ -44,7 +47,7 @@ class Amount(NamedTuple):
 
 def amount(word: str) -> Amount | None:
     """Cut a cell into its parts, if it is written like a number in any country."""
-    if not (parts := AMOUNT.fullmatch(word.replace("\u2212", "-"))):
+    if len(word) > LONGEST or not (parts := AMOUNT.fullmatch(word.replace("\u2212", "-"))):
         return None
     sign = parts["sign"] + parts["inner"]
     if len(sign) > 1 or (sign == "(") != (parts["close"] + parts["last"] == ")"):
