@@ -2,6 +2,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
+from sklearn.model_selection import KFold
 
 from jointfit import JointClassifier, JointRegressor, TraceNormRegressor
 from jointfit.io.table_model import TableModel
@@ -99,3 +100,20 @@ def test_boosting_drops_rare_categories_only_if_they_hold_few_rows(power, is_thi
     kept = thinning[0].fit_transform(X) if thinning else X
     assert kept.shape[1] == n_kept
     assert kept.sum() > 0.9 * len(X)
+
+
+def test_boosting_is_tried_on_numbers_beside_text():
+    random = np.random.default_rng(0)
+    X = pd.DataFrame(random.normal(size=(400, 2)), columns=["a", "b"])
+    X["note"] = [" ".join(f"w{w}" for w in random.integers(0, 600, 5)) for _ in range(400)]
+    y = 3.0 * (X.a > 0.3) + 2 * (X.b.abs() < 0.5)
+    model = JointRegressor(max_iter=0, cv=KFold(4), random_state=0).fit(X[:300], y[:300])
+    assert "chose boosted trees" in model.explain()
+    assert model.score(X[300:], y[300:]) > 0.9
+
+
+@pytest.mark.parametrize("kind", ["category", "text"])
+def test_encoded_columns_are_not_scaled_again(kind):
+    X = pd.DataFrame({"amount": AMOUNT, "day": [f"on day {day}" for day in WHEN.day]})
+    model = TableModel(JointRegressor(max_iter=0, max_time=0), {"amount": "number", "day": kind})
+    assert [*model.fit(X, AMOUNT).estimator_.named_steps_] == ["rbf", "linear"]

@@ -9,6 +9,7 @@ from sklearn.impute import SimpleImputer
 from sklearn.preprocessing import MaxAbsScaler, StandardScaler
 from sklearn.utils import _safe_indexing, check_array
 from sklearn.utils.extmath import row_norms
+from sklearn.utils.sparsefuncs import mean_variance_axis, min_max_axis
 
 from jointfit.rows import Rows
 from jointfit.tables.encoder import Feature, table_encoder, word_weights
@@ -68,7 +69,8 @@ def _for_numbers(data: Data, X: np.ndarray) -> list[Preparation]:
         return [Preparation((StandardScaler(), _imputer()), reason)]
     scaled = Preparation((StandardScaler(),), "The columns are standardised")
     spread, span = X.std(axis=0), np.ptp(X, axis=0)
-    if _is_encoded(X, spread):
+    is_flag = ((X == 0) | (X == 1)).all(axis=0)
+    if _is_encoded(is_flag, X.mean(axis=0), spread, span):
         return [Preparation((), "The columns are indicators, or standardised already")]
     if not spread.any() or np.median(span) < span.max() / 2:
         return [scaled]
@@ -78,20 +80,30 @@ def _for_numbers(data: Data, X: np.ndarray) -> list[Preparation]:
     return [Preparation((), "The columns seem to share a unit, so they are not scaled"), scaled]
 
 
-def _is_encoded(X: np.ndarray, spread: np.ndarray) -> bool:
-    """Whether X is like an encoder's output, in which scaling would blow up rare categories."""
-    is_flag = ((X == 0) | (X == 1)).all(axis=0)
-    is_standard = (abs(X.mean(axis=0)) < 0.5) & (spread < 2) & (np.ptp(X, axis=0) > 1)
-    return bool(is_flag.any() and is_standard.any() and (is_flag | is_standard).all())
+def _is_encoded(
+    is_small: np.ndarray, mean: np.ndarray, spread: np.ndarray, span: np.ndarray
+) -> bool:
+    """Whether standardised columns stand beside indicators or word weights, which `is_small` marks.
+
+    An encoder gives such columns, and to scale them again would blow up rare categories and words.
+    """
+    is_standard = (abs(mean) < 0.5) & (spread < 2) & (span > 1)
+    return bool(is_small.any() and is_standard.any() and (is_small | is_standard).all())
 
 
 def _for_sparse(data: Data, X: Any) -> Preparation:
     if _has_gaps(data):
         reason = "X stays sparse, with its columns scaled and its missing values filled in"
         return Preparation((MaxAbsScaler(), _imputer()), reason)
-    lengths = row_norms(X.astype(float))
+    lengths = row_norms(X := X.astype(float))
     if np.allclose(lengths[lengths > 0], 1, atol=1e-3):
         return Preparation((), "X stays sparse, and its rows have unit length already")
+    mean, variance = mean_variance_axis(X, axis=0)
+    least, most = min_max_axis(X, axis=0)
+    if (least < 0).any() and _is_encoded(
+        (least >= 0) & (most <= 1), mean, np.sqrt(variance), most - least
+    ):
+        return Preparation((), "X stays sparse, and its columns are on like scales already")
     return Preparation((MaxAbsScaler(),), "X stays sparse, with its columns scaled to at most 1")
 
 

@@ -4,10 +4,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
+from sklearn.compose import ColumnTransformer
 from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostingRegressor
 from sklearn.feature_selection import VarianceThreshold
 from sklearn.linear_model import LogisticRegression
 from sklearn.utils.extmath import randomized_svd
+from sklearn.utils.sparsefuncs import mean_variance_axis
 
 from jointfit.lifted import TraceNormClassifier
 from jointfit.nested.tasks.base import Task
@@ -23,6 +25,7 @@ CODE_VARIANCE, MOST_CODE = 0.8, 20
 LEAST_TREE_ROWS = 200
 # Trees do without the rarest 0/1 columns, which have this share of the variance of all such.
 RARE_FLAGS_SHARE, LEAST_RARE_FLAGS = 0.05, 50
+FULL_SHARE, MOST_SPARSE_COLUMNS = 0.8, 200
 LEAST_ROUNDS, MOST_ROUNDS = 60, 400
 # Rough costs on one core, in seconds. They size the candidates, and so never depend on the clock.
 PER_PRODUCT, PER_LEAF, PER_TREE_CELL, PER_TREE_BIN = 1e-10, 1e-4, 2e-9, 4e-9
@@ -87,13 +90,15 @@ def _linear(situation: Situation) -> list[Candidate]:
 
 def _boosting(situation: Situation) -> list[Candidate]:
     X, task, n_rows, place, seconds = situation
-    if sparse.issparse(X) or place is not Place.MEMORY or n_rows < LEAST_TREE_ROWS:
+    if place is not Place.MEMORY or n_rows < LEAST_TREE_ROWS:
+        return []
+    thinning, n_columns = _densified(X) if sparse.issparse(X) else _without_rare_flags(X)
+    if not n_columns:
         return []
     classify = task.classifies
     leaves = int(np.clip(n_rows / 100, 6, 31))
     per_column = PER_TREE_CELL * n_rows + PER_TREE_BIN * 255 * leaves
     trees_per_round = task.width - (classify and task.width == 2)
-    thinning, n_columns = _without_rare_flags(X)
     per_round = (PER_LEAF * leaves + n_columns * per_column) * trees_per_round
     rounds = (seconds or TREE_SECONDS + TREE_SECONDS_PER_ROW * n_rows) / per_round
     if rounds < LEAST_ROUNDS:
@@ -111,6 +116,20 @@ def _boosting(situation: Situation) -> list[Candidate]:
     )
     last = trees if classify or task.width == 1 else Learner(trees)
     return [Candidate("boosted trees", (*thinning, last))]
+
+
+def _densified(X: Any) -> tuple[tuple[Any, ...], int]:
+    """Return steps that give trees the most varied columns of a sparse X, and their number.
+
+    That is worth trying where some columns are full, as a table's numbers are beside its words.
+    """
+    if (X != 0).mean(axis=0).max() < FULL_SHARE:
+        return (), 0
+    variances = np.sort(mean_variance_axis(X, axis=0)[1])[::-1]
+    threshold = float(variances[MOST_SPARSE_COLUMNS]) if len(variances) > MOST_SPARSE_COLUMNS else 0
+    # A threshold, unlike positions, suits whichever rows the encoder before it is fitted to.
+    dense = ColumnTransformer([("all", "passthrough", slice(0, None))], sparse_threshold=0)
+    return (VarianceThreshold(threshold), dense), int(np.count_nonzero(variances > threshold))
 
 
 def _without_rare_flags(X: np.ndarray) -> tuple[tuple[Any, ...], int]:
