@@ -76,6 +76,10 @@ def rbf(*width):
     return stages.RBF(*width, n_centers=8)
 
 
+def prototypes(*width):
+    return stages.Prototypes(*width, n_prototypes=7, n_axes=2)
+
+
 def classifier(*steps, **options):
     return jointfit.JointClassifier([*steps], max_iter=3, random_state=0, **options)
 
@@ -96,6 +100,8 @@ RECIPES = {
     "learner-linear": (regressor(stages.Learner(SVR(), 2), stages.Linear()), X, TARGETS[:, 0]),
     "select-map": (regressor(stages.Select(3, 2), rbf()), FRAME, TARGETS),
     "dense": (classifier(*DENSE, LogisticRegression(), coordinates=[]), X, codes),
+    "prototypes": (classifier(prototypes(2), prototypes()), FRAME, LABELS),
+    "prototype-values": (regressor(prototypes(2), prototypes()), SPARSE, TARGETS),
     "autoencoder": (
         jointfit.JointAutoencoder([rbf(2), rbf()], init=PCA(2), max_iter=2, random_state=0),
         FRAME,

@@ -46,6 +46,9 @@ ESTIMATORS = {
     "OneHotClassifier": Stored(
         "nested.one_hot.OneHotClassifier", _ESTIMATOR | _fields("classes_ stage_")
     ),
+    "LogitClassifier": Stored(
+        "nested.logits.LogitClassifier", _ESTIMATOR | _fields("classes_ stage_ _multilabel")
+    ),
     "Strings": Stored("tables.readers.Strings", _ESTIMATOR),
     "Numbers": Stored("tables.readers.Numbers", _ESTIMATOR),
     "Calendar": Stored("tables.readers.Calendar", _ESTIMATOR),
@@ -53,6 +56,10 @@ ESTIMATORS = {
     "Linear": Stored("stages.Linear", _READOUT),
     "RBF": Stored("stages.RBF", _READOUT | _fields("centers_ gamma_")),
     "Dense": Stored("stages.Dense", _READOUT),
+    "Prototypes": Stored(
+        "stages.Prototypes",
+        _STAGE | _fields("axes_ gamma_ noise_ values_ prototype_classes_ _patterns"),
+    ),
     "Learner": Stored("stages.Learner", _STAGE | _fields("estimators_")),
     "Select": Stored("stages.Select", _STAGE | _fields("_decoder _columns")),
     "LowRank": Stored("stages.LowRank", _STAGE | _fields("_decoder coef_ intercept_ rank_ alpha_")),
@@ -82,6 +89,8 @@ RECORDS = {
     "Columns": Stored("maps.Columns", _fields("indices n_features")),
     "GaussianBasis": Stored("maps.GaussianBasis", _fields("spokes origin gamma")),
     "GaussianNetwork": Stored("maps.GaussianNetwork", _fields("basis readout")),
+    "SoftAssignment": Stored("maps.SoftAssignment", _fields("centers gamma")),
+    "ClassScores": Stored("maps.ClassScores", _fields("classes n_classes")),
     "Ensemble": Stored("maps.Ensemble", _fields("members mixes bias")),
     "Signs": Stored("maps.Signs", _fields("scores")),
     "Votes": Stored("maps.Votes", _fields("members")),

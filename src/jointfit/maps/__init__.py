@@ -1,7 +1,7 @@
 """Forward maps: what fitted stages compute, Z steps differentiate and exports lower (internal)."""
 
 from jointfit.maps.activation import Activation
-from jointfit.maps.assignment import SoftAssignment
+from jointfit.maps.assignment import ClassScores, SoftAssignment
 from jointfit.maps.discrete import Ensemble, Signs, Votes
 from jointfit.maps.gaussian import GaussianBasis, GaussianNetwork
 from jointfit.maps.smooth import Affine, Columns, Composed, Linearization, Normalize, Smooth
@@ -9,6 +9,7 @@ from jointfit.maps.smooth import Affine, Columns, Composed, Linearization, Norma
 __all__ = [
     "Activation",
     "Affine",
+    "ClassScores",
     "Columns",
     "Composed",
     "Ensemble",

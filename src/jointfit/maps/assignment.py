@@ -10,6 +10,9 @@ from jointfit.maps.gaussian import LOWEST_EXPONENT
 from jointfit.maps.smooth import Linearization
 from jointfit.rows import Array, cast, namespace
 
+# Added to the share of each class, so that its score is finite, and the same in any precision.
+LEAST_SHARE = 1e-10
+
 
 class AssignmentGradients(NamedTuple):
     """Gradients summed over the rows, and a way to each row's gradient in its input."""
@@ -83,3 +86,28 @@ def _in_logits(shares: Array, pull: Array) -> tuple[Array, Array]:
         return pull, pull_through_shares(shares, pull)
     pull = shares * (pull - xp.vecdot(shares, pull)[:, None])
     return pull, xp.sum(pull, axis=0)
+
+
+@dataclass(frozen=True, eq=False)
+class ClassScores:
+    """The logarithm of the total share of each class. `classes` has an index for each centre."""
+
+    classes: np.ndarray
+    n_classes: int
+
+    @property
+    def membership(self) -> np.ndarray:
+        return self.classes[:, None] == np.arange(self.n_classes)
+
+    def __call__(self, X: Array) -> Array:
+        return self.linearize(X).output
+
+    def linearize(self, X: Array) -> Linearization:
+        membership = cast(self.membership, X)
+        totals = X @ membership + LEAST_SHARE
+        return Linearization(
+            namespace(X).log(totals),
+            lambda V: V @ membership / totals,
+            lambda R: (R / totals) @ membership.T,
+            lambda: membership / totals[:, None, :],
+        )

@@ -31,6 +31,7 @@ from sklearn.random_projection import GaussianRandomProjection, SparseRandomProj
 
 from jointfit.nested.domains import domain_of
 from jointfit.nested.failures import naming
+from jointfit.nested.logits import LogitClassifier
 from jointfit.nested.one_hot import OneHotClassifier, as_stage
 from jointfit.stages import RBF, Linear
 from jointfit.stages.base import Stage
@@ -141,7 +142,8 @@ def read_chain(steps: Any, *, classify: bool, seed: int, warn: bool = True) -> C
                     stacklevel=4,
                 )
             frozen, layers = body[: index + 1], []
-    if warn and not layers and not blocked:
+    trains_itself = (stage := as_stage(last.estimator)) is not None and stage._traits.annealed
+    if warn and not (layers or blocked or trains_itself):
         warnings.warn(
             f"Nothing can be trained jointly: step {(body or [last])[-1].name!r} is no reducer or "
             f"stage, so the steps are fitted in sequence. Put one, such as PCA, Linear or RBF, "
@@ -211,7 +213,8 @@ def _as_last(step: Step, classify: bool) -> Step:
             "reads them, such as Linear() or LogisticRegression()."
         )
     if classify and isinstance(estimator, Stage):
-        return Step(name, OneHotClassifier(estimator))
+        wrapper = LogitClassifier if estimator._traits.gives_logits else OneHotClassifier
+        return Step(name, wrapper(estimator))
     if (is_classifier if classify else is_regressor)(estimator):
         return step
     wanted, other = (

@@ -26,7 +26,7 @@ def _last_step_has(method: str) -> Any:
             return hasattr(model._steps[-1].estimator, method)
         steps = model._given_estimators()
         if steps and isinstance(steps[-1], Stage):
-            return method == "decision_function"
+            return method == "decision_function" or steps[-1]._traits.gives_logits
         return not steps or hasattr(steps[-1], method)
 
     return available_if(check)

@@ -89,7 +89,7 @@ class Judge:
 
     def of_run(self, run: Run) -> Verdict:
         """Score the forward pass of a run's parameters."""
-        return self.of_sample(self.forward(run), run.guide.model)
+        return self.of_sample(self.forward(run), self.plan.head.near(run.guide))
 
     def forward(self, run: Run) -> Flow:
         """Send the sample and the judging rows through a run's layers."""

@@ -2,9 +2,9 @@
 
 import numpy as np
 from scipy import sparse
-from sklearn.metrics import pairwise_distances_argmin
 
-from jointfit.rows import Array, Block, Column, Rows, cast, namespace
+from jointfit.maps import Affine
+from jointfit.rows import Array, Block, Column, Rows, features_of, namespace, to_host
 from jointfit.solvers.smoothing import fingerprints
 
 ROWS_PER_CENTER = 10
@@ -27,31 +27,33 @@ def place_centers(rows: Rows, inputs: Column, count: int, seed: int) -> Array:
     # Whole-number data has many tied distances, which rounding must not be left to settle.
     nudge = 1e-3 * np.sqrt(mean_squared_distance(X, weight) / X.shape[1])
     centers = (centers + nudge * random.standard_normal(centers.shape)).astype(X.dtype)
-    for _ in range(LLOYD_STEPS):
-        nearest = pairwise_distances_argmin(X, centers)
-        mass = np.bincount(nearest, weight, minlength=count)
-        shares = (weight / np.where(mass > 0, mass, 1)[nearest], (nearest, np.arange(len(index))))
-        means = sparse.csr_array(shares, shape=(count, len(index))) @ X
-        centers[mass > 0] = (means.toarray() if sparse.issparse(X) else means)[mass > 0]
+    return k_means(X, weight, centers, LLOYD_STEPS)
+
+
+def k_means(X: Array, weight: np.ndarray, centers: np.ndarray, steps: int) -> np.ndarray:
+    """Take Lloyd steps from `centers`, on rows that are in memory."""
+    rows = Rows(X, None, weight)
+    for _ in range(steps):
+        centers = lloyd_step(rows, features_of, centers)
     return centers
 
 
 def lloyd_step(rows: Rows, inputs: Column, centers: np.ndarray) -> np.ndarray:
-    """Move each centre to the mean of the dense rows nearest to it, if it has any."""
+    """Move each centre to the mean of the rows nearest to it, if it has any."""
     origin = centers.mean(axis=0)
     spokes, halves = centers - origin, np.sum((centers - origin) ** 2, axis=1) / 2
 
     def sums(block: Block) -> tuple[Array, Array]:
         X = inputs(block)
-        X, xp = X - cast(origin, X), namespace(X)
-        nearest = xp.argmax(X @ cast(spokes.T, X) - cast(halves, X), axis=1, keepdims=True)
-        member = xp.astype(nearest == xp.arange(len(spokes), device=X.device), X.dtype)
-        weight = cast(block.weight, X)
-        return weight @ member, member.T @ (weight[:, None] * X)
+        nearest = namespace(X).argmax(Affine(spokes.T, -halves, origin)(X), axis=1)
+        entries = to_host(block.weight).astype(float), (to_host(nearest), np.arange(len(block)))
+        members = sparse.csr_array(entries, shape=(len(spokes), len(block)))
+        totals = members @ to_host(X)
+        return members.sum(axis=1), totals.toarray() if sparse.issparse(totals) else totals
 
     mass, totals = rows.map_sum(sums)
-    means = np.divide(totals, mass[:, None], out=spokes.astype(float), where=mass[:, None] > 0)
-    return (origin + means).astype(centers.dtype)
+    means = np.divide(totals, mass[:, None], out=centers.astype(float), where=mass[:, None] > 0)
+    return means.astype(centers.dtype)
 
 
 def mean_squared_distance(X: Array, weight: np.ndarray) -> float:

@@ -1,6 +1,6 @@
 """The W step of a span: steps along the chain rule's gradient."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from itertools import islice
 from math import cos, pi
@@ -20,6 +20,9 @@ CURVATURE_ROWS = 1000
 MOST_DRAWN_ROWS = 20_000
 MOST_VALUES = 50_000_000
 AVERAGING = 0.9
+MOST_ROUNDS = 40
+# On more rows, Adam steps are in float32 whatever the dtype of the data.
+MOST_DOUBLE = 2000
 # The share of a course in which the rate rises, and the share of its peak that is left after it.
 WARM_UP, LAST_RATE = 0.05, 0.01
 # A minibatch is cut into shards for the threads, if each gets this many multiplications.
@@ -78,9 +81,23 @@ class Descent:
             self._minibatches(rows, targets, steps, mu, caution, self.batch_size)
         return self.span.trained(self.average)
 
+    def run(
+        self, rows: Rows, targets: Column, is_late: Callable[[], bool] = lambda: False
+    ) -> list[Unit]:
+        """Take the whole course, in rounds that each draw their rows, unless it gets late."""
+        self.rounds = int(np.clip(4 * rows.n_rows // MOST_DRAWN_ROWS, 1, MOST_ROUNDS))
+        for _ in range(self.rounds):
+            units = self.step(rows, targets)
+            if is_late():
+                break
+        return units
+
+    def _dtype(self, rows: Rows) -> Any:
+        return np.float32 if self.course and rows.n_rows > MOST_DOUBLE else rows.state_dtype
+
     def _sample(self, rows: Rows, targets: Column, size: int) -> tuple[Array, Array, np.ndarray]:
         index = rows.sample(size, int(self.random.integers(2**31)))
-        features = as_float(rows.gather(self.features, index), rows.state_dtype)
+        features = as_float(rows.gather(self.features, index), self._dtype(rows))
         return features, rows.gather(targets, index), rows.weights(index)
 
     def _all_rows(self, rows: Rows, targets: Column, steps: int, mu: float) -> None:
@@ -104,7 +121,7 @@ class Descent:
     def _minibatches(
         self, rows: Rows, targets: Column, steps: int, mu: float, caution: float, size: int
     ) -> None:
-        span, dtype = self.span, rows.state_dtype
+        span, dtype = self.span, self._dtype(rows)
         theta, average, ridge = (
             vector.astype(dtype) for vector in (self.theta, self.average, span.ridge() / mu)
         )

@@ -6,7 +6,18 @@ from jointfit.stages.dense import Dense
 from jointfit.stages.learner import Learner
 from jointfit.stages.linear import Linear
 from jointfit.stages.low_rank.stage import LowRank
+from jointfit.stages.prototypes.stage import Prototypes
 from jointfit.stages.rbf import RBF
 from jointfit.stages.select.stage import Select
 
-__all__ = ["RBF", "Binary", "CustomStage", "Dense", "Learner", "Linear", "LowRank", "Select"]
+__all__ = [
+    "RBF",
+    "Binary",
+    "CustomStage",
+    "Dense",
+    "Learner",
+    "Linear",
+    "LowRank",
+    "Prototypes",
+    "Select",
+]

@@ -36,6 +36,8 @@ class Traits(NamedTuple):
     """Beside a stage with an activation, it needs no coordinates."""
     annealed: bool = False
     """Its unit has a `Course`. It needs no coordinates beside any step with the chain rule."""
+    gives_logits: bool = False
+    """As the last step, it takes its course under the task's own loss. See `CourseHead`."""
     reads_distances: bool = False
     costly: bool = False
     """A W step costs more than scoring the chain does."""
@@ -88,6 +90,9 @@ class Stage(ClassNamePrefixFeaturesOutMixin, RegressorMixin, TransformerMixin, B
 
     def _describe(self, fit: Any) -> None:
         """Set the public fitted attributes that are particular to this stage."""
+
+    def _name_classes(self, classes: np.ndarray) -> None:
+        """Tell a fitted stage the classes that its outputs stand for."""
 
     def _check_parameters(self) -> None:
         check_number(self, "n_components", Integral, 1, also=None)

@@ -2,6 +2,7 @@
 
 from jointfit.nested.chain import Chain
 from jointfit.nested.heads.base import Head
+from jointfit.nested.heads.course import CourseHead
 from jointfit.nested.heads.linear import LeastSquaresHead, LinearClassifierHead, LogisticHead
 from jointfit.nested.heads.stage import StageHead
 from jointfit.nested.heads.stand_in import StandInHead
@@ -11,6 +12,7 @@ from jointfit.nested.tasks import Task
 
 # The first that accepts a chain's last step is its head.
 HEADS: tuple[type[Head], ...] = (
+    CourseHead,
     TraceNormHead,
     StageHead,
     LeastSquaresHead,

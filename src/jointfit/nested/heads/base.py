@@ -68,6 +68,10 @@ class Head(ABC):
     def count_parameters(self, fitted: Any) -> int:
         return count_parameters(fitted)
 
+    def near(self, guide: Fit) -> Any:
+        """Return what `fit_for_scoring` is told of the guide."""
+        return guide.model
+
     def fit(self, data: Data, settings: Settings, near: Any = None) -> Step:
         """Fit a copy of the step. `near` is a copy that was fitted to nearly the same rows."""
         return self._named_fit(clone(self.estimator), data, settings, near)

@@ -105,7 +105,7 @@ def rival_starts(plan: Plan, settings: Settings, entry: Flow) -> Starts:
 def origin_at(flow: Flow, layer: Layer, *, warm: bool) -> Any:
     """Return what lets a run begin where the flow's latest step, which is `layer`, is."""
     step, Z = flow.steps[-1].estimator, flow.train.X
-    if layer.stage._traits.activation is not None:
+    if layer.stage._traits.activation is not None or layer.stage._traits.annealed:
         # Outputs do not determine such a stage. Its start repeats, and suits whitened inputs.
         return step._model if warm else None
     if isinstance(Z, Rows):

@@ -17,6 +17,7 @@ from jointfit.io.export.lowering.registry import (
     lowers,
     transformed,
 )
+from jointfit.maps.assignment import LEAST_SHARE
 from jointfit.maps.gaussian import LOWEST_EXPONENT
 
 
@@ -62,6 +63,16 @@ def _one_hot(model: Any, data: Data) -> Outputs:
     return classified(lower(model.stage_, data)["predict"])
 
 
+@lowers("jointfit", "LogitClassifier")
+def _logits(model: Any, data: Data) -> Outputs:
+    scores = lower(model.stage_, data)["predict"]
+    if not model._multilabel:
+        return classified(scores)
+    labels = graph.apply("greater", scores, 0)
+    return {"predict": labels, "predict_proba": graph.sigmoid(scores), "decision_function": scores}
+
+
+@lowers("jointfit", "Prototypes")
 @lowers("jointfit", "Linear RBF Dense Learner Select Binary LowRank")
 def _stage(stage: Any, data: Data) -> Outputs:
     outputs = lower_map(stage._model, checked(stage, data)) + stage._offset
@@ -96,13 +107,25 @@ def _gaussian_network(network: Any, x: Node) -> Node:
     return graph.affine(graph.apply("exp", exponent), readout.weight, readout.intercept)
 
 
+def _soft_assignment(assignment: Any, x: Node) -> Node:
+    distances = graph.squared_distances(x, assignment.centers)
+    return graph.softmax(distances * np.float64(-assignment.gamma))
+
+
+def _class_scores(scores: Any, x: Node) -> Node:
+    totals = graph.reduce(x, "sum", scores.classes, scores.n_classes)
+    return graph.apply("log", totals + LEAST_SHARE)
+
+
 MAPS: dict[str, Callable[[Any, Node], Node]] = {
     "Activation": _activation,
     "Affine": lambda affine, x: graph.affine(x, affine.weight, affine.bias, affine.origin),
+    "ClassScores": _class_scores,
     "Columns": lambda columns, x: graph.take(x, columns.indices),
     "Composed": _composed,
     "Ensemble": _ensemble,
     "GaussianNetwork": _gaussian_network,
     "Signs": lambda signs, x: graph.apply("greater", lower_map(signs.scores, x), 0),
+    "SoftAssignment": _soft_assignment,
     "Votes": lambda votes, x: side_by_side(votes.members, x),
 }
