@@ -24,6 +24,7 @@ from sklearn.preprocessing import OrdinalEncoder
 from threadpoolctl import threadpool_limits
 
 import jointfit
+import jointfit.io.foreign  # so that the first fit is not timed with its imports
 from jointfit.cli import main as command
 
 # The file, its target, and the date that orders its rows.

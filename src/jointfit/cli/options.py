@@ -39,7 +39,7 @@ class Dialect:
     ) -> "Cells":
         """Read a table. `missing` is how missing cells are spelt, before the options change it."""
         from jointfit.io.cells import MISSING, Cells
-        from jointfit.io.table import read_table
+        from jointfit.io.read_table import read_table
 
         marks = dict.fromkeys([*(MISSING if missing is None else missing), *self.missing])
         table = read_table(path, required, self.separator, self.encoding, verbatim)
