@@ -46,7 +46,7 @@ _HOMES = {
 
 def __getattr__(name: str) -> Any:
     # Names load on first use, so that the command line starts without importing scikit-learn.
-    if name in ("codes", "gauges", "plot", "stages"):
+    if name in ("codes", "gauges", "losses", "plot", "stages"):
         return import_module(f"jointfit.{name}")
     if name not in __all__:
         raise AttributeError(f"module 'jointfit' has no attribute {name!r}")

@@ -43,7 +43,7 @@ APART = """
     TfidfVectorizer TfidfTransformer GaussianRandomProjection SparseRandomProjection SelectKBest
     CCA SelectFromModel MultiOutputRegressor PLSCanonical PLSSVD MultiTaskLasso GridSearchCV
     RandomizedSearchCV VotingClassifier VotingRegressor FixedThresholdClassifier
-    TunedThresholdClassifierCV
+    TunedThresholdClassifierCV OneVsRestClassifier
 """
 _names = [name for home, name in LOWERINGS if home == "sklearn" and name not in APART.split()]
 STEPS = [*parse(SETTINGS, "SETTINGS"), *parse(", ".join(_names), "names")]

@@ -17,13 +17,15 @@ from sklearn.decomposition import PCA
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.model_selection import KFold
+from sklearn.multiclass import OneVsRestClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import Normalizer, StandardScaler
 from sklearn.svm import SVC, SVR
 
 import jointfit
-from jointfit import gauges, stages
+from jointfit import gauges, losses, stages
 from jointfit.io.table_model import TableModel
+from jointfit.nested.decisions import Decisions
 from jointfit.tables.words import Notation
 from jointfit.terms import HashedTerms
 
@@ -68,8 +70,21 @@ class Sines(stages.CustomStage):
         return np.sin(self.rate * X) @ parameters["weight"]
 
 
-sys.modules["users_code"] = SimpleNamespace(Sines=Sines)
-TRUSTED = ["users_code.Sines"]
+class Lopsided(losses.CustomLoss):
+    __module__ = "users_code"
+
+    def __init__(self, over):
+        self.over = over
+
+    def value(self, y_true, y_pred):
+        return (y_pred - y_true) * self.gradient(y_true, y_pred) / 2
+
+    def gradient(self, y_true, y_pred):
+        return np.where(y_pred > y_true, self.over, 1) * (y_pred - y_true)
+
+
+sys.modules["users_code"] = SimpleNamespace(Sines=Sines, Lopsided=Lopsided)
+TRUSTED = ["users_code.Sines", "users_code.Lopsided"]
 
 
 def rbf(*width):
@@ -112,6 +127,22 @@ RECIPES = {
     "binary": (classifier(stages.Binary(3), LogisticRegression()), X, codes),
     "votes": (stages.Binary(2, classifier=SVC()), X, np.column_stack([codes > 0, codes > 9])),
     "custom": (classifier(Sines(2), LogisticRegression()), X, codes),
+    "huber": (regressor(stages.Linear(2), stages.Linear(), loss=losses.Huber(0.5)), X, TARGETS),
+    "quantile": (regressor(PCA(2), rbf(), loss=losses.Quantile(0.8)), X, TARGETS[:, 0]),
+    "poisson": (regressor(PCA(2), stages.Linear(), loss=losses.Poisson()), X, TARGETS[:, 1]),
+    "custom-loss": (regressor(PCA(2), stages.Linear(), loss=Lopsided(0.3)), X, TARGETS),
+    "labels": (
+        classifier(PCA(2), OneVsRestClassifier(LogisticRegression())),
+        X,
+        1 * (TARGETS > 0.5),
+    ),
+    "labels-stage": (classifier(PCA(2), stages.Linear(), threshold=0.4), X, 1 * (TARGETS > 0.5)),
+    "threshold": (classifier(PCA(2), LogisticRegression(), threshold=0.3), X, codes > 0),
+    "decisions": (
+        make_pipeline(StandardScaler(), Decisions(LogisticRegression(), 0.3, None)),
+        X,
+        codes > 0,
+    ),
     "select": (stages.Select(2), X, TARGETS),
     "linear": (stages.Linear(l1=0.01), FRAME, TARGETS[:, 0]),
     "trace-norm-classifier": (lifted("TraceNormClassifier", 0.05), FRAME, LABELS),

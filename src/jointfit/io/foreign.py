@@ -11,6 +11,7 @@ import skops.io
 from sklearn import feature_selection, metrics, model_selection
 from sklearn.base import BaseEstimator
 from sklearn.exceptions import InconsistentVersionWarning
+from sklearn.utils.metadata_routing import MetadataRequest
 
 from jointfit.io.stored_types import stored_name
 from jointfit.io.values import defaults, is_index
@@ -58,7 +59,8 @@ def hollow(value: Any, inner: list[Any]) -> Any:
 
     def belongs_inside(part: Any) -> bool:
         is_large = type(part) is dict and len(part) > MOST_ENTRIES
-        return is_large or is_index(part) or bool(stored_name(type(part)))
+        is_plain = is_large or is_index(part) or type(part) is MetadataRequest
+        return is_plain or bool(stored_name(type(part)))
 
     def hole(part: Any) -> dict[str, int]:
         inner.append(part)

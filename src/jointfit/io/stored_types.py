@@ -28,7 +28,9 @@ _ESTIMATOR = _fields("n_features_in_ feature_names_in_ _sklearn_output_config _m
 _JOINT = _ESTIMATOR | _fields(
     "_steps _seed _targets _widths history_ n_iter_ best_iteration_ best_params_ _explanation"
 )
-_STAGE = _ESTIMATOR | _fields("_model _offset _flat _n_features_out n_components_ _input_names")
+_STAGE = _ESTIMATOR | _fields(
+    "_model _offset _flat _log_link _n_features_out n_components_ _input_names _output_names"
+)
 _READOUT = _STAGE | _fields("coef_ intercept_ ridge_")
 _LIFTED = _ESTIMATOR | _fields(
     "components_ singular_values_ rank_ _atoms _coef _atoms_of intercept_ alpha_ history_ "
@@ -40,11 +42,12 @@ _FOLDS = _fields("alphas_ cv_scores_")
 
 # Estimators are built from their parameters; the fields are then set, as far as they are present.
 ESTIMATORS = {
-    "JointClassifier": Stored("nested.JointClassifier", _JOINT),
+    "JointClassifier": Stored("nested.JointClassifier", _JOINT | _fields("threshold_")),
     "JointRegressor": Stored("nested.JointRegressor", _JOINT),
     "JointAutoencoder": Stored("nested.JointAutoencoder", _JOINT | _fields("embedding_")),
+    "Decisions": Stored("nested.decisions.Decisions", _ESTIMATOR),
     "OneHotClassifier": Stored(
-        "nested.one_hot.OneHotClassifier", _ESTIMATOR | _fields("classes_ stage_")
+        "nested.one_hot.OneHotClassifier", _ESTIMATOR | _fields("classes_ stage_ _multilabel")
     ),
     "LogitClassifier": Stored(
         "nested.logits.LogitClassifier", _ESTIMATOR | _fields("classes_ stage_ _multilabel")
@@ -65,6 +68,7 @@ ESTIMATORS = {
     "LowRank": Stored("stages.LowRank", _STAGE | _fields("_decoder coef_ intercept_ rank_ alpha_")),
     "Binary": Stored("stages.Binary", _STAGE | _fields("coef_ intercept_ estimators_")),
     "CustomStage": Stored("stages.CustomStage", _STAGE | _fields("parameters_")),
+    "CustomLoss": Stored("losses.CustomLoss", {}),
     "TraceNormClassifier": Stored("lifted.TraceNormClassifier", _CLASSIFIER),
     "TraceNormRegressor": Stored("lifted.TraceNormRegressor", _REGRESSOR),
     "TraceNormClassifierCV": Stored("lifted.TraceNormClassifierCV", _CLASSIFIER | _FOLDS),
@@ -80,6 +84,7 @@ ESTIMATORS = {
 RECORDS = {
     "Step": Stored("nested.chain.Step", _fields("name estimator")),
     "Classification": Stored("nested.tasks.Classification", _fields("classes emphasis")),
+    "Labels": Stored("nested.tasks.Labels", _fields("n_labels")),
     "Regression": Stored("nested.tasks.Regression", _fields("offset scale variance")),
     "Reconstruction": Stored("nested.tasks.Reconstruction", _fields("offset scale variance")),
     "Notation": Stored("tables.words.Notation", _fields("unit grouped date_format")),
@@ -94,6 +99,9 @@ RECORDS = {
     "Ensemble": Stored("maps.Ensemble", _fields("members mixes bias")),
     "Signs": Stored("maps.Signs", _fields("scores")),
     "Votes": Stored("maps.Votes", _fields("members")),
+    "Huber": Stored("losses.Huber", _fields("delta")),
+    "Quantile": Stored("losses.Quantile", _fields("quantile")),
+    "Poisson": Stored("losses.Poisson", {}),
     "TraceNorm": Stored("gauges.TraceNorm", {}),
     "RowGroups": Stored("gauges.RowGroups", {}),
     "L1": Stored("gauges.L1", {}),

@@ -12,6 +12,7 @@ from typing import Any
 
 import numpy as np
 from scipy import sparse
+from sklearn.utils.metadata_routing import MetadataRequest
 
 from jointfit.io.stored_types import ESTIMATORS, TYPES, stored_name
 
@@ -55,6 +56,14 @@ class Encoder:
             return {"type": kind.__name__, "shape": [*map(int, value.shape)], "items": parts}
         if is_index(value):
             return {"type": "index", "items": self(value.tolist())}
+        if kind is MetadataRequest:  # which refers back to its estimator
+            methods = {
+                key: part.requests
+                for key, part in vars(value).items()
+                if hasattr(part, "add_request")
+            }
+            owner = value.owner if isinstance(value.owner, str) else type(value.owner).__name__
+            return {"type": "request", "owner": owner, "items": self(methods)}
         if name := stored_name(kind):
             return self._own(name, value)
         return {"type": "foreign", "index": self._set_aside(value, id(value), self.foreign)}
@@ -121,6 +130,12 @@ class Decoder:
                 return self.array(node["index"]).T
             case "index":
                 return import_module("pandas").Index(self(node["items"]))
+            case "request":
+                request = MetadataRequest(owner=node["owner"])
+                for method, aliases in self(node["items"]).items():
+                    for parameter, alias in aliases.items():
+                        getattr(request, method).add_request(param=parameter, alias=alias)
+                return request
             case "foreign":
                 return self.foreign(node["index"])
         if name in SPARSE:

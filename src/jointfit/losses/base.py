@@ -1,11 +1,11 @@
 """What the solvers ask of a loss."""
 
 from abc import ABC, abstractmethod
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 
-from jointfit.rows import Array, as_float, cast, namespace
+from jointfit.rows import Array, Column, Rows, as_float, cast, namespace
 
 # Stands in for the share of a class that no row has, whose best score is minus infinity.
 NEVER = 1e-30
@@ -41,6 +41,10 @@ class Loss(ABC):
         xp = namespace(scores)
         total = xp.sum(weight * self.values(scores, y), dtype=xp.float64)
         return float(total), weight[:, None] * self.derivatives(scores, y)[0]
+
+    def calibrated(self, rows: Rows, scores: Column, targets: Column) -> Self:
+        """Return the loss to go on with from these scores: `self`, unless it adapts to them."""
+        return self
 
 
 class DualLoss(Loss):

@@ -12,9 +12,9 @@ from jointfit.nested.failures import naming
 from jointfit.nested.heads.stand_in import smooth_stand_in
 from jointfit.nested.multipliers import Multipliers
 from jointfit.nested.run import LayerState, Run, anchors, coordinates, then
-from jointfit.rows import Array, Block
+from jointfit.rows import Array, Block, Rows, features_of
 from jointfit.solvers.descent import Descent
-from jointfit.stages.fit import Fit
+from jointfit.stages.fit import Fit, LinearLast, Reader
 
 
 def connect(run: Run, k: int, layer: Layer, fit: Fit) -> None:
@@ -39,7 +39,9 @@ def fit_guides(run: Run) -> None:
                 guide = plan.head.guide(rows, run.inputs(k), context)
                 run.guide = guide.step(rows, plan.head.objective.targets)
             elif link.stand_in:
-                stand_in = smooth_stand_in(rows, run.inputs(k), coordinates(k), context)
+                stand_in = smooth_stand_in(rows)._prepare(
+                    rows, run.inputs(k), coordinates(k), context
+                )
                 run.layers[k - 1].stand_in = stand_in.step(rows, coordinates(k))
     run.descents = {span: _descent(run, span) for span in plan.descents}
     if plan.lagrangian:
@@ -68,7 +70,7 @@ def revise_outputs(run: Run) -> None:
                 fit = run.prepare(k, state.layer.stage).with_curvature(run.plan.pace.curvature)
                 fit = fit.with_activation(link.activation is None).step(rows, coordinates(k))
             slopes = partial(_slopes, run, k) if link.z_step.smooth and not changed else None
-            revised = fit.revised(rows, link.reader, slopes)
+            revised = fit.revised(rows, link.reader, slopes, _linear_last(run, k))
         if revised is not fit and not changed:
             changed = True
             # Later layers without coordinates are refitted to their present outputs.
@@ -83,6 +85,20 @@ def revise_outputs(run: Run) -> None:
         fit_guides(run)
 
 
+def _linear_last(run: Run, k: int) -> LinearLast | None:
+    """Return the last step, if it is linear, reads layer k, and least squares cannot judge it."""
+    plan, loss, link = run.plan, run.guide.loss, run.plan.links[k]
+    if link is not plan.links[-1] or link.reader is not Reader.LINEAR or loss.is_quadratic:
+        return None
+
+    def prepare(rows: Rows) -> Fit:
+        passes = fit_passes(link.passes, rows, features_of, run.settings.seed)[1]
+        inputs = then(features_of, Composed(tuple(passes)))
+        return replace(plan.head.guide(rows, inputs, run.settings.context), loss=loss)  # type: ignore[type-var]
+
+    return LinearLast(prepare, plan.head.objective.targets)
+
+
 def _slopes(run: Run, k: int) -> np.ndarray:
     model, end = run.model(k), run.plan.reach(k)
     loss, targets = run.fits[end].loss, run.targets(end, np.inf)
@@ -95,12 +111,24 @@ def _slopes(run: Run, k: int) -> np.ndarray:
     return run.rows.map_sum(sums)
 
 
+def recalibrate_loss(run: Run) -> None:
+    """Let a loss that depends on the size of the residuals follow them."""
+    if not run.settings.automatic_mu:
+        return
+    loss = run.guide.loss.calibrated(run.rows, run.scores(anchors), run.plan.head.objective.targets)
+    if loss is not run.guide.loss:
+        run.guide = replace(run.guide, loss=loss)  # type: ignore[type-var]
+        if (span := run.plan.spans[-1]) in run.descents:
+            run.descents[span] = _descent(run, span)
+
+
 def rescale_weight_decay(run: Run, error: float) -> None:
     """In a net under squared loss, scale the automatic weight decay to the validation error.
 
     That error stands for the noise's variance, which is how a prior on the weights scales.
     """
-    if run.plan.placed or run.settings.task.classifies or not error > 0:
+    is_squared = run.guide.loss.is_quadratic and not run.settings.task.classifies
+    if run.plan.placed or not (is_squared and error > 0):
         return
     factor, run.noise = error / (run.noise or run.plan.pace.curvature), error
     for state in run.layers:

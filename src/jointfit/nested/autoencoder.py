@@ -15,7 +15,7 @@ from jointfit.nested.data import Data
 from jointfit.nested.docstrings import SHARED_ATTRIBUTES, SHARED_PARAMETERS
 from jointfit.nested.tasks import Reconstruction
 from jointfit.nested.training import Training
-from jointfit.rows import Place, Rows, check_weights, fetched, place_of, settled
+from jointfit.rows import Place, Rows, check_weights, fetched, map_rows, place_of, settled
 from jointfit.stages.ridge import mean_error
 
 # Reconstructions are dense, so sparse rows are compared with them in dense form.
@@ -115,9 +115,13 @@ class JointAutoencoder(JointModel):
 
     def inverse_transform(self, Z: Any) -> np.ndarray:
         """Decode what `transform` returns, of shape (n_samples, n_components)."""
-        decoder = self._pipeline()[len(self._through_output()) if self._widths else 0 :]
+        first = len(self._through_output()) if self._widths or self.output_step else 0
+        decoder, last = self._pipeline()[first:], self._steps[-1].estimator
         if place_of(Z := settled(Z)) is Place.MEMORY:
             Z = check_array(Z, accept_sparse="csr", input_name="Z")
+        if not decoder.steps:  # the last step is the output step, and so its own decoder
+            decode = getattr(last, "_decoder", getattr(last, "inverse_transform", None))
+            return Z if decode is None else map_rows(decode, Z, self.n_jobs)
         return run_pipeline(decoder, "predict", Z, self.n_jobs)
 
     def predict(self, X: Any) -> np.ndarray:

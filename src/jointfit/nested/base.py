@@ -90,7 +90,8 @@ class JointModel(TransformerMixin, BaseEstimator):
         X : array-like, sparse matrix or data frame
             Anything that the first step takes. A memory map, a Dask array or a CuPy or Torch
             array is trained on where it lives.
-        y : array-like of shape (n_samples,) or, for regression, (n_samples, n_targets)
+        y : array-like of shape (n_samples,) or (n_samples, n_targets)
+            For a classifier, several columns are a 0/1 matrix of labels.
         sample_weight : array-like of shape (n_samples,), optional
             Goes to every step that takes it. The last step must.
         groups : array-like of shape (n_samples,), optional
@@ -115,7 +116,7 @@ class JointModel(TransformerMixin, BaseEstimator):
         # A warm start keeps its split, so that the rows which judge have not been trained on.
         seed = self._seed if warm else check_random_state(self.random_state).randint(2**31 - 1)
         split = None
-        if held is None and (self.max_iter or self.param_grid or self.steps is None):
+        if held is None and self._holds_out:
             split = validation_split(
                 given, self.cv, self.validation_fraction, groups, seed, classify
             )
@@ -156,6 +157,11 @@ class JointModel(TransformerMixin, BaseEstimator):
         self._explanation: str = f"{account}\n\n{self._explanation}".lstrip()
         return self
 
+    @property
+    def _holds_out(self) -> bool:
+        """Whether anything is chosen on validation rows."""
+        return bool(self.max_iter or self.param_grid or self.steps is None)
+
     def _settings(self, task: Task, data: Data, seed: int, began: float) -> Settings:
         names = {field.name for field in fields(Settings)}
         return Settings(
@@ -194,7 +200,7 @@ class JointModel(TransformerMixin, BaseEstimator):
     def _adopt(self, training: Training, X: Any, given: Data) -> None:
         validate_data(self, X, skip_check_array=True)
         self._steps, self._seed = training.steps, training.settings.seed
-        self._targets = training.settings.task
+        self._targets = training.settings.task.stored()
         self._widths = training.widths
         self.history_ = training.progress.history
         self.n_iter_ = len(self.history_) - 1

@@ -197,8 +197,12 @@ def _copies(steps: list[Step], random: np.random.RandomState) -> list[Step]:
             if isinstance(twin, Stage):
                 twin._check_parameters()
         for key, value in twin.get_params().items():
-            if value is None and key.rpartition("__")[2] == "random_state":
+            parameter = key.rpartition("__")[2]
+            if value is None and parameter == "random_state":
                 twin.set_params(**{key: random.randint(2**31 - 1)})
+            # Training reads each step's input again, so no step may write into it.
+            if value is False and parameter in ("copy", "copy_X", "copy_x", "copy_X_train"):
+                twin.set_params(**{key: True})
         copies.append(Step(name, twin))
     if not copies:
         raise ValueError("Every step is 'passthrough'. End the chain with a predictor.")

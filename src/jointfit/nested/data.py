@@ -146,9 +146,10 @@ def check_data(
             f"This estimator requires y{suffix} to be passed, but the target y is None."
         )
     dtype = None if classify else [np.float64, np.float32]
+    y = y.toarray() if classify and sparse.issparse(y) else y
     y = check_array(fetched(y), ensure_2d=False, dtype=dtype, input_name=f"y{suffix}")
     if classify:
-        y = column_or_1d(y, warn=True)
+        y = _label_matrix(y) if y.ndim == 2 and y.shape[1] > 1 else column_or_1d(y, warn=True)
         check_classification_targets(y)
     if X is None:
         raise ValueError(f"y{suffix} was passed without X{suffix}. Pass both.")
@@ -161,6 +162,15 @@ def check_data(
     weight = check_weights(weight, len(y), f"sample_weight{suffix}")
     cuts = default_cuts(n_rows, prod(getattr(X, "shape", ())[1:]))
     return Data(Rows(X, n_jobs=n_jobs) if is_placed else X, y, weight, cuts)
+
+
+def _label_matrix(y: np.ndarray) -> np.ndarray:
+    if y.dtype.kind not in "biuf" or not ((y == 0) | (y == 1)).all():
+        raise ValueError(
+            f"y has {y.shape[1]} columns, so it must be a matrix of 0 and 1 with a column for each "
+            "label. Use MultiLabelBinarizer, or fit one classifier for each column."
+        )
+    return y
 
 
 def validation_split(
@@ -177,7 +187,7 @@ def validation_split(
         *_, split = check_cv(cv, y, classifier=classify).split(X, y, groups)
         train, held = (np.isin(kept, np.arange(len(data))[part]) for part in split)
     elif fraction is not None:
-        strata = data.y[kept] if classify else np.zeros(len(kept))
+        strata = data.y[kept] if classify and data.y.ndim == 1 else np.zeros(len(kept))
         held = _random_held(strata, None if groups is None else groups[kept], fraction, seed)
         train = ~held
     else:

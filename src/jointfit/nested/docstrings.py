@@ -27,7 +27,7 @@ SHARED_PARAMETERS = """steps : list or Pipeline, default=None
     cv : int, splitter or iterable, default=None
         For grouped or time-ordered rows: its last split is the validation set.
     scoring : str or callable, default=None
-        None: the Brier score, a margin loss or the squared error, negated.
+        None: the Brier score, a margin loss or the regression's own loss, negated.
     output_step : str, default=None
         The step whose output `transform` returns. None: the narrowest trained layer.
     batch_size : int, default=None

@@ -6,18 +6,24 @@ from typing import Any
 import numpy as np
 from sklearn.base import ClassifierMixin, RegressorMixin
 from sklearn.metrics import accuracy_score, r2_score
+from sklearn.pipeline import Pipeline
 from sklearn.utils import Tags, get_tags
 from sklearn.utils.metaestimators import available_if
-from sklearn.utils.validation import check_is_fitted
 
+from jointfit.losses.elementwise import check_loss
 from jointfit.nested.adapters.forward import run_pipeline
 from jointfit.nested.base import JointModel
 from jointfit.nested.chain import Step
 from jointfit.nested.data import Data
+from jointfit.nested.decisions import Decisions, positive_chances
 from jointfit.nested.docstrings import SHARED_ATTRIBUTES, SHARED_PARAMETERS
-from jointfit.nested.tasks import Classification, Regression
+from jointfit.nested.tasks import Classification, Labels, Regression, Task, regression_task
+from jointfit.nested.training import Training
 from jointfit.rows import fetched
 from jointfit.stages.base import Stage
+from jointfit.thresholds import DEFAULT_THRESHOLD, best_threshold, check_threshold
+
+SCORES = ("predict_proba", "decision_function")
 
 
 def _last_step_has(method: str) -> Any:
@@ -32,6 +38,7 @@ def _last_step_has(method: str) -> Any:
     return available_if(check)
 
 
+@dataclass(eq=False, repr=False, kw_only=True)
 class JointClassifier(ClassifierMixin, JointModel):
     __doc__ = f"""A chain of steps that ends in a classifier, trained end to end for its loss.
 
@@ -41,10 +48,15 @@ class JointClassifier(ClassifierMixin, JointModel):
     Parameters
     ----------
     {SHARED_PARAMETERS}
+    threshold : float or "auto", default=0.5
+        With two classes or a 0/1 matrix of labels, the probability above which a label is
+        predicted. "auto" picks the one with the best F1 on the validation rows. For a last step
+        without `predict_proba`, the probability is the sigmoid of its decision function.
 
     Attributes
     ----------
     classes_ : ndarray of shape (n_classes,)
+    threshold_ : float
     {SHARED_ATTRIBUTES}
 
     Examples
@@ -57,13 +69,56 @@ class JointClassifier(ClassifierMixin, JointModel):
     (178, 2)
     """
 
-    def _task(self, data: Data, last: Step) -> Classification:
-        return Classification.of(data.y, data.weight, last.estimator)
+    threshold: float | str = DEFAULT_THRESHOLD
+    threshold_ = DEFAULT_THRESHOLD  # for older files
+
+    def _task(self, data: Data, last: Step) -> Task:
+        task: Task = Labels(data.y.shape[-1])
+        if data.y.ndim == 1:
+            task = Classification.of(data.y, data.weight, last.estimator)
+        check_threshold(self.threshold, task.width, task.multilabel)
+        has_scores = any(hasattr(last.estimator, name) for name in SCORES)
+        if self.threshold != DEFAULT_THRESHOLD and last.estimator is not None and not has_scores:
+            raise ValueError(
+                f"threshold needs scores, but step {last.name!r} has neither predict_proba nor "
+                "decision_function. Leave threshold at 0.5, or end the chain with another step."
+            )
+        return task
+
+    @property
+    def _holds_out(self) -> bool:
+        return super()._holds_out or self.threshold == "auto"
+
+    def _adopt(self, training: Training, X: Any, given: Data) -> None:
+        super()._adopt(training, X, given)
+        if not isinstance(self.threshold, str):
+            self.threshold_ = float(self.threshold)
+            return
+        last, held = training.held_out()
+        chances = positive_chances(last, held.X)
+        if not self._targets.multilabel:
+            chances = chances.reshape(len(chances), -1)[:, -1]
+        truth = held.y if self._targets.multilabel else held.y == self.classes_[1]
+        self.threshold_ = best_threshold(chances, truth, held.weight)
+
+    def _pipeline(self) -> Pipeline:
+        *body, (name, last) = super()._pipeline().steps
+        n_labels = self._targets.width if self._targets.multilabel else None
+        if self.threshold_ != DEFAULT_THRESHOLD or isinstance(last.classes_, list):
+            last = Decisions(last, self.threshold_, n_labels)
+        return Pipeline([*body, (name, last)])
 
     @property
     def classes_(self) -> np.ndarray:
-        check_is_fitted(self)
-        return self._steps[-1].estimator.classes_
+        return self._pipeline()[-1].classes_
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        last = [step for step in self._given_estimators()[-1:] if isinstance(step, ClassifierMixin)]
+        tags.classifier_tags.multi_label = any(
+            get_tags(one).classifier_tags.multi_label for one in last
+        )
+        return tags
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """Return the accuracy."""
@@ -96,6 +151,9 @@ class JointRegressor(RegressorMixin, JointModel):
     Parameters
     ----------
     {SHARED_PARAMETERS}
+    loss : "auto" or a loss from `jointfit.losses`, default="auto"
+        "auto" is the last step's own loss. Another needs a stage as the last step, or a step that
+        has the same loss.
     scale_targets : bool, default=True
         Each target counts equally in training and validation, whatever its unit. The last step
         is still fitted to `y` as given.
@@ -105,10 +163,12 @@ class JointRegressor(RegressorMixin, JointModel):
     {SHARED_ATTRIBUTES}
     """
 
+    loss: Any = "auto"
     scale_targets: bool = True
 
     def _task(self, data: Data, last: Step) -> Regression:
-        return Regression.of(data.y, data.weight, self.scale_targets, last)
+        check_loss(self.loss)
+        return regression_task(self.loss, data, self.scale_targets, last)
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """Return the mean R^2 of the targets."""

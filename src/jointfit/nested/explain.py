@@ -2,7 +2,9 @@
 
 from textwrap import fill
 
+from jointfit.nested.one_hot import as_stage
 from jointfit.nested.plan.planner import Plan
+from jointfit.nested.tasks.own_losses import own_loss
 from jointfit.nested.training import Training
 from jointfit.stages.base import Stage
 
@@ -22,6 +24,7 @@ def explanation(training: Training) -> str:
     roles = _roles(training, training.plan)
     lines += [fill(role, 96, initial_indent="- ", subsequent_indent="  ") for role in roles]
     paragraphs = [
+        _loss(training),
         _method(training, training.plan),
         _course(training),
         _choices(training),
@@ -54,6 +57,16 @@ def _roles(training: Training, plan: Plan) -> list[str]:
     if plan.judge_rows is not None and plan.judge_rows < len(training.trained_rows):
         sample = f" To save time, scoring fits it to {plan.judge_rows} rows."
     return [*roles, f"{chain.last.name}: the last step, fitted to the forward pass.{sample}"]
+
+
+def _loss(training: Training) -> str:
+    task, (name, last) = training.settings.task, training.chain.last
+    if task.classifies:
+        return ""
+    measure = task.measure(last)
+    if not task.reconstructs and not own_loss(last).recognised and as_stage(last) is None:
+        return f"The loss of step {name!r} is not recognised, so the {measure} stood in for it."
+    return f"The chain is trained for the {measure}."
 
 
 def _method(training: Training, plan: Plan) -> str:

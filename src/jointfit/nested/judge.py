@@ -138,6 +138,12 @@ class Judge:
         weights = {} if data.weight is None else {"sample_weight": data.weight}
         return self.scorer(Pipeline(list(steps)), data.X, data.y, **weights)
 
+    def size_of(self, verdict: Verdict) -> float:
+        """Return how much of the score there is to gain."""
+        return abs(verdict.score) * (
+            1.0 if self.scorer else self.settings.task.bulk(verdict.losses)
+        )
+
     def is_preferred(self, verdict: Verdict, best: Verdict) -> bool:
         """Whether `verdict` scores higher, or is narrower and not clearly worse."""
         narrower = sum(verdict.widths.values()) < sum(best.widths.values())

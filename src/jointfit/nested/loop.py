@@ -4,7 +4,7 @@ from contextlib import suppress
 
 import numpy as np
 
-from jointfit.nested.assembly import rescale_weight_decay, revise_outputs
+from jointfit.nested.assembly import recalibrate_loss, rescale_weight_decay, revise_outputs
 from jointfit.nested.judge import Judge, Verdict
 from jointfit.nested.progress import Progress
 from jointfit.nested.run import Run
@@ -50,7 +50,8 @@ def alternate(
             schedule.restart()
         progress.record(verdict, judge, mu, leader)
         rescale_weight_decay(leader, float(np.average(verdict.losses, weights=judge.weight)))
-        schedule.advance(verdict.score)
+        recalibrate_loss(leader)
+        schedule.advance(verdict.score, judge.size_of(verdict))
     return "it reached max_iter"
 
 

@@ -6,6 +6,7 @@ plus the penalties on the parameters. A layer without coordinates joins the next
 which stands in this sum as one layer does.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -152,8 +153,7 @@ class Run:
     def objective(self, mu: float) -> float:
         """Return the penalised objective."""
         loss, targets, placed = self.guide.loss, self.plan.head.objective.targets, self.plan.placed
-        source = coordinates(placed[-1]) if placed else self.fits[0].outputs
-        scores = then(source, self.model(placed[-1] if placed else 0))
+        scores = self.scores(coordinates)
 
         def total(block: Block) -> Array:
             values = loss.values(scores(block), targets(block))
@@ -163,10 +163,16 @@ class Run:
 
         return float(self.rows.map_sum(total) + sum(fit.cost() for fit in self.fits))
 
+    def scores(self, source: Callable[[int], Column]) -> Column:
+        """The guide's outputs, from the `coordinates` or the `anchors` that come last."""
+        if placed := self.plan.placed:
+            return then(source(placed[-1]), self.model(placed[-1]))
+        return then(self.fits[0].outputs, self.model(0))
+
     def prepare(self, k: int, stage: Stage) -> Fit:
         """Prepare a stage to be layer k."""
-        settings = self.settings
-        return stage._prepare(self.rows, self.inputs(k), settings.task.goal, settings.context)
+        context = stage._seeded(self.settings.context)
+        return stage._prepare(self.rows, self.inputs(k), self.settings.task.goal, context)
 
     def model(self, k: int) -> Any:
         """The map from layer k's output to the next coordinates, or to the last step's scores."""

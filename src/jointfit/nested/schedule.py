@@ -14,7 +14,7 @@ GROWTH = 16.0
 class Schedule:
     """Gives `values` one an iteration. From the last on, each stall multiplies mu by `growth`.
 
-    A stall is an iteration that does not beat the best score by the fraction `tol`. A course
+    A stall is an iteration that does not beat the best score by `tol` times its size. A course
     of Adam steps ends after its `iterations` instead, since its scores mean little until then.
     """
 
@@ -39,8 +39,8 @@ class Schedule:
         """Forget the scores so far, which were those of another architecture."""
         self.best, self.stalls, self.count = -np.inf, 0, 0
 
-    def advance(self, score: float) -> None:
-        progress = score - self.tol * abs(score) > self.best
+    def advance(self, score: float, size: float) -> None:
+        progress = score - self.tol * size > self.best
         self.best, self.count = max(self.best, score), self.count + 1
         if len(self.values) > 1:
             del self.values[0]

@@ -5,16 +5,19 @@ from typing import Any, Self
 
 import numpy as np
 from sklearn.base import clone
+from sklearn.cross_decomposition import CCA, PLSSVD, PLSCanonical, PLSRegression
 from sklearn.utils import get_tags
 
 from jointfit.nested.adapters.forward import transformed
+from jointfit.nested.adapters.outputs import contained, follow_output
 from jointfit.nested.adapters.summaries import fit_transformer
 from jointfit.nested.chain import Step
 from jointfit.nested.data import Data, Split
 from jointfit.nested.failures import naming
 from jointfit.nested.settings import Settings
 from jointfit.nested.starts.embedding import check_embedding
-from jointfit.nested.starts.supervised import first_step
+from jointfit.nested.starts.supervised import first_step, prepare_first
+from jointfit.nested.tasks import Task
 from jointfit.rows import Array, Block, Place, Rows, features_of
 from jointfit.stages.base import Stage
 from jointfit.stages.fit import Fit
@@ -70,9 +73,9 @@ class Flow:
                 width = estimator.n_components or settings.task.width
                 rows, fit = warm = self._start_stage(estimator, width, settings, embedding)
                 estimator = estimator._fitted(fit, self.train.X, width)
-                X = outputs_of(fit, rows)
+                X = contained(follow_output(estimator, step.estimator), outputs_of(fit, rows))
             elif self.train.place is Place.MEMORY:
-                X = _fit_transform(estimator, self.train.in_memory())
+                X = _fit_transform(estimator, self.train.in_memory(), settings.task)
             else:
                 X = _fit_in_place(step.name, estimator, self.train, settings)
         return replace(self._then(Step(step.name, estimator), X), warm=warm)
@@ -85,8 +88,8 @@ class Flow:
             stage._check_width(width, rows.n_rows, rows.n_features)
         context, task = stage._seeded(settings.context), settings.task
         if embedding is None:
-            fit = stage._prepare(rows, features_of, task.goal, context)
-            return rows, first_step(fit, rows, features_of, task, width, settings.context)
+            fit = prepare_first(stage, rows, task, settings.context)
+            return rows, first_step(fit, rows, features_of, task, width, context)
         rows.assign("embedding", check_embedding(embedding, rows.n_rows, width))
         fit = stage._prepare(rows, features_of, _embedding_of, context)
         return rows, fit.with_activation(False).step(rows, _embedding_of).with_activation()
@@ -120,18 +123,23 @@ def _fit_in_place(name: str, estimator: Any, data: Data, settings: Settings) -> 
     if not fit_transformer(estimator, data.X, data.weight):
         sample = settings.sample(name, data)
         if data.place is Place.DISK and len(sample) == len(data):
-            return _fit_transform(estimator, sample)
-        estimator.fit(sample.X, sample.y, **weight_argument(estimator, sample.weight))
+            return _fit_transform(estimator, sample, settings.task)
+        y = settings.task.as_numbers(sample.y) if _is_pls(estimator) else sample.y
+        estimator.fit(sample.X, y, **weight_argument(estimator, sample.weight))
     return transformed(estimator, data.X)
 
 
-def _fit_transform(estimator: Any, data: Data) -> Any:
+def _fit_transform(estimator: Any, data: Data, task: Task) -> Any:
     weights = weight_argument(estimator, data.weight)
-    # The PLS family's fit_transform also returns the targets' scores.
-    is_pls = type(estimator).__module__.startswith("sklearn.cross_decomposition")
-    if hasattr(estimator, "fit_transform") and not is_pls:
+    if _is_pls(estimator):  # whose fit_transform also returns the targets' scores
+        return estimator.fit(data.X, task.as_numbers(data.y), **weights).transform(data.X)
+    if hasattr(estimator, "fit_transform"):
         return estimator.fit_transform(data.X, data.y, **weights)
     return estimator.fit(data.X, data.y, **weights).transform(data.X)
+
+
+def _is_pls(estimator: Any) -> bool:
+    return isinstance(estimator, CCA | PLSSVD | PLSCanonical | PLSRegression)
 
 
 def ignores_targets(estimator: Any) -> bool:

@@ -3,12 +3,14 @@
 import warnings
 from dataclasses import dataclass, field, replace
 from functools import reduce
+from typing import Any
 
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.pipeline import Pipeline
 from tqdm.auto import tqdm
 
+from jointfit.nested.adapters.outputs import as_given, contained
 from jointfit.nested.chain import Chain, Step
 from jointfit.nested.data import Data, Split
 from jointfit.nested.failures import naming
@@ -58,6 +60,7 @@ class Training:
     previous: tuple[Step, ...] | None
     finished: tuple[Step, ...] = ()
     sequential_widths: dict[str, int] = field(default_factory=dict)
+    reducer_names: dict[str, np.ndarray] = field(default_factory=dict)
     plan: Plan | None = None
     stopped: str = "it was interrupted"
     embedding: tuple[int, np.ndarray] | None = None
@@ -96,6 +99,18 @@ class Training:
                 Z = self.progress.rows.collect(coordinates(k))
                 return Z if (activation := self.plan.links[k].activation) is None else activation(Z)
         return None
+
+    def held_out(self) -> tuple[Any, Data]:
+        """Return a last step like the final one, with validation rows that it has not seen."""
+        if self.plan is not None:
+            best = self.progress.best
+            assert best.flow.held is not None
+            return best.steps[-1].estimator, best.flow.held
+        flow = Flow((), self.data, self.held).split(self.split)
+        for step in self.chain.body:
+            flow = flow.through(step, self.settings)
+        last = head_for(self.chain, self.settings.task).fit_for_scoring(flow.train, self.settings)
+        return last.estimator, (flow.held or flow.train).bounded(self.settings.seed)
 
     def run(self) -> None:
         plan = self._make_plan(self.chain) if self.chain.layers else None
@@ -151,8 +166,10 @@ class Training:
                 return self._advance(flow)
         else:
             flow = flow.past(self.previous[position])
-        if any(layer.step is step for layer in self.chain.layers):
+        for layer in (layer for layer in self.chain.layers if layer.step is step):
             self.sequential_widths[step.name] = flow.train.X.shape[1]
+            if layer.is_reducer:
+                self.reducer_names[step.name] = flow.steps[-1].estimator.get_feature_names_out()
         return flow
 
     def _fit_in_sequence(self) -> tuple[list[Flow], Flow]:
@@ -221,9 +238,11 @@ class Training:
     def _finish_jointly(self, entry: Flow, best: Verdict) -> None:
         """Take a forward pass with the validation rows put back, and refit the last step to it."""
         passes = self.chain.layers[-1].passes
-        trained = best.steps[: len(self.chain.body) - len(passes)]
+        first, stop = len(entry.steps), len(self.chain.body) - len(passes)
+        given, names = self.chain.body[first:], self.reducer_names
+        trained = (*entry.steps, *as_given(best.steps[first:stop], given, names, entry.train.X))
         if entry.train.place is Place.MEMORY:
-            flow = Flow(trained, self._forward_in_memory(entry, trained[len(entry.steps) :]))
+            flow = Flow(trained, self._forward_in_memory(entry, trained[first:]))
         else:
             data = self.data if self.split is None else self.data.take(np.union1d(*self.split))
             flow = reduce(Flow.past, trained, Flow((), data))
@@ -241,4 +260,4 @@ class Training:
             return data
         index = np.concatenate(self.split)
         Z = np.concatenate([data.X, forward(entry.held.in_memory().X)])[np.argsort(index)]
-        return self.data.labelling(Z, np.sort(index))
+        return self.data.labelling(contained(steps[-1].estimator, Z), np.sort(index))

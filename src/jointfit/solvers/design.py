@@ -80,6 +80,10 @@ class Design(ABC):
     ) -> np.ndarray:
         """Return W for ``B = cross``; `start` is a guess at it."""
 
+    def precondition(self, rows: Rows, cross: np.ndarray, penalty: np.ndarray) -> np.ndarray:
+        """Return a guess at what `solve` returns, with no pass over the rows."""
+        return cross / self.probe_units(penalty) ** 2
+
     def moments(self, rows: Rows, targets: Column) -> Moments:
         def sums(block: Block) -> tuple[Array, Array, Array]:
             A, T = self.shifted.read(block), targets(block)
@@ -159,6 +163,8 @@ class Factored(Design):
         self, rows: Rows, cross: np.ndarray, penalty: np.ndarray, start: np.ndarray | None = None
     ) -> np.ndarray:
         return linalg.cho_solve((self.factor(penalty), True), cross, check_finite=False)
+
+    precondition = solve
 
 
 class MatrixFree(Design):

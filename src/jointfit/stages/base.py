@@ -15,10 +15,12 @@ from sklearn.base import (
 from sklearn.utils import Tags, check_random_state, get_tags
 from sklearn.utils.validation import check_is_fitted, validate_data
 
+from jointfit.losses import Loss
 from jointfit.maps import Activation
-from jointfit.rows import Column, Rows, check_weights, features_of, targets_of
+from jointfit.rows import Array, Column, Rows, check_weights, features_of, namespace, targets_of
 from jointfit.stages.fit import Context, Fit, Reader
 from jointfit.stages.foreign import check_takes_weights, count_weights
+from jointfit.stages.working import WorkingFit
 
 
 class Traits(NamedTuple):
@@ -32,6 +34,8 @@ class Traits(NamedTuple):
     affine: bool = False
     chain_rule: bool = False
     """The chain rule can train the parameters, through `Fit.unit`."""
+    any_loss: bool = False
+    """Last in a chain, it does so under any loss, through `Stage._under`."""
     joins_nets: bool = False
     """Beside a stage with an activation, it needs no coordinates."""
     annealed: bool = False
@@ -62,6 +66,9 @@ class Stage(ClassNamePrefixFeaturesOutMixin, RegressorMixin, TransformerMixin, B
 
     n_components: int | None
     _input_names: np.ndarray
+    _output_names: np.ndarray
+    # Whether predictions are the exponential of the outputs.
+    _log_link = False
 
     @property
     @abstractmethod
@@ -79,6 +86,10 @@ class Stage(ClassNamePrefixFeaturesOutMixin, RegressorMixin, TransformerMixin, B
         """Prepare to fit alone. `near` is None, or the model of a fit to nearly the same rows."""
         fit = self._prepare(rows, features_of, goal, context)
         return fit if near is None else fit.resumed(near)
+
+    def _under(self, fit: Fit, goal: Column, loss: Loss, width: int) -> Fit:
+        """Return the prepared `fit`, with a W step for `loss` and not for the squared error."""
+        return WorkingFit(fit, goal, loss)
 
     def _count_parameters(self) -> int:
         """Return the number that an information criterion charges the fitted stage for."""
@@ -100,10 +111,11 @@ class Stage(ClassNamePrefixFeaturesOutMixin, RegressorMixin, TransformerMixin, B
     def _check_width(self, width: int, n_rows: int, n_features: int) -> None:
         """Raise if the stage cannot give `width` independent outputs on such data."""
 
-    def _seeded(self, context: Context, default: int = 0) -> Context:
-        """Return the context with a seed from the stage's own `random_state`, if it has one."""
-        random = check_random_state(getattr(self, "random_state", default))
-        return context._replace(seed=random.randint(2**31 - 1))
+    def _seeded(self, context: Context) -> Context:
+        """Return the context, with a seed from the stage's own `random_state` if that is set."""
+        if (state := getattr(self, "random_state", None)) is None:
+            return context
+        return context._replace(seed=check_random_state(state).randint(2**31 - 1))
 
     def _fitted(self, fit: Fit, X: Any, width: int) -> Self:
         """Return a copy for inputs like X, which holds `fit`'s model and none of its caches."""
@@ -116,6 +128,7 @@ class Stage(ClassNamePrefixFeaturesOutMixin, RegressorMixin, TransformerMixin, B
         self._model = fit.model
         self._offset = offset
         self._flat = flat
+        self.__dict__.pop("_log_link", None)
         self._n_features_out = self.n_components_ = width
         self._describe(fit)
 
@@ -146,7 +159,9 @@ class Stage(ClassNamePrefixFeaturesOutMixin, RegressorMixin, TransformerMixin, B
         """
         if sample_weight is not None:
             check_takes_weights(self)
-        return self._fit(X, y, sample_weight, None, Context())
+        is_unseeded = getattr(self, "random_state", 0) is None
+        seed = check_random_state(None if is_unseeded else 0).randint(2**31 - 1)
+        return self._fit(X, y, sample_weight, None, Context(seed))
 
     def _fit(self, X: Any, y: Any, sample_weight: Any, near: Any, context: Context) -> Self:
         """Fit alone. `near` is the model of a fit to nearly the same rows."""
@@ -195,8 +210,16 @@ class Stage(ClassNamePrefixFeaturesOutMixin, RegressorMixin, TransformerMixin, B
 
     def predict(self, X: Any) -> np.ndarray:
         """Return the outputs, in the shape that `y` had."""
-        outputs = self._forward(X)
+        return self._as_predictions(self._forward(X))
+
+    def _as_predictions(self, outputs: Array) -> Array:
+        outputs = namespace(outputs).exp(outputs) if self._log_link else outputs
         return outputs[:, 0] if self._flat else outputs
+
+    def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
+        """Name the outputs. A stage that took a reducer's place keeps the reducer's names."""
+        numbered = super().get_feature_names_out(input_features)
+        return getattr(self, "_output_names", numbered).copy()
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

@@ -28,5 +28,4 @@ class Bottleneck(Stage):
     def predict(self, X: Any) -> np.ndarray:
         """Return the least-squares prediction of `y`, in the shape that it had."""
         outputs = self._forward(X)
-        predictions = self._decoder(outputs)
-        return predictions[:, 0] if self._flat else predictions
+        return self._as_predictions(self._decoder(outputs))

@@ -37,6 +37,14 @@ class Reader(Enum):
     ANY = auto()
 
 
+class LinearLast(NamedTuple):
+    """A linear last step that is trained for another loss than the squared error."""
+
+    prepare: Callable[[Rows], "Fit"]
+    """Prepares its guide, for rows whose features are a stage's outputs."""
+    targets: Column
+
+
 class Fit(ABC):
     """One stage's parameters on one set of inputs, with the caches that its next W step reuses.
 
@@ -88,7 +96,13 @@ class Fit(ABC):
         """Add outputs for the iterations to try, if the stage finds its own width."""
         return self
 
-    def revised(self, rows: Rows, reader: Reader, slopes: Slopes | None = None) -> Self:
+    def revised(
+        self,
+        rows: Rows,
+        reader: Reader,
+        slopes: Slopes | None = None,
+        last: LinearLast | None = None,
+    ) -> Self:
         """Change what the outputs are, as no W step can. Return `self` if nothing changes.
 
         It is called after each iteration, and all later steps are then fitted anew.

@@ -5,6 +5,7 @@ from numbers import Real
 from typing import Any, Self
 
 import numpy as np
+from sklearn import config_context
 from sklearn.base import is_regressor
 from sklearn.multioutput import MultiOutputRegressor
 from sklearn.utils import Tags, get_tags
@@ -103,9 +104,11 @@ class LearnerFit(Fit):
             T, columns = T - F @ turn, self.columns
             member.set_params(**{size: max(1, round(ROUND_SHARE * member.get_params()[size]))})
         weights = weight_argument(member, None if np.allclose(weight, 1) else weight)
+        routing = None
         if T.shape[1] > 1 and not get_tags(member).target_tags.multi_output:
-            member = MultiOutputRegressor(member)
-        with lend_threads(rows.n_threads):
+            # The user made no request of this wrapper, so it forwards the weights as they come.
+            member, routing = MultiOutputRegressor(member), False
+        with lend_threads(rows.n_threads), config_context(enable_metadata_routing=routing):
             X = rows.collect(self.inputs, index)
             member.fit(X, T if T.shape[1] > 1 else T[:, 0], **weights)
         model = Ensemble((*kept.members, member), (*kept.mixes, np.eye(T.shape[1])), kept.bias)

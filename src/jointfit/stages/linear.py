@@ -11,12 +11,15 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import ElasticNet
 from sklearn.utils.validation import check_is_fitted
 
+from jointfit.losses import Loss
 from jointfit.rows import Column, Rows
 from jointfit.solvers.design import Design, Factored, make_design
 from jointfit.solvers.smoothing import choose_ridge, count_distinct
 from jointfit.stages.base import Stage, Traits, check_number
-from jointfit.stages.fit import Context
+from jointfit.stages.convex import ConvexFit
+from jointfit.stages.fit import Context, Fit
 from jointfit.stages.ridge import RidgeFit
+from jointfit.stages.working import WorkingFit
 
 # Columns whose variances differ by more than this may be in different units.
 UNLIKE_VARIANCES = 1e4
@@ -59,7 +62,7 @@ class Linear(Stage):
 
     @property
     def _traits(self) -> Traits:
-        return AFFINE._replace(chain_rule=not self.l1, joins_nets=not self.l1)
+        return AFFINE._replace(chain_rule=not self.l1, any_loss=True, joins_nets=not self.l1)
 
     def _check_parameters(self) -> None:
         super()._check_parameters()
@@ -82,6 +85,9 @@ class Linear(Stage):
         if self.l1:
             return SparseFit(design, ridge, self.ridge == "auto", l1=self.l1)
         return RidgeFit(design, ridge, self.ridge == "auto")
+
+    def _under(self, fit: Fit, goal: Column, loss: Loss, width: int) -> Fit:
+        return WorkingFit(fit, goal, loss) if self.l1 else ConvexFit.like(fit, loss, width)
 
     def _choose_ridge(self, rows: Rows, design: Design, inputs: Column, goal: Column) -> np.ndarray:
         moments, count = design.moments(rows, goal), count_distinct(rows, inputs, goal)

@@ -7,12 +7,14 @@ from typing import Any, Self
 
 import numpy as np
 
+from jointfit.losses import Loss
 from jointfit.maps import GaussianBasis
 from jointfit.rows import Array, Block, Column, Rows, check_memory, features_of, targets_of
 from jointfit.solvers.centers import lloyd_step, mean_squared_distance, place_centers
 from jointfit.solvers.design import Design, Factored, Shifted
 from jointfit.solvers.smoothing import Smoothing, choose_ridge, count_distinct, descend
 from jointfit.stages.base import Stage, Traits, check_number
+from jointfit.stages.convex import ConvexFit
 from jointfit.stages.fit import Context, Fit
 from jointfit.stages.foreign import count_weights
 from jointfit.stages.ridge import RidgeFit, mean_error
@@ -64,7 +66,9 @@ class RBF(Stage):
     n_components_ : int
     """
 
-    _traits = Traits(chain_rule=True, reads_distances=True, on_device=True, countable=True)
+    _traits = Traits(
+        chain_rule=True, any_loss=True, reads_distances=True, on_device=True, countable=True
+    )
 
     def __init__(
         self,
@@ -130,6 +134,9 @@ class RBF(Stage):
         if near is None or (self.n_centers == "auto" and not _decodes(context)):
             return super()._prepare_near(rows, goal, None, context)
         return self._on(near.basis, rows, features_of, goal, FIRST_RIDGE, context)
+
+    def _under(self, fit: Fit, goal: Column, loss: Loss, width: int) -> Fit:
+        return ConvexFit.like(fit, loss, width)
 
     def _on(
         self,

@@ -84,7 +84,7 @@ def _call(step: Any, method: str, X: Array) -> Array:
         return sparse.csr_array(result) if sparse.issparse(result) else np.asarray(result)
     if runs_on_device(step):
         outputs = _on_device(step, X)
-        return outputs[:, 0] if method == "predict" and step._flat else outputs
+        return step._as_predictions(outputs) if method == "predict" else outputs
     result = _call(step, method, to_host(X))
     return beside(result, X) if result.dtype.kind in "biuf" else result
 

@@ -3,7 +3,12 @@
 from jointfit.nested.chain import Chain
 from jointfit.nested.heads.base import Head
 from jointfit.nested.heads.course import CourseHead
-from jointfit.nested.heads.linear import LeastSquaresHead, LinearClassifierHead, LogisticHead
+from jointfit.nested.heads.linear import (
+    LinearClassifierHead,
+    LinearRegressorHead,
+    LogisticHead,
+    OneVsRestHead,
+)
 from jointfit.nested.heads.stage import StageHead
 from jointfit.nested.heads.stand_in import StandInHead
 from jointfit.nested.heads.trace_norm import TraceNormHead
@@ -15,8 +20,9 @@ HEADS: tuple[type[Head], ...] = (
     CourseHead,
     TraceNormHead,
     StageHead,
-    LeastSquaresHead,
+    LinearRegressorHead,
     LogisticHead,
+    OneVsRestHead,
     LinearClassifierHead,
     TreeHead,
     StandInHead,

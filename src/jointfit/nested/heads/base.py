@@ -18,7 +18,7 @@ from jointfit.nested.plan.pacing import SQUARED_PACE
 from jointfit.nested.settings import Settings
 from jointfit.nested.tasks import Objective, Task
 from jointfit.rows import Column, Rows
-from jointfit.stages.base import Traits
+from jointfit.stages.base import Stage, Traits
 from jointfit.stages.fit import Context, Fit
 from jointfit.stages.foreign import count_parameters, is_countable, quiet_clone, weight_argument
 from jointfit.stages.linear import AFFINE
@@ -61,6 +61,12 @@ class Head(ABC):
         """Whether every scoring can afford to fit the step to all rows."""
         return False
 
+    def prepare(self, stage: Stage, rows: Rows, inputs: Column, context: Context) -> Fit:
+        """Prepare `stage` to be the guide, under the loss of the `objective`."""
+        loss, _, width = self.objective
+        fit = stage._prepare(rows, inputs, self.task.goal, stage._seeded(context))
+        return fit if loss.is_quadratic else stage._under(fit, self.task.goal, loss, width)
+
     def link(self, passes: tuple[Step, ...]) -> Link:
         """Return how the step pulls on the coordinates that reach it through `passes`."""
         return link_to(self.step.name, self.traits, passes, self.objective.loss)
@@ -84,8 +90,9 @@ class Head(ABC):
 
     def _named_fit(self, estimator: Any, data: Data, settings: Settings, near: Any) -> Step:
         doing = "failed"
-        if prod(data.y.shape[1:]) > 1 and not get_tags(estimator).target_tags.multi_output:
-            doing = "failed on several targets, for which MultiOutputRegressor can wrap it"
+        if prod(data.y.shape[1:]) > 1 and not _takes_matrix(estimator):
+            wrapper = "OneVsRestClassifier" if self.task.classifies else "MultiOutputRegressor"
+            doing = f"failed on several targets, for which {wrapper} can wrap it"
         with naming(self.step.name, doing):
             return Step(self.step.name, self._fit(estimator, data, settings, near))
 
@@ -94,3 +101,10 @@ class Head(ABC):
         sample = settings.sample(self.step.name, data)
         estimator.fit(sample.X, sample.y, **weight_argument(estimator, sample.weight))
         return estimator
+
+
+def _takes_matrix(estimator: Any) -> bool:
+    tags = get_tags(estimator)
+    return bool(
+        tags.target_tags.multi_output or getattr(tags.classifier_tags, "multi_label", False)
+    )

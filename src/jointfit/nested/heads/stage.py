@@ -8,17 +8,34 @@ from sklearn.base import clone
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.validation import validate_data
 
+from jointfit.losses import Loss
+from jointfit.losses.regression import RegressionLoss
 from jointfit.nested.chain import Chain, Step
 from jointfit.nested.data import Data
 from jointfit.nested.heads.base import Head
+from jointfit.nested.heads.linear import CONVERGED
 from jointfit.nested.heads.stand_in import smooth_stand_in
 from jointfit.nested.one_hot import OneHotClassifier, as_stage
 from jointfit.nested.settings import Settings
-from jointfit.nested.tasks import Objective
-from jointfit.rows import Array, Block, Column, Place, Rows, as_float, beside, cast, namespace
+from jointfit.nested.tasks import LossRegression, Objective
+from jointfit.nested.tasks.own_losses import own_loss
+from jointfit.rows import (
+    Array,
+    Block,
+    Column,
+    Place,
+    Rows,
+    as_float,
+    beside,
+    cast,
+    namespace,
+    targets_of,
+)
 from jointfit.stages import Linear
 from jointfit.stages.base import Stage, Traits
-from jointfit.stages.fit import Context, Fit
+from jointfit.stages.convex import ConvexFit
+from jointfit.stages.fit import Context, Fit, Reader
+from jointfit.stages.working import WorkingFit, working_responses
 
 
 class StageHead(Head):
@@ -34,11 +51,14 @@ class StageHead(Head):
 
     @property
     def traits(self) -> Traits:
-        return self.stage._traits
+        traits = self.stage._traits
+        if self.objective.loss.is_quadratic or traits.any_loss:
+            return traits
+        return traits._replace(chain_rule=False, joins_nets=False)
 
     @property
     def objective(self) -> Objective:
-        return self.task.least_squares()
+        return self.task.regression()
 
     @property
     def is_cheap(self) -> bool:
@@ -46,34 +66,44 @@ class StageHead(Head):
 
     def guide(self, rows: Rows, inputs: Column, context: Context) -> Fit:
         if not self.traits.differentiable:
-            return smooth_stand_in(rows, inputs, self.task.goal, context)
-        return self.stage._prepare(rows, inputs, self.task.goal, context._replace(is_last=True))
+            return self.prepare(smooth_stand_in(rows), rows, inputs, context)
+        return self.prepare(self.stage, rows, inputs, context._replace(is_last=True))
 
     def count_parameters(self, fitted: Any) -> int:
         return getattr(fitted, "stage_", fitted)._count_parameters()
 
     def fit(self, data: Data, settings: Settings, near: Any = None) -> Step:
         stage = getattr(near, "stage_", near)
-        is_alike = stage is near or stage.n_components_ == len(np.unique(data.y))
+        is_alike = stage is near or stage.n_components_ == len(self._present(data))
         return super().fit(data, settings, stage._model if near is not None and is_alike else None)
 
     def fit_for_scoring(self, data: Data, settings: Settings, guide: Any = None) -> Step:
-        strata = self.task.strata(data.y)
-        is_alike = strata is None or len(np.unique(strata)) == self.task.width
+        is_alike = len(self._present(data)) == self.task.width
         with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
             return super().fit(data, settings, guide if is_alike else None)
 
+    def _present(self, data: Data) -> np.ndarray:
+        """Return the goal's columns that these rows fill: all but those of classes they lack."""
+        if (strata := self.task.strata(data.y)) is None:
+            return np.arange(self.task.width)
+        return self.task.encode(np.unique(strata), None)
+
     def _fit(self, estimator: Any, data: Data, settings: Settings, near: Any) -> Any:
         context = settings.context._replace(is_last=True)
+        # A Learner is fitted for its regressor's own loss already.
+        if isinstance(self.task, LossRegression) and own_loss(estimator).loss != self.task.own:
+            validate_data(estimator, data.X, skip_check_array=True)
+            rows, flat = settings.rows(estimator, data), len(data.y.shape) == 1
+            return fit_under_loss(estimator, rows, self.task, near, context, flat=flat)
         if data.place is Place.MEMORY:
             data = data.in_memory()
             return estimator._fit(data.X, data.y, data.weight, near, context)
         task, rows, stage = self.task, data.X.retyped(data.X.dtype, data.X.dtype), estimator
-        present = np.arange(task.width)
+        present = self._present(data)
         if isinstance(estimator, OneHotClassifier):
-            estimator.classes_, estimator.n_features_in_ = np.unique(data.y), rows.n_features
+            estimator._multilabel, estimator.n_features_in_ = task.multilabel, rows.n_features
+            estimator.classes_ = present if task.multilabel else np.unique(data.y)
             stage = estimator.stage_ = clone(estimator.stage)
-            present = task.encode(estimator.classes_, None)
 
         def targets(block: Block) -> Array:
             T = task.decoded(block)
@@ -89,3 +119,38 @@ class StageHead(Head):
         flat = stage is estimator and len(data.y.shape) == 1
         stage._fit_rows(rows, centred, offset, near, context, flat=flat)
         return estimator
+
+
+def fit_under_loss(
+    stage: Stage, rows: Rows, task: LossRegression, near: Any, context: Context, *, flat: bool
+) -> Stage:
+    """Fit a last stage, whose outputs are in the targets' units or are their logarithms.
+
+    A pilot fit gives working responses, on which the stage then settles its "auto" parameters.
+    """
+    is_log, context = task.own._log_link, stage._seeded(context)
+    unit, offset = (
+        (np.ones(task.width), np.log(task.scale)) if is_log else (task.scale, task.offset)
+    )
+    loss: Loss = RegressionLoss(task.own, task.offset, task.scale / unit)
+    rows, direct = rows.retyped(rows.dtype, rows.dtype), stage._as_last(task.width)
+
+    def in_units(column: Column) -> Column:
+        return lambda block: cast(column(block), block.weight) * cast(unit, block.weight)
+
+    goal, targets = in_units(task.goal), in_units(targets_of)
+    for _ in range(2):
+        fit: Any = direct._under(
+            direct._prepare_near(rows, goal, near, context), goal, loss, task.width
+        )
+        fit = fit.step(rows, targets)
+        goal, loss = working_responses(fit, targets), fit.loss
+    if isinstance(fit, ConvexFit):
+        fit = fit.solve(rows, targets, least_gain=CONVERGED)
+    if direct is stage:
+        inner = fit.inner if isinstance(fit, WorkingFit) else fit
+        stage._adopt(inner.revised(rows, Reader.LINEAR), task.width, offset, flat=flat)
+    else:
+        stage._fit_rows(rows, goal, offset, None, context, flat=flat)
+    stage._log_link = is_log
+    return stage

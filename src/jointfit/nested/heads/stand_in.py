@@ -42,7 +42,7 @@ class StandInHead(Head):
 
     def guide(self, rows: Rows, inputs: Column, context: Context) -> Fit:
         if not self.task.classifies:
-            return smooth_stand_in(rows, inputs, self.task.goal, context)
+            return self.prepare(smooth_stand_in(rows), rows, inputs, context)
         loss, _, width = self.objective
         index = rows.sample(2000, context.seed)
         spread = mean_squared_distance(rows.collect(inputs, index), rows.weights(index))
@@ -54,7 +54,6 @@ class StandInHead(Head):
         return ConvexFit.like(network._prepare(rows, inputs, self.task.goal, context), loss, width)
 
 
-def smooth_stand_in(rows: Rows, inputs: Column, goal: Column, context: Context) -> Fit:
-    """Prepare a small RBF network under squared loss."""
-    count = int(np.clip(rows.n_rows / 10, 10, 150))
-    return RBF(n_centers=count)._prepare(rows, inputs, goal, context)
+def smooth_stand_in(rows: Rows) -> RBF:
+    """Return the small network that stands in for a regressor."""
+    return RBF(n_centers=int(np.clip(rows.n_rows / 10, 10, 150)))

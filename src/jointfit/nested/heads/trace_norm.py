@@ -18,6 +18,7 @@ from jointfit.nested.chain import Chain
 from jointfit.nested.heads.base import Head
 from jointfit.nested.plan.pacing import AFFINE_PACE, SQUARED_PACE, Pace
 from jointfit.nested.tasks import Objective
+from jointfit.nested.tasks.own_losses import own_loss
 from jointfit.rows import Column, Rows, targets_of
 from jointfit.stages import Linear
 from jointfit.stages.fit import Context, Fit
@@ -33,7 +34,8 @@ MOST_ALPHA = 0.9
 class TraceNormHead(Head):
     @classmethod
     def accepts(cls, chain: Chain) -> bool:
-        return isinstance(chain.last.estimator, SubspaceTransformer)
+        last = chain.last.estimator
+        return isinstance(last, SubspaceTransformer) and own_loss(last).loss is None
 
     @property
     def pace(self) -> Pace:  # type: ignore[override]
@@ -41,7 +43,9 @@ class TraceNormHead(Head):
 
     @property
     def objective(self) -> Objective:
-        if self.task.classifies:  # it has a score for each of two classes as well
+        if (
+            self.task.classifies and not self.task.multilabel
+        ):  # it has a score for each of two classes as well
             return Objective(Softmax(), targets_of, self.task.width)
         return self.task.objective()
 

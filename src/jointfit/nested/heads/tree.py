@@ -13,6 +13,7 @@ from jointfit.nested.heads.stand_in import StandInHead
 from jointfit.nested.plan.links import Link, is_affine
 from jointfit.nested.plan.pacing import TREE_PACE
 from jointfit.nested.tasks import Objective
+from jointfit.nested.tasks.own_losses import own_loss
 from jointfit.nested.zsteps import LEAVES
 from jointfit.nested.zsteps.leaves import Leaves
 from jointfit.rows import Array, Block, Column, Rows
@@ -28,14 +29,18 @@ class TreeHead(StandInHead):
     @classmethod
     def accepts(cls, chain: Chain) -> bool:
         is_tree = isinstance(chain.last.estimator, DecisionTreeClassifier | DecisionTreeRegressor)
-        return is_tree and all(
-            is_affine(layer.passes) and domain_of(layer.stage).is_continuous
-            for layer in chain.layers[-1:]
+        return (
+            is_tree
+            and own_loss(chain.last.estimator).loss is None
+            and all(
+                is_affine(layer.passes) and domain_of(layer.stage).is_continuous
+                for layer in chain.layers[-1:]
+            )
         )
 
     @property
     def objective(self) -> Objective:
-        return self.task.least_squares()
+        return self.task.regression()
 
     def link(self, passes: tuple[Step, ...]) -> Link:
         # Scalers are left out, since they change no split.
@@ -44,7 +49,10 @@ class TreeHead(StandInHead):
     def guide(self, rows: Rows, inputs: Column, context: Context) -> Fit:
         share = max(self.estimator.min_weight_fraction_leaf, LEAST_LEAF_SHARE)
         tree = clone(self.estimator).set_params(min_weight_fraction_leaf=share)
-        if self.task.classifies:  # the rows' weights include the classes' already
+        if self.task.multilabel:
+            shared = DecisionTreeRegressor().get_params().keys() - {"criterion"}
+            tree = DecisionTreeRegressor(**{name: getattr(tree, name) for name in shared})
+        elif self.task.classifies:  # the rows' weights include the classes' already
             return TreeFit(tree.set_params(class_weight=None), inputs, None)
         return TreeFit(tree.set_params(criterion="squared_error"), inputs, self.task.scale)
 

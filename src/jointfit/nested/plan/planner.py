@@ -84,7 +84,10 @@ def make_plan(chain: Chain, settings: Settings, n_rows: int) -> Plan:
             activation=activation if is_before else None,
             normalised=settings.is_accelerated and placed[k] and activation is None,
         )
-    pace = adapted_pace(head.pace, links, traits, head.objective.loss, settings, n_rows)
+    loss = head.objective.loss
+    # Coordinates would settle in a loss's kink, and hide the residuals that set its scale.
+    pace = head.pace._replace(forward=head.pace.forward or not loss.is_quadratic)
+    pace = adapted_pace(pace, links, traits, loss, settings, n_rows)
     plan = Plan(chain, head, tuple(links), pace)
     # If only the choice of columns changes, an iterate is no more able to overfit than the first.
     if not any(link.z_step.moves for link in links):

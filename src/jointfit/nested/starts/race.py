@@ -20,8 +20,8 @@ from jointfit.nested.starts.embedding import (
     suits_tsne,
     tsne_start,
 )
-from jointfit.nested.starts.supervised import first_step
-from jointfit.rows import Rows, features_of
+from jointfit.nested.starts.supervised import first_step, prepare_first
+from jointfit.rows import Rows
 from jointfit.rows.threads import serial_blas
 from jointfit.stages.fit import Fit
 
@@ -40,9 +40,7 @@ def begin_runs(
     else:
         with naming(layers[0].step.name):
             rows = settings.rows(layers[0].stage, entry.train)
-            first = layers[0].stage._prepare(
-                rows, features_of, settings.task.goal, settings.context
-            )
+            first = prepare_first(layers[0].stage, rows, settings.task, settings.context)
     runs = [Run(start, plan, settings, rows.fork()) for start in starts]
     with serial_blas():
         for run in runs:
@@ -58,16 +56,16 @@ def begin_runs(
 def _begin_layer(run: Run, k: int, fit: Fit, origin: Any, width: int) -> Fit:
     """Give layer k its first coordinates, and return its fit to them."""
     rows, link, stage = run.rows, run.plan.links[k], run.plan.chain.layers[k].stage
-    settings, inputs = run.settings, run.inputs(k)
+    context, inputs = stage._seeded(run.settings.context), run.inputs(k)
     if is_given := isinstance(origin, np.ndarray | Rows | Embedding):
         rows.assign(k, origin.values if isinstance(origin, Embedding) else origin)
         run.normalise(k)
         if isinstance(origin, Embedding):
-            fit = stage._prepare(rows, inputs, coordinates(k), settings.context)
+            fit = stage._prepare(rows, inputs, coordinates(k), context)
         if fit.model is None:
             fit = fit.with_activation(False).step(rows, coordinates(k))
     elif origin is None:
-        fit = first_step(fit, rows, inputs, settings.task, width, settings.context)
+        fit = first_step(fit, rows, inputs, run.settings.task, width, context)
     else:
         fit = fit.resumed(origin)
     fit = fit.with_activation(link.activation is None).widened(rows)

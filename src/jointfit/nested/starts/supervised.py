@@ -9,13 +9,26 @@ import numpy as np
 from scipy import sparse
 
 from jointfit.nested.tasks.base import Task
-from jointfit.rows import Array, Block, Column, Rows, cast, namespace
+from jointfit.rows import Array, Block, Column, Rows, cast, features_of, namespace
 from jointfit.solvers.design import Design
 from jointfit.solvers.whitening import whitener
 from jointfit.stages import Linear
+from jointfit.stages.base import Stage
 from jointfit.stages.fit import Context, Fit
 
 POWER_STEPS = 3
+
+
+def prepare_first(stage: Stage, rows: Rows, task: Task, context: Context) -> Fit:
+    """Prepare a stage that reads the rows' features, for a goal that follows the task's loss."""
+    fit = stage._prepare(rows, features_of, task.goal, stage._seeded(context))
+
+    def features() -> tuple[Design, np.ndarray]:
+        return fit.least_squares() or _linear_probe(rows, features_of, task, context.seed)
+
+    if task.refine_goal(rows, features):
+        return stage._prepare(rows, features_of, task.goal, stage._seeded(context))
+    return fit
 
 
 def first_step(

@@ -1,6 +1,7 @@
 """What training asks of a task."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from math import prod
 from typing import Any, ClassVar, NamedTuple
 
@@ -8,7 +9,8 @@ import numpy as np
 
 from jointfit.losses import Loss, Squared
 from jointfit.nested.data import Data
-from jointfit.rows import Array, Block, Column, as_float
+from jointfit.rows import Array, Block, Column, Rows, as_float
+from jointfit.solvers.design import Design
 
 
 class Objective(NamedTuple):
@@ -23,6 +25,7 @@ class Task(ABC):
     """The targets of one fit: how blocks hold them, and how predictions of them are judged."""
 
     classifies: ClassVar[bool] = False
+    multilabel: ClassVar[bool] = False
     reconstructs: ClassVar[bool] = False
     # The mean variance of the goal's columns, for tasks where it sets the scale of the loss.
     variance: float
@@ -65,6 +68,26 @@ class Task(ABC):
     def least_squares(self) -> Objective:
         return Objective(Squared(), self.goal, self.width)
 
+    def regression(self) -> Objective:
+        """Return what a regressor is trained for as the last step."""
+        return self.least_squares() if self.classifies else self.objective()
+
+    def refine_goal(self, rows: Rows, features: Callable[[], tuple[Design, np.ndarray]]) -> bool:
+        """Fit the goal to the loss, with these features and ridges. Return whether it changed."""
+        return False
+
+    def as_numbers(self, y: Any) -> Any:
+        """Return the targets for a step that would regress on them, as PLS does."""
+        return y
+
+    def bulk(self, losses: np.ndarray) -> float:
+        """Return the share of the total loss that is not the outliers', which no fit can lower."""
+        return 1.0
+
+    def stored(self) -> "Task":
+        """Return what a fitted model keeps of the task."""
+        return self
+
     def directions(self, mean: np.ndarray) -> tuple[np.ndarray, int]:
         """Return the unit of each column of a goal with this mean, and the goal's rank."""
         return np.ones(self.width), self.width
@@ -83,4 +106,4 @@ class Task(ABC):
 
     def is_same(self, other: "Task") -> bool:
         """Whether a chain that was fitted for `other` can go on with this task."""
-        return type(self) is type(other) and self.width == other.width
+        return self.multilabel == other.multilabel and self.width == other.width

@@ -64,6 +64,9 @@ class Classification(Task):
     def directions(self, mean: np.ndarray) -> tuple[np.ndarray, int]:
         return 1 / np.sqrt(np.where(mean > 0, mean, np.inf)), int(np.count_nonzero(mean)) - 1
 
+    def as_numbers(self, y: np.ndarray) -> np.ndarray:
+        return (y[:, None] == np.unique(y)).astype(float)
+
     def strata(self, y: np.ndarray) -> np.ndarray:
         return y
 

@@ -229,7 +229,7 @@ class Selection:
 
 def _prepared(run: Run, k: int, stage: Stage) -> Fit:
     """Prepare another stage to take layer k's place."""
-    task, context = run.settings.task, stage._seeded(run.settings.context, run.settings.seed)
+    task, context = run.settings.task, stage._seeded(run.settings.context)
     # An encoder's goal is its own input, which says nothing of how curved its code is.
     goal = coordinates(k) if task.reconstructs else task.goal
     fit = stage._prepare(run.rows, run.inputs(k), goal, context)

@@ -16,7 +16,7 @@ from jointfit.solvers.design import Factored, Moments
 from jointfit.solvers.smoothing import count_distinct
 from jointfit.stages.base import Traits, check_number
 from jointfit.stages.bottleneck import Bottleneck
-from jointfit.stages.fit import Context, Reader, Slopes
+from jointfit.stages.fit import Context, LinearLast, Reader, Slopes
 from jointfit.stages.linear import Linear
 from jointfit.stages.low_rank.curved import curved_directions
 from jointfit.stages.ridge import RidgeFit
@@ -128,7 +128,13 @@ class LowRankFit(RidgeFit):
         readout = self.design.affine(W, np.zeros(width))
         return replace(self, readout=readout, axes=np.eye(width), strength=0.0)
 
-    def revised(self, rows: Rows, reader: Reader, slopes: Slopes | None = None) -> Self:
+    def revised(
+        self,
+        rows: Rows,
+        reader: Reader,
+        slopes: Slopes | None = None,
+        last: LinearLast | None = None,
+    ) -> Self:
         W = self.readout.weight @ self.axes
         covariance = W.T @ self.design.times(rows, W)
         turn = np.eye(len(covariance))

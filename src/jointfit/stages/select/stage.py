@@ -12,8 +12,9 @@ from jointfit.rows import Array, Block, Column, Rows, cast, features_of, targets
 from jointfit.solvers.design import make_design
 from jointfit.stages.base import Stage, Traits, check_number
 from jointfit.stages.bottleneck import Bottleneck
-from jointfit.stages.fit import Context, Fit, Reader, Slopes
+from jointfit.stages.fit import Context, Fit, LinearLast, Reader, Slopes
 from jointfit.stages.linear import Linear
+from jointfit.stages.select.score_tests import ScoreSearch
 from jointfit.stages.select.subsets import forward_selection, linear_swaps
 from jointfit.stages.select.swaps import GaussianSearch
 
@@ -25,8 +26,9 @@ class Select(Bottleneck):
     """`k` of the input columns, chosen for what the steps after it make of them.
 
     It starts from greedy forward selection by least squares. At the front of a chain, each
-    iteration then swaps columns for others that predict the targets better, by a linear model if
-    the next step is linear and else by a small RBF network, which also sees interactions.
+    iteration then swaps columns for others that predict the targets better, by a linear model
+    under the last step's loss if the next step is linear, and else by a small RBF network, which
+    also sees interactions.
 
     Fitted alone, it chooses columns for a linear regression of `y`, which `predict` returns.
 
@@ -146,12 +148,23 @@ class SelectFit(Fit):
             return self
         return replace(self, regression=self.regression.step(rows, targets, mu))
 
-    def revised(self, rows: Rows, reader: Reader, slopes: Slopes | None = None) -> Self:
+    def revised(
+        self,
+        rows: Rows,
+        reader: Reader,
+        slopes: Slopes | None = None,
+        last: LinearLast | None = None,
+    ) -> Self:
         # Behind another stage, that one can put whatever is wanted into the chosen columns.
         if self.inputs is not features_of or self.k >= rows.n_features or self.idle >= self.k:
             return self
         before, tried = self.columns.indices, min(self.k, MOST_TRIED)
-        if reader is Reader.LINEAR:
+        if last is not None and not self.mapped:
+            chosen = ScoreSearch(rows, last, self.context.seed).swap(
+                np.roll(before, -self.turn), tried
+            )
+            idle = self.idle + tried if np.array_equal(chosen, before) else 0
+        elif reader is Reader.LINEAR:
             chosen = linear_swaps(rows, make_design(rows, self.inputs), self.goal, before)
             idle = self.k
         else:

@@ -9,14 +9,7 @@ from scipy.special import logit
 from jointfit.io.export import graph
 from jointfit.io.export.graph import Node
 from jointfit.io.export.lowering.predictors import classified, dense, side_by_side
-from jointfit.io.export.lowering.registry import (
-    Data,
-    Outputs,
-    checked,
-    lower,
-    lowers,
-    transformed,
-)
+from jointfit.io.export.lowering.registry import Data, Outputs, checked, lower, lowers, transformed
 from jointfit.maps.assignment import LEAST_SHARE
 from jointfit.maps.gaussian import LOWEST_EXPONENT
 
@@ -24,7 +17,7 @@ from jointfit.maps.gaussian import LOWEST_EXPONENT
 @lowers("jointfit", "JointClassifier JointRegressor JointAutoencoder")
 def _joint(model: Any, data: Data) -> Outputs:
     encoder, coordinates = model._through_output().named_steps, data
-    *body, (last_name, last) = model._steps
+    *body, (last_name, last) = model._pipeline().steps
     for name, step in body:
         data = transformed(step, data)
         coordinates = data if name in encoder else coordinates
@@ -60,7 +53,24 @@ def _lifted(model: Any, data: Data) -> Outputs:
 
 @lowers("jointfit", "OneHotClassifier")
 def _one_hot(model: Any, data: Data) -> Outputs:
-    return classified(lower(model.stage_, data)["predict"])
+    outputs = lower(model.stage_, data)["predict"]
+    if not model._multilabel:
+        return classified(outputs)
+    return {
+        "predict": graph.apply("greater", outputs, 0.5),
+        "decision_function": outputs + outputs - 1,
+    }
+
+
+@lowers("jointfit", "Decisions")
+def _decisions(model: Any, data: Data) -> Outputs:
+    outputs = lower(model.estimator, data)
+    if hasattr(model, "predict_proba"):
+        chances = outputs["predict_proba"]
+        chances = chances if model.n_labels else graph.take(chances, [1])
+    else:
+        chances = graph.sigmoid(outputs["decision_function"])
+    return outputs | {"predict": graph.apply("greater", chances, np.float64(model.threshold))}
 
 
 @lowers("jointfit", "LogitClassifier")
@@ -77,7 +87,8 @@ def _logits(model: Any, data: Data) -> Outputs:
 def _stage(stage: Any, data: Data) -> Outputs:
     outputs = lower_map(stage._model, checked(stage, data)) + stage._offset
     decoded = lower_map(stage._decoder, outputs) if hasattr(stage, "_decoder") else outputs
-    return {"transform": outputs, "predict": decoded}
+    predictions = graph.apply("exp", decoded) if stage._log_link else decoded
+    return {"transform": outputs, "predict": predictions}
 
 
 def lower_map(function: Any, x: Node) -> Node:

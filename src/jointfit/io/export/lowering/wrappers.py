@@ -88,6 +88,20 @@ def _mean(parts: list[Node], weights: Any = None) -> Node:
     return reduce(add, [part * w for part, w in zip(parts, weights, strict=True)]) / weights.sum()
 
 
+@lowers("sklearn", "OneVsRestClassifier")
+def _one_vs_rest(model: Any, data: Data) -> Outputs:
+    if not model.multilabel_:
+        raise UnsupportedError("it is fitted to classes, and only a matrix of labels is supported")
+    members = [lower(member, data) for member in model.estimators_]
+    outputs = {"predict": graph.concat([member["predict"] for member in members])}
+    if hasattr(model, "decision_function"):
+        outputs["decision_function"] = graph.concat([one["decision_function"] for one in members])
+    if hasattr(model, "predict_proba"):
+        chances = [graph.take(member["predict_proba"], [1]) for member in members]
+        outputs["predict_proba"] = graph.concat(chances)
+    return outputs
+
+
 @lowers("sklearn", "BaggingClassifier BaggingRegressor")
 def _bagging(model: Any, data: Data) -> Outputs:
     x, parts = matrix(data), []
