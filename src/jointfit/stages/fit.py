@@ -26,6 +26,8 @@ class Context(NamedTuple):
     """The goal is the chain's own input."""
     is_last: bool = False
     random_start: bool = False
+    hurried: bool = False
+    """It is one of many that a race prepares, so it guesses what it would otherwise try out."""
 
 
 class Reader(Enum):
