@@ -153,6 +153,7 @@ class Descent:
                 value += part
                 gradient += slope
             self.rule.move(theta, value, gradient, self._rate / caution)
+            span.confine(theta, self._progress)
             average += (1 - AVERAGING) * (theta - average)
         self.theta, self.average = theta, average
 

@@ -41,10 +41,12 @@ class Constraint(NamedTuple):
 
     From the share `begins` of the course on, the forward pass sees the projection, whose gradient
     passes straight through to the free values. What a W step returns is always projected.
+    After each step, `confine` may change the free values in place, given the share that is over.
     """
 
     project: Callable[[np.ndarray], np.ndarray]
     begins: float = 0.0
+    confine: Callable[[np.ndarray, float], None] | None = None
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -154,10 +156,18 @@ class Span:
             return theta
         theta = theta.copy()
         for unit, parameters in zip(self.units, self.split(theta), strict=True):
-            for name, (project, begins) in unit.constraints.items():
+            for name, (project, begins, _) in unit.constraints.items():
                 if progress >= begins:
                     parameters[name][...] = project(parameters[name])
         return theta
+
+    def confine(self, theta: np.ndarray, progress: float) -> None:
+        """Let the constraints change the free values in place."""
+        for unit, places in zip(self.units, self._layout, strict=True):
+            for name, constraint in unit.constraints.items():
+                if constraint.confine is not None:
+                    part, shape = places[name]
+                    constraint.confine(theta[part].reshape(shape), progress)
 
     def trained(self, theta: np.ndarray) -> list[Unit]:
         """Return the units with the parameters `theta`, under all their constraints."""
