@@ -1,8 +1,9 @@
 from threading import Barrier
 
 import pytest
+from threadpoolctl import threadpool_info, threadpool_limits
 
-from jointfit.rows.threads import Threads
+from jointfit.rows.threads import Threads, serial_blas
 
 
 def test_results_keep_their_order():
@@ -25,3 +26,17 @@ def test_an_error_stops_the_items_that_have_not_started():
     with pytest.raises(ZeroDivisionError):
         list(Threads(2).map(lambda item: seen.append(1 / (item - 3)), range(1000)))
     assert len(seen) < 20
+
+
+def test_blas_gets_its_threads_back_when_holders_overlap():
+    def threads():
+        return [pool["num_threads"] for pool in threadpool_info() if pool["user_api"] == "blas"]
+
+    with threadpool_limits(2, "blas"):
+        before = threads()
+        (first := serial_blas()).__enter__()
+        (second := serial_blas()).__enter__()
+        first.__exit__(None, None, None)
+        assert threads() != before
+        second.__exit__(None, None, None)
+        assert threads() == before

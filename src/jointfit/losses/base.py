@@ -5,7 +5,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from jointfit.rows import Array, Column, Rows, as_float, cast, namespace
+from jointfit.rows import Array, Column, Rows, as_float, cast, namespace, total
 
 # Stands in for the share of a class that no row has, whose best score is minus infinity.
 NEVER = 1e-30
@@ -37,10 +37,13 @@ class Loss(ABC):
         """Return each row's gradient and Hessian."""
 
     def residuals(self, scores: Array, y: Array, weight: Array) -> tuple[float, Array]:
-        """Return the weighted sum of losses and its gradient. May overwrite `scores`."""
-        xp = namespace(scores)
-        total = xp.sum(weight * self.values(scores, y), dtype=xp.float64)
-        return float(total), weight[:, None] * self.derivatives(scores, y)[0]
+        """Return the weighted sum of losses and its gradient. May overwrite `scores`.
+
+        On a device the sum stays there, as an array of no dimensions.
+        """
+        return total(weight * self.values(scores, y)), weight[:, None] * self.derivatives(
+            scores, y
+        )[0]
 
     def calibrated(self, rows: Rows, scores: Column, targets: Column) -> Self:
         """Return the loss to go on with from these scores: `self`, unless it adapts to them."""
@@ -104,7 +107,7 @@ def negative_entropy(probability: Array, weight: Array) -> float:
     """Return the weighted sum over rows of ``sum(p * log(p))``."""
     xp = namespace(probability)
     logarithm = xp.log(_positive(probability))
-    return float(xp.sum(weight * xp.vecdot(probability, logarithm), dtype=xp.float64))
+    return total(weight * xp.vecdot(probability, logarithm))
 
 
 def _positive(values: Array) -> Array:

@@ -3,7 +3,7 @@
 import numpy as np
 
 from jointfit.losses.base import Curvature, DualLoss, inverse
-from jointfit.rows import Array, cast, namespace
+from jointfit.rows import Array, cast, namespace, total
 
 
 class Squared(DualLoss):
@@ -22,14 +22,14 @@ class Squared(DualLoss):
     def residuals(self, scores: Array, y: Array, weight: Array) -> tuple[float, Array]:
         xp = namespace(scores)
         scores -= cast(y, scores)
-        total = xp.sum(weight * xp.vecdot(scores, scores), dtype=xp.float64)
+        squares = total(weight * xp.vecdot(scores, scores))
         scores *= weight[:, None]
-        return float(total) / 2, scores
+        return squares / 2, scores
 
     def conjugate(self, residual: Array, y: Array, weight: Array) -> float:
         xp = namespace(residual)
         terms = xp.vecdot(residual, cast(y, residual) + residual * inverse(weight) / 2)
-        return float(xp.sum(terms, dtype=xp.float64))
+        return total(terms)
 
     def diagonal(self, residual: Array, y: Array, weight: Array) -> Array:
         return namespace(residual).ones_like(residual) * weight[:, None]

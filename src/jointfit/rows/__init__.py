@@ -11,8 +11,10 @@ from jointfit.rows.arrays import (
     cast,
     namespace,
     slice_rows,
+    stack_rows,
     take_rows,
     to_host,
+    total,
     working_dtype,
 )
 from jointfit.rows.block import Block, Column, features_of, targets_of
@@ -42,10 +44,12 @@ __all__ = [
     "place_of",
     "settled",
     "slice_rows",
+    "stack_rows",
     "stand_in",
     "take_rows",
     "targets_of",
     "to_host",
+    "total",
     "working_dtype",
     "zeros_in_place_of",
 ]

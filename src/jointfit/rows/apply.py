@@ -9,7 +9,15 @@ from joblib import effective_n_jobs
 from scipy import sparse
 from sklearn.utils import assert_all_finite
 
-from jointfit.rows.arrays import Array, namespace, slice_rows, stack_rows, to_host
+from jointfit.rows.arrays import (
+    Array,
+    namespace,
+    slice_rows,
+    stack_rows,
+    to_host,
+    unmasked,
+    uploading_once,
+)
 from jointfit.rows.places import Place, cuts_for, place_of
 from jointfit.rows.threads import Threads
 
@@ -25,7 +33,8 @@ def map_rows(function: Callable[[Array], Array], X: Array, n_jobs: int | None = 
         return function(X)
     threads = Threads(1 if place is Place.DEVICE else effective_n_jobs(n_jobs))
     parts = threads.map(lambda span: function(slice_rows(X, slice(*span))), list(pairwise(cuts)))
-    return stack_rows(list(parts))
+    with uploading_once():
+        return stack_rows(list(parts))
 
 
 def is_finite(X: Array, *, allow_nan: bool = False) -> bool:
@@ -52,4 +61,6 @@ def _lazily(function: Callable[[Array], Array], X: Array) -> Array:
 
 
 def _on_chunk(function: Callable[[Array], Array], chunk: Array) -> Array:
-    return map_rows(function, sparse.csr_array(chunk) if sparse.issparse(chunk) else chunk)
+    return map_rows(
+        function, sparse.csr_array(chunk) if sparse.issparse(chunk) else unmasked(chunk)
+    )

@@ -1,6 +1,10 @@
 """Arrays of any library and device, and the way between them and NumPy on the host."""
 
+from collections.abc import Hashable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from typing import Any, TypeAlias
+from weakref import ref
 
 import numpy as np
 from array_api_compat import (
@@ -13,6 +17,8 @@ from scipy import sparse
 
 # A dense array of the block's namespace or, for features, a SciPy CSR array.
 Array: TypeAlias = Any
+
+_SENT: ContextVar[dict[Hashable, Any] | None] = ContextVar("sent", default=None)
 
 
 def is_on_device(X: Any) -> bool:
@@ -34,7 +40,11 @@ def to_host(array: Any) -> Any:
     if not is_on_device(array):
         return array
     if is_torch_array(array):
-        return array.detach().cpu().numpy()
+        check_dense(array)
+        array = array.detach().cpu()
+        # NumPy has no bfloat16, nor any float of one byte.
+        is_narrow = array.is_floating_point() and array.itemsize < 4
+        return (array.float() if is_narrow else array).numpy()
     return array.get() if is_cupy_array(array) else np.from_dlpack(array)
 
 
@@ -42,9 +52,60 @@ def beside(values: Array, like: Array) -> Array:
     """Return the host's `values`, in their own dtype, on the device of `like`."""
     if _is_on_host(like):
         return values
-    values = values.toarray() if sparse.issparse(values) else values
-    # Torch takes neither read-only memory nor negative strides.
-    return namespace(like).asarray(np.require(values, requirements=["C", "W"]), device=like.device)
+    values = values.toarray() if sparse.issparse(values) else np.asarray(values)
+    if (sent := _SENT.get()) is None:
+        return _upload(values, like)
+    key = values.ctypes.data, values.shape, values.strides, values.dtype
+    if key not in sent:
+        sent[key] = _upload(values, like)
+        # The address is free for other values once their owner has gone.
+        owner = values.base if isinstance(values.base, np.ndarray) else values
+        sent[key, "owner"] = ref(owner, lambda _: sent.pop(key, None))
+    return sent[key]
+
+
+@contextmanager
+def uploading_once() -> Iterator[None]:
+    """Inside a ``with`` block, `beside` sends each array to the device only once.
+
+    Neither an array that was sent nor its copy may be written into meanwhile.
+    """
+    sent: dict[Hashable, Any] = {}
+    token = _SENT.set(sent)
+    try:
+        yield
+    finally:
+        _SENT.reset(token)
+        sent.clear()
+
+
+def total(values: Array) -> Any:
+    """Return the sum in float64: a float, or on a device an array that nothing waits for."""
+    xp = namespace(values)
+    result = xp.sum(values, dtype=xp.float64)
+    return float(result) if _is_on_host(values) else result
+
+
+def check_dense(array: Any) -> None:
+    """Refuse the sparse arrays of Torch and CuPy."""
+    is_sparse_tensor = is_torch_array(array) and str(array.layout) != "torch.strided"
+    if is_sparse_tensor or type(array).__module__.startswith("cupyx.scipy.sparse"):
+        kind = array.layout if is_sparse_tensor else type(array).__name__
+        raise TypeError(
+            f"A sparse tensor ({kind}) is not supported. Pass a SciPy sparse matrix, which is "
+            "fitted on the CPU, or a dense tensor."
+        )
+
+
+def unmasked(array: Array) -> Array:
+    """Return a masked array as a plain one, with NaN for its gaps, and anything else as it is."""
+    if not isinstance(array, np.ma.MaskedArray):
+        return array
+    if not np.ma.is_masked(array):
+        return np.asarray(array)
+    return array.astype(working_dtype(array) if array.dtype.kind in "biuf" else object).filled(
+        np.nan
+    )
 
 
 def cast(values: Array, like: Array) -> Array:
@@ -83,6 +144,9 @@ def take_rows(array: Array, index: np.ndarray) -> Array:
 
 def look_up(labels: np.ndarray, index: Array) -> Array:
     """Return ``labels[index]`` where `index` lives, or on the host if they are no numbers."""
+    if not _is_on_host(index) and labels.dtype.kind == "u" and labels.itemsize > 1:
+        # Torch cannot index its wider unsigned types.
+        labels = labels.astype(np.int64 if labels.max() < 2**63 else object)
     if _is_on_host(index) or labels.dtype.kind not in "biuf":
         return labels[to_host(index)]
     xp = namespace(index)
@@ -94,6 +158,11 @@ def stack_rows(parts: list[Array]) -> Array:
     if sparse.issparse(parts[0]):
         return sparse.vstack(parts, format="csr")
     return namespace(parts[0]).concat(parts)
+
+
+def _upload(values: np.ndarray, like: Array) -> Array:
+    # Torch takes neither read-only memory nor negative strides.
+    return namespace(like).asarray(np.require(values, requirements=["C", "W"]), device=like.device)
 
 
 def _is_on_host(array: Array) -> bool:

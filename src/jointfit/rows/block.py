@@ -80,6 +80,11 @@ class Block:
         first = (phase - self.start) % stride
         return slice(first, None, stride) if first < len(self) else slice(0)
 
+    def own(self, index: np.ndarray) -> np.ndarray:
+        """Return the positions in this block of those rows of the sorted global `index` it has."""
+        first, last = np.searchsorted(index, [self.start, self.start + len(self)])
+        return index[first:last] - self.start
+
     def cached(self, column: "Column") -> Array:
         """Return the dense ``column(self)``, kept while `column` lives if the budget allows.
 

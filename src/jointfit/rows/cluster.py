@@ -146,6 +146,10 @@ class ClusterBlocks:
             shards.append(workers.derive(shard, _assemble, groups, budget, threads))
         return cls(shards, workers, (limit - share) * count)
 
+    @property
+    def n_workers(self) -> int:
+        return len(self.shards)
+
     def reduce(self, function: Callable[[Block], Any], combine: Callable[[Iterable], Any]) -> Any:
         self._flush()
         workers = self.workers

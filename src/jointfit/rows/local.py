@@ -10,7 +10,15 @@ from weakref import WeakKeyDictionary
 import numpy as np
 from scipy import sparse
 
-from jointfit.rows.arrays import Array, is_on_device, slice_rows, take_rows, working_dtype
+from jointfit.rows.arrays import (
+    Array,
+    is_on_device,
+    slice_rows,
+    take_rows,
+    unmasked,
+    uploading_once,
+    working_dtype,
+)
 from jointfit.rows.block import Block, Column
 from jointfit.rows.cache import Budget
 from jointfit.rows.threads import Threads
@@ -18,6 +26,10 @@ from jointfit.rows.threads import Threads
 
 class Blocks(Protocol):
     """All that `Rows` asks of the place where its blocks live."""
+
+    @property
+    def n_workers(self) -> int:
+        """The processes that hold the blocks."""
 
     @property
     def capacity(self) -> float | None:
@@ -55,11 +67,12 @@ class LocalBlocks:
 
     blocks: list[Block]
     threads: Threads
+    n_workers = 1
 
     @classmethod
     def cut(cls, X: Array, cuts: Sequence[int], budget: Budget, threads: int) -> Self:
         """Cut X, whose first row has the global index ``cuts[0]``."""
-        X, first = sparse.csr_array(X) if sparse.issparse(X) else X, cuts[0]
+        X, first = sparse.csr_array(X) if sparse.issparse(X) else unmasked(X), cuts[0]
         dtype = working_dtype(X)
         blocks = [
             Block(a, slice_rows(X, slice(a - first, b - first)), dtype, np.ones(b - a), budget)
@@ -73,10 +86,12 @@ class LocalBlocks:
         return np.inf if is_on_device(self.blocks[0].stored) else None
 
     def reduce(self, function: Callable[[Block], Any], combine: Callable[[Iterable], Any]) -> Any:
-        return combine(self.threads.map(function, self.blocks))
+        with uploading_once():
+            return combine(self.threads.map(function, self.blocks))
 
     def store(self, key: Hashable, column: Column) -> None:
-        values = list(self.threads.map(column, self.blocks))
+        with uploading_once():
+            values = list(self.threads.map(column, self.blocks))
         for block, value in zip(self.blocks, values, strict=True):
             block.state[key] = value
 

@@ -8,7 +8,16 @@ from array_api_compat import is_dask_array, is_torch_array
 from joblib import effective_n_jobs
 from scipy import sparse
 
-from jointfit.rows.arrays import Array, is_on_device, namespace, stack_rows, to_host
+from jointfit.rows.arrays import (
+    Array,
+    check_dense,
+    is_on_device,
+    namespace,
+    stack_rows,
+    to_host,
+    unmasked,
+    working_dtype,
+)
 from jointfit.rows.cache import Budget
 from jointfit.rows.footprint import check_memory
 from jointfit.rows.local import Blocks, LocalBlocks, block_cuts
@@ -47,6 +56,7 @@ def settled(X: Any) -> Any:
 
     With no client to run on, a Dask array is computed into this process's memory.
     """
+    check_dense(X)
     place = place_of(X)
     if place is Place.MEMORY:
         return X
@@ -61,10 +71,13 @@ def settled(X: Any) -> Any:
         client = current_client()
         if np.isnan(X.shape).any():
             X = X.copy().compute_chunk_sizes()
+        if isinstance(X._meta, np.ma.MaskedArray) and X.dtype.kind in "biuf":
+            dtype = working_dtype(X)
+            X = X.astype(dtype).map_blocks(unmasked, meta=np.empty((0, 0), dtype))
         if client is None or X.dtype.kind not in "biuf":
             if isinstance(X._meta, np.ndarray):
                 check_memory({"X": X.nbytes}, "Start a distributed.Client, to keep X on workers")
-            return X.compute()
+            return unmasked(X.compute())
     if 0 in X.shape:
         what = "feature(s)" if X.shape[0] else "sample(s)"
         raise ValueError(
@@ -96,7 +109,7 @@ def fetched(values: Any) -> Any:
 
     if values.ndim > 1:
         values = values.rechunk(dict.fromkeys(range(1, values.ndim), -1))
-    return stack_rows(list(compute(*values.to_delayed().ravel())))
+    return stack_rows([unmasked(chunk) for chunk in compute(*values.to_delayed().ravel())])
 
 
 def default_cuts(n_rows: int, n_features: int = 1) -> list[int]:

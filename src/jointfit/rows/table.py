@@ -115,6 +115,11 @@ class Rows:
         return self._tasks.count
 
     @property
+    def n_workers(self) -> int:
+        """The processes that share a pass."""
+        return self._blocks.n_workers
+
+    @property
     def capacity(self) -> float | None:
         """The bytes that can be held where the rows are, or None if in this machine's memory."""
         return self._blocks.capacity
@@ -172,10 +177,8 @@ class Rows:
             return stack_rows(self.map_list(column))
 
         def chosen(block: Block) -> Array:
-            first, last = np.searchsorted(index, [block.start, block.start + len(block)])
-            if first == last:
-                return None
-            return take_rows(column(block), index[first:last] - block.start)
+            own = block.own(index)
+            return take_rows(column(block), own) if len(own) else None
 
         return stack_rows(self.map_list(chosen))
 
@@ -210,7 +213,11 @@ class Rows:
             return [function(item) for item in items]
         # Warning filters are global, and threads may restore each other's.
         with warnings.catch_warnings():
-            return list(self._tasks.map(function, items))
+            return self.on_threads(function, items)
+
+    def on_threads(self, function: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
+        """The same, for a function that leaves the warning filters alone."""
+        return list(self._tasks.map(function, items))
 
     def passing(self) -> AbstractContextManager[object]:
         """Return the context for a run of passes with little work between them.
@@ -265,6 +272,10 @@ class Rows:
         twin = self._with(self._blocks.take(chosen))
         twin.n_rows = len(index)
         return twin._reweighed()
+
+    def copied(self) -> Self:
+        """Return a fork that holds its features, where these pick or convert them on each read."""
+        return self._changed(lambda block: replace(block, stored=block.X, views=()))
 
     def mapped(self, column: Column) -> Self:
         """Return a fork whose features are the dense values of `column`, without the state."""

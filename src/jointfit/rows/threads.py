@@ -3,9 +3,10 @@
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor, wait
-from contextlib import AbstractContextManager, nullcontext
+from contextlib import AbstractContextManager, ExitStack, nullcontext
 from functools import cache
 from itertools import islice
+from threading import Lock
 from typing import TypeVar
 
 from joblib import effective_n_jobs, parallel_config
@@ -24,9 +25,31 @@ def _controller() -> ThreadpoolController:
     return ThreadpoolController()
 
 
+class _SerialBlas:
+    """BLAS has one limit for a process, so the first holder sets it and the last lifts it."""
+
+    def __init__(self) -> None:
+        self._lock, self._holders, self._limit = Lock(), 0, ExitStack()
+
+    def __enter__(self) -> None:
+        with self._lock:
+            if not self._holders:
+                self._limit.enter_context(_controller().limit(limits=1, user_api="blas"))
+            self._holders += 1
+
+    def __exit__(self, *error: object) -> None:
+        with self._lock:
+            self._holders -= 1
+            if not self._holders:
+                self._limit.close()
+
+
+_SERIAL_BLAS = _SerialBlas()
+
+
 def serial_blas() -> AbstractContextManager[object]:
     """Hold BLAS to one thread inside a ``with`` block."""
-    return _controller().limit(limits=1, user_api="blas")
+    return _SERIAL_BLAS
 
 
 def lend_threads(n_jobs: int | None) -> AbstractContextManager[object]:

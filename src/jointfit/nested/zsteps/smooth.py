@@ -86,9 +86,9 @@ def _directions(
 def array_directions(jacobian: Array, gradient: Array, curvature: Curvature, mu: float) -> Array:
     """The array form of `kernels.newton_directions`."""
     xp, J = namespace(gradient), as_float(jacobian, np.float64)
-    matrix = (J * cast(curvature.diagonal, J)[:, None, :]) @ J.mT
+    matrix = (J * cast(curvature.diagonal, J)[:, None, :]) @ xp.matrix_transpose(J)
     if curvature.coupling is not None:
         coupled = J @ cast(curvature.coupling, J)[:, :, None]
-        matrix -= coupled * coupled.mT
+        matrix -= coupled * xp.matrix_transpose(coupled)
     matrix += cast(mu * np.eye(gradient.shape[1]), J)
     return cast(xp.linalg.solve(matrix, -cast(gradient, J)[:, :, None])[:, :, 0], gradient)
