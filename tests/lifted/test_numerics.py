@@ -79,3 +79,19 @@ def test_the_openings_lead_to_the_optimum_that_factors_alone_reach(
 
     assert answers[0]
     assert -1e-6 <= opened - model.set_params(tol=1e-7).fit(X, y).objective_ <= gap
+
+
+def test_margins_certify_a_point_that_rescaling_alone_cannot(make_case, monkeypatch):
+    case = make_case("softmax", rows=600, features=60, outputs=60, correlation=0.9)
+    model = case.model(alpha_ratio=0.05)
+    optimum = model.set_params(tol=1e-8).fit(case.X, case.y).objective_
+    used, margins = [], factored.margins
+    monkeypatch.setattr(
+        factored, "margins", lambda *given: used.append(margins(*given)) or used[-1]
+    )
+    steps = model.set_params(tol=1e-3).fit(case.X, case.y).n_iter_
+    assert used[-1] is not None
+    assert 0 <= model.objective_ - optimum <= model.dual_gap_ <= 1e-3 * model.objective_
+
+    monkeypatch.setattr(factored, "margins", lambda *given: None)
+    assert model.fit(case.X, case.y).n_iter_ > steps

@@ -1,6 +1,9 @@
+import array_api_strict
+import dask.array as da
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy import sparse
 
 from jointfit import (
     GaugeClassifier,
@@ -9,7 +12,8 @@ from jointfit import (
     TraceNormRegressor,
 )
 from jointfit.gauges import RowGroups
-from jointfit.rows import Place, fetched, place_of
+from jointfit.lifted import batches, stochastic
+from jointfit.rows import Place, arrays, fetched, place_of, places
 
 
 def targets(kind, X, y):
@@ -89,3 +93,62 @@ def test_nan_is_found_in_every_place(blobs, put, place):
         model.fit(put(X, place), y)
     with pytest.raises(ValueError, match="X contains NaN"):
         fetched(model.predict(put(X, place)))
+
+
+@pytest.mark.parametrize("place", ["disk", "cluster", "sparse cluster"])
+def test_stochastic_steps_give_the_model_in_memory(blobs, put, client, place, monkeypatch):
+    monkeypatch.setattr(stochastic, "LEAST_DENSE_ROWS", 0)
+    monkeypatch.setattr(stochastic, "LEAST_STEPS", 0)
+    monkeypatch.setattr(batches, "SAMPLE_ENTRIES", 40_000)
+    order = np.argsort(blobs[1])
+    X, y = blobs[0][order] - 1, blobs[1][order]
+    if place == "sparse cluster":
+        X = sparse.csr_array(X * (abs(X) > 1))
+        moved = da.from_array(X, chunks=(700, -1), asarray=False)
+    else:
+        moved = put(X, place)
+    model = TraceNormClassifier(alpha_ratio=0.1, early_stopping=True, random_state=0)
+    coef = model.fit(X, y).coef_
+    assert model.n_iter_ <= 3
+    assert_allclose(model.fit(moved, y).coef_, coef, atol=1e-8)
+
+
+def test_masked_chunks_are_read_with_nan_for_their_gaps(blobs, client):
+    X, y = blobs[0], targets("missing", *blobs)
+    model = TraceNormRegressor(alpha_ratio=0.1, allow_missing=True, random_state=0)
+    expected = model.fit(X, y).predict(X)
+    masked, y = (da.ma.masked_invalid(da.from_array(part, chunks=(700, -1))) for part in (X, y))
+    assert_allclose(model.fit(masked, y).predict(masked).compute(), expected, atol=1e-7)
+    with pytest.raises(ValueError, match="X contains NaN"):
+        model.fit(da.ma.masked_greater(masked, 5), y)
+
+
+def test_a_pass_on_a_device_moves_as_much_for_many_blocks_as_for_one(blobs, put, monkeypatch):
+    X, y = put(blobs[0], "device"), blobs[1]
+    moves = []
+
+    def count(owner, name):
+        real = getattr(owner, name)
+        monkeypatch.setattr(owner, name, lambda *given: moves.append(name) or real(*given))
+
+    count(arrays, "_upload")
+    count(type(array_api_strict.asarray(0.0)), "__float__")
+    costs = []
+    for block_rows in 5000, 1000:
+        monkeypatch.setattr(places, "DEVICE_BLOCK_ROWS", block_rows)
+        moves.clear()
+        TraceNormClassifier(alpha_ratio=0.1, tol=1e-6, random_state=0).fit(X, y)
+        costs.append(len(moves))
+    # Each further block needs its own labels and weights, once.
+    assert costs[1] == costs[0] + 4 * 2
+
+
+def test_torch_s_own_dtypes_are_read_and_sparse_tensors_are_named(blobs):
+    torch = pytest.importorskip("torch")
+    X, y = torch.asarray(blobs[0]).bfloat16(), blobs[1]
+    model = TraceNormClassifier(alpha_ratio=0.1, random_state=0)
+    expected = model.fit(X.double().numpy(), y).predict(X.double().numpy())
+    model.fit(X, torch.asarray(y).to(torch.uint32), torch.ones(len(y), dtype=torch.bfloat16))
+    assert_array_equal(model.predict(X).numpy(), expected)
+    with pytest.raises(TypeError, match=r"sparse tensor \(torch.sparse_coo\)"):
+        model.fit(X.to_sparse(), y)

@@ -36,7 +36,7 @@ _LIFTED = _ESTIMATOR | _fields(
     "components_ singular_values_ rank_ _atoms _coef _atoms_of intercept_ alpha_ history_ "
     "objective_ dual_gap_ n_iter_"
 )
-_CLASSIFIER = _LIFTED | _fields("class_embedding_ classes_ _multilabel")
+_CLASSIFIER = _LIFTED | _fields("class_embedding_ classes_ _multilabel threshold_")
 _REGRESSOR = _LIFTED | _fields("target_embedding_ _is_vector")
 _FOLDS = _fields("alphas_ cv_scores_")
 

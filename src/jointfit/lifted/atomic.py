@@ -27,6 +27,12 @@ class AtomSearch(Search):
     """Keeps a list of atoms. It forms the whole of G, and works in float64."""
 
     point: AtomSum
+    G: np.ndarray
+    candidates: sparse.csr_array
+    scores: np.ndarray
+    mass: np.ndarray
+    polar: float
+    is_stale: bool
 
     def __init__(self, problem: Problem, gauge: Gauge) -> None:
         self.problem = problem if problem.rows.dtype == np.float64 else problem.widened()
@@ -42,20 +48,27 @@ class AtomSearch(Search):
         self.point = point._replace(intercept=self.problem.null_intercept) if is_empty else point
         self.oracle(thorough=True)
 
-    def subspace_step(self, record: Record) -> None:
+    def begin(self, alpha: float) -> None:
+        super().begin(alpha)
+        if self.is_stale:
+            self.oracle(thorough=False)
+
+    def subspace_step(self, record: Record, deadline: float) -> None:
         point, alpha = self.point, self.alpha
         wanted = np.flatnonzero(self.scores > alpha * (1 + 64 * self.problem.eps))
         fresh = self.candidates[wanted[np.argsort(-self.scores[wanted], kind="stable")]]
         fresh = fresh[~np.isin(self._fingerprints(fresh), self._fingerprints(point.atoms))]
         room = max(len(point.values), LEAST_BLOCK)
         atoms = sparse.vstack([point.atoms, fresh[:room]], format="csr")
+        self.growing = fresh.shape[0] > room / 8
         if atoms.shape[0] == 0:
             return
         weights = np.pad(point.values, (0, atoms.shape[0] - len(point.values)))
         start = AtomSum(atoms, weights, point.intercept)
         function = WeightProblem(self.problem, alpha, start, self.mass, self.gauge.spherical)
-        steps = STEPS_WHILE_GROWING if fresh.shape[0] > room / 8 else STEPS
+        steps = STEPS_WHILE_GROWING if self.growing else STEPS
         self.point, self.objective = weight_steps(function, steps, record)
+        self.is_stale = True
 
     def polish(self, tol: float) -> None:
         problem, W = self.problem, self.point.matrix()
@@ -78,7 +91,7 @@ class AtomSearch(Search):
 
     def oracle(self, thorough: bool) -> float:
         problem = self.problem
-        self.model = self.point.scores(problem.center)
+        self.model, self.is_stale = self.point.scores(problem.center), False
         value, self.G, self.intercept_gradient = problem.dense_slope(self.model)
         self.objective = value + self.alpha * self.norm
         self.mass = floored(problem.rows.map_sum(_mass, problem.loss, self.model))

@@ -6,6 +6,7 @@ import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
+from functools import partial
 from numbers import Integral, Real
 from typing import Any, NamedTuple, Self
 
@@ -26,7 +27,7 @@ from jointfit.lifted.factored import FactoredSearch
 from jointfit.lifted.loop import Limits, Outcome, Search, solve
 from jointfit.lifted.low_rank import LowRank
 from jointfit.lifted.problem import Problem
-from jointfit.lifted.selection import choose_alpha, held_out_masks
+from jointfit.lifted.selection import MOST_ROUNDS, Folds, Scored, Split, random_splits
 from jointfit.losses import DualLoss, Softmax
 from jointfit.rows import (
     Array,
@@ -48,8 +49,6 @@ from jointfit.rows.places import BLOCK_ROWS, holds_sparse
 # Every dtype is kept as it is, and converted block by block.
 X_CHECKS = {"accept_sparse": "csr", "dtype": "numeric"}
 CACHE_BYTES = 2**28
-# The share of `max_time` that the choice of alpha may take.
-WALK_SHARE = 0.7
 
 REMEDIES = {
     "max_iter": "it took max_iter steps. Raise max_iter or tol",
@@ -59,13 +58,27 @@ REMEDIES = {
 
 
 class Task(NamedTuple):
-    """Validated data, with the targets encoded for their loss."""
+    """Validated data, with the targets encoded for their loss.
+
+    `weight` includes any class weights, and `sample_weight` does not.
+    """
 
     X: Array
     y: Array
     weight: np.ndarray | None
     loss: DualLoss
     outputs: int
+    sample_weight: np.ndarray | None = None
+
+
+class Job(NamedTuple):
+    """What the fits of one call share. `splits` deals out held-out rows, if they are needed."""
+
+    task: Task
+    problem: Problem
+    search: Search
+    splits: Callable[[], list[Split]]
+    limits: Limits
 
 
 class LiftedModel(BaseEstimator):
@@ -85,6 +98,7 @@ class LiftedModel(BaseEstimator):
     n_jobs: int | None
     verbose: int
     random_state: Any
+    early_stopping = False
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Fit the model.
@@ -104,18 +118,9 @@ class LiftedModel(BaseEstimator):
         with self._fitting() as limits:
             warm = self.warm_start and hasattr(self, "intercept_")
             task = self._task(X, y, sample_weight, reset=not warm)
-            start = self._solution() if warm else None
-            problem = self._problem(task, self._rows(task))
-            search = self._search(problem)
-            if self.alpha_ratio is not None:
-                alpha = self.alpha_ratio * search.largest_alpha
-            elif self.alpha is not None:
-                alpha = self.alpha
-            else:
-                alpha, start = self._choose_alpha(task, problem, search.largest_alpha, limits)
-            if start is not None:
-                search.restart(start)
-            self._store(search, alpha, solve(search, float(alpha), limits))
+            job, ratio = self._job(task, limits), self.alpha_ratio
+            alpha = self.alpha if ratio is None else ratio * job.search.largest_alpha
+            self._fit_at(job, alpha, self._solution() if warm and alpha is not None else None)
         return self
 
     @property
@@ -170,7 +175,8 @@ class LiftedModel(BaseEstimator):
                 check_scalar(value, name, kind, min_val=least)
                 if not math.isfinite(value):
                     raise ValueError(f"{name} is {value}. It must be a finite number.")
-        check_scalar(self.fit_intercept, "fit_intercept", (bool, np.bool_))
+        for name in "fit_intercept", "early_stopping":
+            check_scalar(getattr(self, name), name, (bool, np.bool_))
         if None not in (getattr(self, "alpha", None), getattr(self, "alpha_ratio", None)):
             raise ValueError("alpha and alpha_ratio both set the penalty. Leave one as None.")
         self._gauge()
@@ -198,10 +204,15 @@ class LiftedModel(BaseEstimator):
     def _seed(self) -> int:
         return int(check_random_state(self.random_state).randint(2**31 - 1))
 
+    def _job(self, task: Task, limits: Limits) -> Job:
+        problem = self._problem(task, self._rows(task))
+        splits = partial(self._splits, task, problem.seed)
+        return Job(task, problem, self._search(problem), splits, limits)
+
     def _rows(self, task: Task) -> Rows:
         self._check_memory(task)
         # Each block returns a sum as large as U, which must not outweigh a sparse block's work.
-        block_rows = max(BLOCK_ROWS, task.X.shape[1] // 4) if holds_sparse(task.X) else None
+        block_rows = max(BLOCK_ROWS, task.X.shape[1] // 2) if holds_sparse(task.X) else None
         rows = Rows(*task[:3], n_jobs=self.n_jobs, block_rows=block_rows, cache_bytes=CACHE_BYTES)
         if rows.place is not Place.MEMORY:
             rows.check_finite()
@@ -232,22 +243,64 @@ class LiftedModel(BaseEstimator):
         gauge, problem = self._gauge(), compress(problem)
         with problem.rows.passing():
             if type(gauge) is TraceNorm:
-                return FactoredSearch(problem, getattr(self, "max_rank", None))
+                return FactoredSearch(problem, getattr(self, "max_rank", None), stochastic=True)
             return AtomSearch(problem, gauge)
 
-    def _choose_alpha(
-        self, task: Task, problem: Problem, largest: float, limits: Limits
-    ) -> tuple[float, Any]:
+    def _splits(self, task: Task, seed: int) -> list[Split]:
         usable = np.ones(task.X.shape[0], bool) if task.weight is None else task.weight > 0
-        strata = task.y if isinstance(task.loss, Softmax) else None
-        deadline = limits.start + WALK_SHARE * (limits.deadline - limits.start)
-        return choose_alpha(
-            problem,
-            largest,
-            lambda rows: self._search(self._problem(task, rows)),
-            held_out_masks(usable, strata, problem.seed),
-            replace(limits, deadline=deadline),
+        return random_splits(usable, task.y if isinstance(task.loss, Softmax) else None, seed)
+
+    def _fit_at(self, job: Job, alpha: float | None, start: Any = None) -> None:
+        """Let held-out rows settle what is left open, then fit all rows and store the model."""
+        search, limits, folds, rounds = job.search, job.limits, None, 1
+        is_open = alpha is None or self.early_stopping or self._chooses_threshold()
+        if is_open and search.largest_alpha and (splits := job.splits()):
+            make_search = partial(self._fold_search, job.task)
+            folds = Folds(job.problem, splits, make_search, limits.for_choices())
+            if alpha is not None:
+                rounds = folds.train(alpha)
+            elif (alpha := folds.choose_alpha(search.largest_alpha)) and folds.timed_out:
+                self._warn_of_choice(alpha)
+            start = folds.best[0] if start is None else start
+        self._set_threshold(
+            job.task, folds.scores() if folds and self._chooses_threshold() else None
         )
+        if self.early_stopping:
+            limits = replace(limits, rounds=MOST_ROUNDS if folds is None else rounds)
+        del folds
+        if start is not None:
+            search.restart(start)
+        alpha = search.largest_alpha if alpha is None else float(alpha)
+        outcome = solve(search, alpha, limits)
+        self._store(search, alpha, outcome)
+        self._warn_of_gap(outcome)
+
+    def _fold_search(self, task: Task, rows: Rows) -> Search:
+        return self._search(self._problem(task, rows))
+
+    def _chooses_threshold(self) -> bool:
+        return False
+
+    def _set_threshold(self, task: Task, held_out: Scored | None) -> None:
+        """Set what a classifier's `threshold` asks for."""
+
+    def _warn_of_choice(self, alpha: float) -> None:
+        warnings.warn(
+            f"max_time ran out while {type(self).__name__} was choosing alpha, so alpha="
+            f"{alpha:.3g} may be far too large. Raise max_time, or give alpha.",
+            ConvergenceWarning,
+            stacklevel=4,
+        )
+
+    def _warn_of_gap(self, outcome: Outcome) -> None:
+        if outcome.reason in (["max_time"] if self.early_stopping else REMEDIES):
+            warnings.warn(
+                f"{type(self).__name__} stopped at alpha={self.alpha_:.3g} with a relative duality "
+                f"gap of {outcome.gap / outcome.objective:.2g}, above tol={self.tol:g}, because "
+                f"{REMEDIES[outcome.reason]}.",
+                ConvergenceWarning,
+                stacklevel=4,
+            )
 
     def _store(self, search: Search, alpha: float, outcome: Outcome) -> None:
         solution = search.solution()
@@ -268,14 +321,6 @@ class LiftedModel(BaseEstimator):
         self.alpha_, self.history_ = float(alpha), outcome.history
         self.objective_, self.dual_gap_ = float(outcome.objective), float(outcome.gap)
         self.n_iter_ = len(outcome.history)
-        if outcome.reason in REMEDIES:
-            warnings.warn(
-                f"{type(self).__name__} stopped at alpha={alpha:.3g} with a relative duality gap "
-                f"of {outcome.gap / outcome.objective:.2g}, above tol={self.tol:g}, because "
-                f"{REMEDIES[outcome.reason]}.",
-                ConvergenceWarning,
-                stacklevel=3,
-            )
 
     def _solution(self) -> LowRank | AtomSum | None:
         """Return the fitted model as a start, unless it is made of another gauge's atoms."""

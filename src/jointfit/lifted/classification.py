@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 from scipy import sparse
+from scipy.special import expit, logit
 from sklearn.base import ClassifierMixin
 from sklearn.metrics import accuracy_score
 from sklearn.utils import Tags, check_scalar, column_or_1d, compute_class_weight
@@ -11,10 +12,15 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted
 
 from jointfit.lifted.base import X_CHECKS, LiftedModel, Task
+from jointfit.lifted.selection import Scored
 from jointfit.losses import Logistic, Softmax
 from jointfit.losses.links import log_sigmoid, log_softmax, sigmoid, softmax
 from jointfit.rows import Array, check_weights, fetched, namespace
 from jointfit.rows.arrays import look_up
+from jointfit.thresholds import DEFAULT_THRESHOLD, best_threshold, check_threshold
+
+# Beyond this, a probability rounds to 1.
+MOST_LOG_ODDS = 30.0
 
 
 class LiftedClassifier(ClassifierMixin, LiftedModel):
@@ -25,6 +31,8 @@ class LiftedClassifier(ClassifierMixin, LiftedModel):
     class_weight: Any
     classes_: np.ndarray
     _multilabel: bool
+    threshold: float | str = DEFAULT_THRESHOLD
+    threshold_ = DEFAULT_THRESHOLD
 
     def decision_function(self, X: Any) -> np.ndarray:
         """Return the scores, of shape (n_samples, n_classes); for two classes, the log-odds."""
@@ -35,9 +43,11 @@ class LiftedClassifier(ClassifierMixin, LiftedModel):
     def predict(self, X: Any) -> np.ndarray:
         """Return each row's class; for a multi-label model, a 0/1 matrix."""
         check_is_fitted(self)
+        classes, cut = self.classes_, float(logit(self.threshold_))
         if self._multilabel:
-            return self._map_scores(X, lambda s: namespace(s).astype(s > 0, namespace(s).int64))
-        classes = self.classes_
+            return self._map_scores(X, lambda s: _exceeds(s, cut))
+        if len(classes) == 2:
+            return self._map_scores(X, lambda s: look_up(classes, _exceeds(s[:, 1] - s[:, 0], cut)))
         return self._map_scores(X, lambda s: look_up(classes, namespace(s).argmax(s, axis=1)))
 
     def predict_proba(self, X: Any) -> np.ndarray:
@@ -72,7 +82,7 @@ class LiftedClassifier(ClassifierMixin, LiftedModel):
 
     def _task(self, X: Any, y: Any, sample_weight: Any, reset: bool) -> Task:
         X, y = self._validated(X, y, reset, multi_output=True, **X_CHECKS)
-        weight = check_weights(sample_weight, X.shape[0])
+        weight = sample_weight = check_weights(sample_weight, X.shape[0])
         multilabel = y.ndim == 2 and y.shape[1] > 1
         if multilabel:
             if self.class_weight is not None:
@@ -95,8 +105,24 @@ class LiftedClassifier(ClassifierMixin, LiftedModel):
                 "The classes in y differ from those of the last fit, so warm_start cannot "
                 "continue from it. Set warm_start=False."
             )
+        check_threshold(self.threshold, len(classes), multilabel)
         self.classes_, self._multilabel = classes, multilabel
-        return Task(X, y, weight, Logistic() if multilabel else Softmax(), len(classes))
+        loss = Logistic() if multilabel else Softmax()
+        return Task(X, y, weight, loss, len(classes), sample_weight)
+
+    def _chooses_threshold(self) -> bool:
+        return isinstance(self.threshold, str)
+
+    def _set_threshold(self, task: Task, held_out: Scored | None) -> None:
+        if held_out is None:
+            is_auto = self._chooses_threshold()
+            self.threshold_ = DEFAULT_THRESHOLD if is_auto else float(self.threshold)
+            return
+        index, scores = held_out
+        odds = scores if self._multilabel else scores[:, 1] - scores[:, 0]
+        weight = None if task.sample_weight is None else task.sample_weight[index]
+        cut = best_threshold(odds, task.y[index], weight, default=0.0)
+        self.threshold_ = float(expit(np.clip(cut, -MOST_LOG_ODDS, MOST_LOG_ODDS)))
 
     def _weigh_classes(
         self, classes: np.ndarray, y: np.ndarray, weight: np.ndarray | None
@@ -110,6 +136,11 @@ class LiftedClassifier(ClassifierMixin, LiftedModel):
         else:
             factors = compute_class_weight(self.class_weight, classes=classes, y=classes)
         return check_weights(weight * factors[y], len(y), "class_weight")
+
+
+def _exceeds(scores: Array, cut: float) -> Array:
+    xp = namespace(scores)
+    return xp.astype(scores > cut, xp.int64)
 
 
 def _top(scores: Array, k: int) -> Array:

@@ -29,29 +29,37 @@ class Polished(NamedTuple):
     mass: np.ndarray
 
 
-def polish(problem: Problem, alpha: float, start: LowRank, ceiling: float, tol: float) -> Polished:
-    """Return a point near `start`, whose objective is `ceiling`, that is ready to certify."""
-    point = start
+def polish(
+    problem: Problem, alpha: float, start: LowRank, margins: np.ndarray | float, tol: float
+) -> Polished:
+    """Return a point near `start` whose core of -G is ``alpha - margins``, ready to certify."""
+    point, penalty = start, alpha * np.eye(start.rank) - margins
     while True:
-        polished = _minimize(problem, alpha, point, tol, move_weights=True)
-        point = polished.point.keep(polished.point.values > 0)
-        if point.rank == polished.point.rank:
-            break
-    if polished.objective > ceiling + 4 * problem.noise(ceiling):
-        # Far from the optimum, dropping the atoms of negative weight can cost more than it gains.
-        return _minimize(problem, alpha, start, tol, move_weights=False)
-    return polished
+        polished = _minimize(problem, alpha, point, penalty, tol)
+        kept = polished.point.keep(polished.point.values > 0)
+        if kept.rank == point.rank:
+            return polished
+        turn = point.right.T @ kept.right
+        point, penalty = kept, turn.T @ penalty @ turn
+
+
+def solve_intercept(problem: Problem, alpha: float, start: LowRank, tol: float) -> Polished:
+    """Return `start` with the intercept that a certificate needs."""
+    return _minimize(problem, alpha, start, None, tol)
 
 
 def _minimize(
-    problem: Problem, alpha: float, point: LowRank, tol: float, move_weights: bool
+    problem: Problem, alpha: float, point: LowRank, penalty: np.ndarray | None, tol: float
 ) -> Polished:
+    """Minimise ``f + trace(penalty @ M)``, or without a penalty only over the intercept."""
     rank, V = point.rank, point.right
     if rank == 0:
         null = problem.null_slope
         point = point._replace(intercept=problem.null_intercept)
         return Polished(point, null.value, null.intercept, problem.null_curvature.mass)
     projection = Projection(point.left, problem.center)
+    move_weights = penalty is not None
+    prices = np.zeros((rank, rank)) if penalty is None else penalty
 
     def split(x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         return x[: rank**2].reshape(rank, rank), x[rank**2 :]
@@ -61,8 +69,8 @@ def _minimize(
         return FactoredScores(projection, V @ core, intercept)
 
     def sample(x: np.ndarray, slope: Slope) -> Sample:
-        pull = (_symmetric(V.T @ slope.right) + alpha * np.eye(rank)) * move_weights
-        value = slope.value + alpha * np.trace(split(x)[0])
+        pull = (_symmetric(V.T @ slope.right) + prices) * move_weights
+        value = slope.value + np.vdot(prices, split(x)[0])
         return Sample(x, value, np.append(pull, slope.intercept))
 
     x = np.append(np.diag(point.values), point.intercept)
@@ -83,11 +91,14 @@ def _minimize(
         move = axes @ (axes.T @ pull @ axes / curvature) @ axes.T
         return np.append(move, intercept / mass - np.vecdot(V @ move, means))
 
+    def objective(here: Sample) -> float:
+        return here.value + float(np.vdot(alpha * np.eye(rank) - prices, split(here.x)[0]))
+
     def is_ready(here: Sample) -> bool:
         pull, intercept = split(here.gradient)
         excess = -np.linalg.eigvalsh(pull)[0] * point.values.sum()
-        slack = intercept_slack(intercept, mass, here.value)
-        return bool(max(excess, 3 * slack) <= 0.3 * tol * here.value)
+        slack = intercept_slack(intercept, mass, objective(here))
+        return bool(max(excess, 3 * slack) <= 0.3 * tol * objective(here))
 
     here = sample(x, slope)
     steps = lbfgs(
@@ -101,9 +112,21 @@ def _minimize(
         here = there
     core, intercept = split(here.x)
     values, rotation = np.linalg.eigh(core)
+    if values[0] < 0 and axes.shape[1] == rank:
+        values, rotation = _nearest_semidefinite(core, axes * scales**-0.25)
     rotation = rotation[:, ::-1]
     point = LowRank(point.left @ rotation, values[::-1], V @ rotation, intercept)
-    return Polished(point, here.value, split(here.gradient)[1], mass)
+    return Polished(point, objective(here), split(here.gradient)[1], mass)
+
+
+def _nearest_semidefinite(core: np.ndarray, basis: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return the eigenpairs of the nearest such matrix, by the distance in the `basis`."""
+    inverse = np.linalg.inv(basis)
+    weights, vectors = np.linalg.eigh(inverse @ core @ inverse.T)
+    vectors = basis @ vectors
+    values, rotation = np.linalg.eigh((vectors * np.maximum(weights, 0)) @ vectors.T)
+    values[: max(np.sum(weights <= 0), 1)] = 0
+    return values, rotation
 
 
 def _symmetric(matrix: np.ndarray) -> np.ndarray:

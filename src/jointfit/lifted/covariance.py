@@ -1,5 +1,6 @@
 """What the solver knows of the features' covariance C: its diagonal and a sketch of its top."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -32,16 +33,24 @@ class Sketch:
         inside = self.basis.T @ directions
         return self.values @ inside**2 + self.rest @ (directions - self.basis @ inside) ** 2
 
-    def solve(self, right_sides: np.ndarray, scales: np.ndarray, shifts: np.ndarray) -> np.ndarray:
-        """Multiply column j by the inverse of ``scales[j] * C + shifts[j]``."""
-        inside = self.basis.T @ right_sides
-        solved = inside / (self.values[:, None] * scales + shifts)
+    def solver(self, scales: np.ndarray, shifts: np.ndarray) -> Callable[[np.ndarray], np.ndarray]:
+        """Return the function that divides column j by ``scales[j] * C + shifts[j]``."""
+        basis = self.basis
+        scales, shifts = scales.astype(basis.dtype), shifts.astype(basis.dtype)
+        within = 1 / (self.values[:, None] * scales + shifts)
         if len(self.values) == len(self.rest):
-            return self.basis @ solved
-        outside = right_sides - self.basis @ inside
-        outside /= self.rest[:, None] * scales + shifts
-        outside += self.basis @ (solved - self.basis.T @ outside)
-        return outside
+            return lambda right_sides: basis @ (basis.T @ right_sides * within)
+        beyond = 1 / (self.rest[:, None] * scales + shifts)
+
+        def solve(right_sides: np.ndarray) -> np.ndarray:
+            inside = basis.T @ right_sides
+            outside = basis @ -inside
+            outside += right_sides
+            outside *= beyond
+            outside += basis @ (inside * within - basis.T @ outside)
+            return outside
+
+        return solve
 
 
 def sketch(rows: Rows, center: np.ndarray, variance: np.ndarray, seed: int) -> Sketch:

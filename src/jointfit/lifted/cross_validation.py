@@ -1,6 +1,9 @@
 """The trace-norm estimators that choose alpha by cross-validation along the path."""
 
+import time
+from collections.abc import Iterator
 from copy import copy
+from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
@@ -10,13 +13,27 @@ from sklearn.metrics import check_scoring
 from sklearn.model_selection import check_cv
 from sklearn.utils import check_array
 
+from jointfit.lifted.base import Job, Task
 from jointfit.lifted.classification import LiftedClassifier
 from jointfit.lifted.docstrings import document
 from jointfit.lifted.estimators import SubspaceTransformer
-from jointfit.lifted.loop import solve
-from jointfit.lifted.path import alpha_grid, walk
+from jointfit.lifted.loop import Limits, Search, solve
+from jointfit.lifted.path import alpha_grid
 from jointfit.lifted.regression import LiftedRegressor
-from jointfit.rows import Place, check_weights, fetched, stand_in
+from jointfit.lifted.selection import (
+    ROUGH_ROUNDS,
+    Split,
+    enough_splits,
+    held_out_scores,
+    rough,
+    training_rows,
+)
+from jointfit.rows import Place, fetched, stand_in
+
+# Below this `tol`, the folds are certified like the last fit.
+LEAST_ROUGH_TOL = 1e-3
+# After so many scores in a row below its highest, a fold spends the least on each further alpha.
+PAST_PEAK = 2
 
 
 class CrossValidated(SubspaceTransformer):
@@ -41,42 +58,87 @@ class CrossValidated(SubspaceTransformer):
         self
         """
         with self._fitting() as limits:
-            task = self._task(X, y, sample_weight, reset=True)
-            rows, scorer = self._rows(task), check_scoring(self, self.scoring)
-            search = self._search(self._problem(task, rows))
-            alphas = np.sort(alpha_grid(self.alphas, search.largest_alpha))[::-1]
+            job = self._job(self._task(X, y, sample_weight, reset=True), limits)
             y = fetched(y)
             truth = y if sparse.issparse(y) else np.asarray(y)
             truth = check_array(truth, "csr", dtype=None, ensure_all_finite=False, ensure_2d=False)
-            weight = check_weights(sample_weight, rows.n_rows)
-            splitter = check_cv(self.cv, truth, classifier=is_classifier(self))
-            # The folds' models are scored on arrays, whatever X was.
-            template = copy(self)
-            template.__dict__.pop("feature_names_in_", None)
-            scores = []
-            for train, test in splitter.split(stand_in(task.X), truth, fetched(groups)):
-                if weight is not None and not (weight[train].any() and weight[test].any()):
-                    raise ValueError(
-                        "A fold has only rows whose sample_weight is zero. Drop those rows."
-                    )
-                if rows.place is Place.MEMORY:
-                    held_out = task.X[test], truth[test]
-                else:
-                    test = np.unique(test)
-                    held_out = rows.take(test), truth[test]
-                options = {} if weight is None else {"sample_weight": weight[test]}
-                chosen = np.zeros(rows.n_rows, bool)
-                chosen[train] = True
-                fold = self._search(self._problem(task, rows.subset(chosen)))
-                models = walk(template, fold, alphas, limits)
-                scores.append([scorer(model, *held_out, **options) for _, model in models])
-            self.alphas_, self.cv_scores_ = alphas, np.transpose(scores)
-            means = self.cv_scores_.mean(axis=1)
-            if np.isnan(means).all():
-                raise ValueError("Every score is NaN. Use fewer folds, or another scoring.")
-            alpha = float(alphas[np.nanargmax(means)])
-            self._store(search, alpha, solve(search, alpha, limits))
+            splits = self._user_splits(job.task, truth, fetched(groups))
+            self.alphas_ = np.sort(alpha_grid(self.alphas, job.search.largest_alpha))[::-1]
+            alpha, start = self._cross_validate(job, splits, truth)
+            self._fit_at(job._replace(splits=lambda: enough_splits(splits)), alpha, start)
         return self
+
+    def _user_splits(self, task: Task, truth: Any, groups: Any) -> list[Split]:
+        splitter = check_cv(self.cv, truth, classifier=is_classifier(self))
+        every = np.arange(truth.shape[0])
+        splits = [
+            Split(np.unique(every[train]), np.sort(every[test]))
+            for train, test in splitter.split(stand_in(task.X), truth, groups)
+        ]
+        weight = task.weight
+        if weight is not None and not all(weight[part].any() for split in splits for part in split):
+            raise ValueError("A fold has only rows whose sample_weight is zero. Drop those rows.")
+        return splits
+
+    def _cross_validate(self, job: Job, splits: list[Split], truth: Any) -> tuple[float, Any]:
+        """Set `cv_scores_`. Return the best alpha, and a fold's solution there or None.
+
+        If time runs out, the first fold counts as far as it came, and a later one not at all.
+        """
+        self.cv_scores_ = np.full((len(self.alphas_), len(splits)), np.nan)
+        limits, best, start = job.limits.for_choices(), 0, None
+        for fold, split in enumerate(splits):
+            scores, earlier = self.cv_scores_[:, fold], self.cv_scores_[:, :fold].sum(axis=1)
+            leader = None
+            for index, (score, search) in enumerate(self._walk(job, split, truth, limits)):
+                scores[index] = score
+                if not np.isnan(total := earlier[index] + score) and (
+                    leader is None or total > leader[0]
+                ):
+                    leader = total, index, search.solution()
+            is_cut = time.perf_counter() >= limits.deadline
+            if is_cut and fold and index + 1 < len(scores):
+                scores[:] = np.nan
+            elif leader is not None:
+                _, best, start = leader
+            else:
+                raise ValueError("Every score is NaN. Use fewer folds, or another scoring.")
+            if is_cut:
+                self._warn_of_choice(self.alphas_[best])
+                break
+        return float(self.alphas_[best]), start
+
+    def _walk(
+        self, job: Job, split: Split, truth: Any, limits: Limits
+    ) -> Iterator[tuple[float, Search]]:
+        """Fit one fold at each alpha in turn, while there is time, and yield its score."""
+        task, rows, scorer = job.task, job.problem.rows, check_scoring(self, self.scoring)
+        test = split.test if rows.place is Place.MEMORY else np.unique(split.test)
+        held_out = task.X[test] if rows.place is Place.MEMORY else rows.take(test), truth[test]
+        options = {} if task.sample_weight is None else {"sample_weight": task.sample_weight[test]}
+        # The fold's models are scored on arrays, whatever X was.
+        template = copy(self)
+        template.__dict__.pop("feature_names_in_", None)
+        search = self._fold_search(task, training_rows(rows, split.train))
+        if self.early_stopping or self.tol >= LEAST_ROUGH_TOL:
+            limits = rough(limits)
+        highest, misses = -np.inf, 0
+        for alpha in self.alphas_.tolist():
+            model, outcome = copy(template), solve(search, alpha, limits)
+            model._store(search, alpha, outcome)
+            if limits.certify and outcome.reason != "max_time":
+                model._warn_of_gap(outcome)
+            scored = None
+            if self._chooses_threshold():
+                scored = held_out_scores(job.problem, np.unique(test), search.solution())
+            model._set_threshold(task, scored)
+            score = scorer(model, *held_out, **options)
+            yield score, search
+            if time.perf_counter() >= limits.deadline:
+                return
+            highest, misses = max(highest, score), misses + 1 if score < highest else 0
+            if not limits.certify:
+                limits = replace(limits, rounds=1 if misses >= PAST_PEAK else ROUGH_ROUNDS)
 
 
 @document
@@ -90,11 +152,14 @@ class TraceNormClassifierCV(LiftedClassifier, CrossValidated):
     {max_rank}
     {class_weight}
     {running}
+    {early_stopping}
+    {threshold}
 
     Attributes
     ----------
     {cv_results}
     {classes}
+    {chosen_threshold}
     {class_embedding}
     {low_rank}
     {fitted}
@@ -116,6 +181,8 @@ class TraceNormClassifierCV(LiftedClassifier, CrossValidated):
         n_jobs: int | None = None,
         verbose: int = 0,
         random_state: Any = None,
+        early_stopping: bool = False,
+        threshold: float | str = 0.5,
     ) -> None:
         self._keep(locals())
 
@@ -131,6 +198,7 @@ class TraceNormRegressorCV(LiftedRegressor, CrossValidated):
     {max_rank}
     {allow_missing}
     {running}
+    {early_stopping}
 
     Attributes
     ----------
@@ -156,5 +224,6 @@ class TraceNormRegressorCV(LiftedRegressor, CrossValidated):
         n_jobs: int | None = None,
         verbose: int = 0,
         random_state: Any = None,
+        early_stopping: bool = False,
     ) -> None:
         self._keep(locals())

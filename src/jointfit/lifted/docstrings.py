@@ -53,10 +53,21 @@ ENTRIES = {
             1 shows a progress bar.
         random_state : int or RandomState, optional
             Seeds the solver's probes and any held-out rows that it picks.""",
+    "early_stopping": """
+        early_stopping : bool, default=False
+            Train only as far as held-out rows gain, rather than to `tol`, and then on all rows.
+            `dual_gap_` is still a true bound, but a loose one. Only `max_time` then warns.""",
+    "threshold": """
+        threshold : float or "auto", default=0.5
+            The probability above which a label, or the second of two classes, is predicted.
+            "auto" takes the one with the best F1, micro-averaged over labels, on held-out rows.""",
+    "chosen_threshold": """
+        threshold_ : float""",
     "cv_results": """
         alphas_ : ndarray of shape (n_alphas,)
             In decreasing order.
-        cv_scores_ : ndarray of shape (n_alphas, n_folds)""",
+        cv_scores_ : ndarray of shape (n_alphas, n_folds)
+            NaN where `max_time` left no time.""",
     "classes": """
         classes_ : ndarray of shape (n_outputs,)
             The classes; for multi-label targets, the column numbers.""",

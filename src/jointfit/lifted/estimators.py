@@ -42,10 +42,13 @@ class TraceNormClassifier(LiftedClassifier, SubspaceTransformer):
     {class_weight}
     {warm_start}
     {running}
+    {early_stopping}
+    {threshold}
 
     Attributes
     ----------
     {classes}
+    {chosen_threshold}
     {class_embedding}
     {low_rank}
     {fitted}
@@ -75,6 +78,8 @@ class TraceNormClassifier(LiftedClassifier, SubspaceTransformer):
         n_jobs: int | None = None,
         verbose: int = 0,
         random_state: Any = None,
+        early_stopping: bool = False,
+        threshold: float | str = 0.5,
     ) -> None:
         self._keep(locals())
 
@@ -94,6 +99,7 @@ class TraceNormRegressor(LiftedRegressor, SubspaceTransformer):
     {allow_missing}
     {warm_start}
     {running}
+    {early_stopping}
 
     Attributes
     ----------
@@ -118,5 +124,6 @@ class TraceNormRegressor(LiftedRegressor, SubspaceTransformer):
         n_jobs: int | None = None,
         verbose: int = 0,
         random_state: Any = None,
+        early_stopping: bool = False,
     ) -> None:
         self._keep(locals())

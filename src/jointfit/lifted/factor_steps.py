@@ -14,9 +14,8 @@ from jointfit.lifted.preconditioner import FactorPreconditioner
 from jointfit.lifted.problem import Curvature, Problem, Slope
 from jointfit.solvers.lbfgs import Sample, lbfgs
 
-# After polishing, ``||G|| / alpha - 1`` is about this many times a `Descent`'s squared error.
-# The relative gap is that excess times the penalty's share of the objective.
-EXCESS_PER_ERROR = 30
+# After polishing, the gap is about this many times the penalty times a `Descent`'s squared error.
+EXCESS_PER_ERROR = 8
 
 
 class Descent(NamedTuple):

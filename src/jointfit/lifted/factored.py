@@ -7,33 +7,48 @@ import numpy as np
 from jointfit.lifted import proximal
 from jointfit.lifted.certificate import Evidence
 from jointfit.lifted.coarse import Coarse, coarsen
-from jointfit.lifted.core import polish
+from jointfit.lifted.core import Polished, polish, solve_intercept
 from jointfit.lifted.factor_steps import factor_steps
-from jointfit.lifted.loop import Record, Search
+from jointfit.lifted.loop import HURRIED_TOL, Record, Search
 from jointfit.lifted.low_rank import LowRank, diagonalize
+from jointfit.lifted.margins import margins
 from jointfit.lifted.oracle import Candidates, Oracle
 from jointfit.lifted.problem import Problem
+from jointfit.lifted.stochastic import stochastic_steps
 
 # Steps between two calls of the oracle, and fewer while it has more atoms than it could give.
-STEPS, STEPS_WHILE_GROWING = 8, 4
+STEPS, STEPS_WHILE_GROWING = 12, 4
 # The oracle's block: at least this wide while the rank grows, and this wide afterwards.
 WIDE_BLOCK, NARROW_BLOCK = 64, 16
 # Atoms that score below this share of the best wait: the better ones will change their gradient.
 LEAST_SHARE = 0.1
 # Above this error the scores are too noisy to tell which atoms near alpha are needed.
 NOISY = 0.03
+# A stochastic run forecasts this relative gap.
+RUN_FORECAST = 0.05
+# L-BFGS takes over from a longer run that lowered the objective by less than this share.
+LEAST_RUN_GAIN = 0.02
+# A smaller `tol` asks for exact coefficients, which margins would spare the search from reaching.
+LEAST_MARGIN_TOL = 1e-4
 
 
 class FactoredSearch(Search):
-    """Grows the rank by blocks of singular pairs, up to `max_rank`."""
+    """Grows the rank by blocks of singular pairs, up to `max_rank`.
+
+    With `stochastic`, the first subspace steps are stochastic runs where those pay. At one alpha
+    each is twice as long as the last.
+    """
 
     point: LowRank
 
-    def __init__(self, problem: Problem, max_rank: int | None = None) -> None:
+    def __init__(
+        self, problem: Problem, max_rank: int | None = None, *, stochastic: bool = False
+    ) -> None:
         features, outputs = problem.shape
         self.problem = problem
         self.full_rank = min(features, outputs - problem.loss.shift_invariant)
         self.max_rank = self.full_rank if max_rank is None else min(max_rank, self.full_rank)
+        self.stochastic = stochastic_steps(problem) if stochastic else None
         self.alpha = 0.0
         null = np.zeros((features, 0)), np.zeros(0), np.zeros((outputs, 0))
         self.move(LowRank(*null, problem.null_intercept))
@@ -61,6 +76,8 @@ class FactoredSearch(Search):
         # The solution at the alpha before the current one.
         self.previous: tuple[float, LowRank] | None = None
         self.growing, self.skip_oracle, self.is_fresh = True, False, False
+        # Whether the point has moved since the oracle's last look, and the runs at this alpha.
+        self.is_stale, self.runs = False, int(point.rank > 0)
 
     def widen(self) -> None:
         self._refine()
@@ -71,8 +88,13 @@ class FactoredSearch(Search):
     def begin(self, alpha: float) -> None:
         last, point = self.alpha, self.point
         super().begin(alpha)
+        if self.is_stale:
+            self.skip_oracle, self.growing = False, self.growing or alpha < last
+            self.oracle(thorough=False)
+        if alpha != last and self.finder.G is not None:
+            self.runs = 0
         self.is_fresh = self.finder.G is not None
-        if point.rank and self.is_fresh and 0 < alpha < last:
+        if point.rank and self.is_fresh and 0 < alpha < last and self.stochastic is None:
             if self.previous is not None and self.previous[0] > last:
                 reach = np.log(last / alpha) / np.log(self.previous[0] / last)
                 self.guess = _extrapolate(self.previous[1], point, min(reach, 2.0))
@@ -80,10 +102,17 @@ class FactoredSearch(Search):
             self.finder.candidates.scores[:] *= (alpha / last) ** 0.25
         self.previous = (last, point) if self.is_fresh else None
 
-    def subspace_step(self, record: Record) -> None:
+    def subspace_step(self, record: Record, deadline: float) -> None:
         alpha, scores = self.alpha, self.finder.candidates.scores
         wanted = int(np.sum(scores > alpha * (1 + 64 * self.problem.eps)))
         if self.point.rank + wanted == 0:
+            self.growing = False
+            return
+        self.is_stale = True
+        count = min(wanted, int(np.sum(scores > LEAST_SHARE * scores.max(initial=0))))
+        room = self.max_rank - self.point.rank
+        self.growing = (wanted > count or wanted > 0.8 * len(scores) > 0) and count < room
+        if self._run_stochastic_steps(min(wanted, room), record, deadline):
             return
         if self.is_fresh:
             self.is_fresh = False
@@ -91,36 +120,54 @@ class FactoredSearch(Search):
                 return
             if self.point.rank == 0:
                 self._coarsen()
-        count = min(wanted, int(np.sum(scores > LEAST_SHARE * scores.max(initial=0))))
-        self.growing = wanted > count or wanted > 0.8 * len(scores) > 0
         problem, coarse = self.problem, self.coarse
-        for start in self._starts(self.finder.take(min(count, self.max_rank - self.point.rank))):
+        for start in self._starts(self.finder.take(min(count, room))):
             slope, curvature = problem.survey(start.scores(problem.center))
             rise = slope.value + alpha * start.values.sum() - self.objective
             if rise <= 4 * problem.noise(self.objective):
                 break
         self.mass = curvature.mass
-        steps = STEPS_WHILE_GROWING if self.growing and start.rank < self.max_rank else STEPS
+        steps = STEPS_WHILE_GROWING if self.growing else STEPS
         floor = 0.0 if coarse is None else coarse.unexplained / 10
         self.point, self.objective, scores, error = factor_steps(
             problem, alpha, start, (slope, curvature), steps, floor, record
         )
         self.skip_oracle = error > NOISY and not (self.growing or self.skip_oracle)
-        self._guess_survivors(scores + alpha * min(error, 0.1))
+        scores += alpha * min(error, 0.1)
+        self._guess_survivors(self._newton(self.point.left, scores, self.point.right))
         if error**2 < 10 * floor:
             self._refine()
 
     def polish(self, tol: float) -> None:
         self._refine()
-        self.point, self.objective, self.intercept_gradient, self.mass = polish(
-            self.problem, self.alpha, self.point, self.objective, tol
-        )
+        problem, alpha, start = self.problem, self.alpha, self.point
+        if tol >= HURRIED_TOL:
+            polished = solve_intercept(problem, alpha, self.guess, tol)
+        else:
+            polished = polish(problem, alpha, self.guess, 0.0, tol)
+        rise = polished.objective - self.objective - 4 * problem.noise(self.objective)
+        if rise > min(tol, 0.01) / 10 * self.objective:
+            # Far from the optimum, dropping atoms can cost more than it gains.
+            polished = solve_intercept(problem, alpha, start, tol)
+        elif LEAST_MARGIN_TOL <= tol < HURRIED_TOL:
+            polished = self._with_margins(polished, tol)
+        self.point, self.objective, self.intercept_gradient, self.mass = polished
         self.guess = self.point
+
+    def _with_margins(self, polished: Polished, tol: float) -> Polished:
+        """Polish again with margins, if a certificate needs them and can afford them."""
+        problem, alpha, point = self.problem, self.alpha, polished.point
+        if not (alpha and point.rank and self.finder.can_form(problem, point.rank)):
+            return polished
+        self.finder.form(problem, point, dense=True)
+        found = margins(np.asarray(self.finder.G), point, alpha, tol * polished.objective)
+        return polished if found is None else polish(problem, alpha, point, found, tol)
 
     def oracle(self, thorough: bool) -> float:
         rank = self.point.rank
         if not thorough and (self.skip_oracle or rank == self.max_rank):
             return 0.0
+        self.is_stale = False
         count = max(rank, WIDE_BLOCK) if self.growing else NARROW_BLOCK
         count = min(count, self.max_rank - rank + NARROW_BLOCK // 2, self.full_rank - rank)
         return self.finder.look(self.problem, self.point, count, thorough)
@@ -137,6 +184,28 @@ class FactoredSearch(Search):
             self.intercept_gradient,
             self.mass,
         )
+
+    def _run_stochastic_steps(self, count: int, record: Record, deadline: float) -> bool:
+        """Take in `count` atoms and make one run. Return False if L-BFGS must step instead."""
+        if self.stochastic is None:
+            return False
+        fresh = self.finder.candidates.first(count).right
+        # A few more atoms can wait for the next run.
+        self.growing &= count > max(0.8 * len(self.finder.candidates.scores), self.point.rank / 2)
+        length = 1 if self.growing else 2**self.runs
+        run = self.stochastic.descend(
+            self.alpha, self.guess, fresh, self.objective, length, deadline
+        )
+        if run is None or (length > 1 and run.objective > (1 - LEAST_RUN_GAIN) * self.objective):
+            self.stochastic = None
+        if run is None:
+            return False
+        self.finder.take(count)
+        self.point, self.objective, self.is_fresh = run.point, run.objective, False
+        self.runs += not self.growing
+        self._guess_survivors(run.newton)
+        record(run.objective, RUN_FORECAST)
+        return True
 
     def _open_with_proximal_steps(self, wanted: int, record: Record) -> bool:
         problem, G = self.problem, self.finder.G
@@ -166,12 +235,11 @@ class FactoredSearch(Search):
         self.guess = self.guess._replace(left=to_features @ self.guess.left)
         self.finder.candidates = candidates._replace(left=to_features @ candidates.left)
 
-    def _guess_survivors(self, scores: np.ndarray) -> None:
-        """Leave out the atoms whose weight a Newton step would take below zero."""
+    def _guess_survivors(self, newton: np.ndarray) -> None:
+        """Leave out the atoms whose weight these Newton steps would take below zero."""
         point = self.point
-        alive = point.values + self._newton(point.left, scores, point.right) > 0
+        alive = point.values + newton > 0
         self.guess = point.keep(alive) if alive.any() else point
-        self.finder.remember(point.right[:, ~alive])
 
     def _newton(self, left: np.ndarray, scores: np.ndarray, right: np.ndarray) -> np.ndarray:
         """Return the change of each atom's weight that would bring its score to alpha."""

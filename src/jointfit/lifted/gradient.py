@@ -10,6 +10,7 @@ from scipy.sparse.linalg import LinearOperator
 
 from jointfit.lifted.low_rank import LowRank
 from jointfit.lifted.problem import Problem
+from jointfit.lifted.products import transposed_times
 from jointfit.lifted.scores import Projection, Tile, residual_tiles
 from jointfit.losses import Softmax
 from jointfit.rows import Array, Block, Place, beside, namespace
@@ -65,16 +66,16 @@ def _operator(
         product += np.column_stack([left, center]) @ np.vstack([right.T @ vectors, -totals])
         return product
 
-    def transposed_times(vectors: np.ndarray) -> np.ndarray:
+    def times_transposed(vectors: np.ndarray) -> np.ndarray:
         product = rows.map_sum(_transposed_times, residuals, Projection(vectors, center))
         return product[:, :-1] + right @ (left.T @ vectors)
 
     return LinearOperator(
         problem.shape,
         matvec=lambda vector: times(vector.reshape(-1, 1)),
-        rmatvec=lambda vector: transposed_times(vector.reshape(-1, 1)),
+        rmatvec=lambda vector: times_transposed(vector.reshape(-1, 1)),
         matmat=times,
-        rmatmat=transposed_times,
+        rmatmat=times_transposed,
         dtype=rows.dtype,
     )
 
@@ -94,7 +95,7 @@ def _class_sums(block: Block, outputs: int) -> tuple[Array, Array]:
 def _times(block: Block, residuals: Residuals, vectors: Array) -> tuple[Array, Array]:
     xp, vectors = namespace(block.weight), beside(vectors, block.weight)
     pulled = xp.concat([tile.residual @ vectors for tile in residuals(block)])
-    return (pulled.T @ block.X).T, xp.sum(pulled, axis=0)
+    return transposed_times(block.X, pulled), xp.sum(pulled, axis=0)
 
 
 def _transposed_times(block: Block, residuals: Residuals, projection: Projection) -> Array:

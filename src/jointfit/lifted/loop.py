@@ -3,7 +3,7 @@
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, Literal, NamedTuple, TypeAlias
 
 import numpy as np
@@ -13,10 +13,14 @@ from jointfit.lifted.problem import Problem
 
 # So many certificates in a row that narrow nothing mean that rounding has taken over.
 PATIENCE = 8
+# A solve that stops short of `tol` aims its last certificate at this relative gap, which is cheap.
+HURRIED_TOL = 0.3
+# The share of `max_time` that the choices on held-out rows may take.
+CHOICE_SHARE = 0.7
 
 # Takes a step's objective and a forecast of the relative gap; returns whether to go on.
 Record: TypeAlias = Callable[[float, float], bool]
-Reason: TypeAlias = Literal["converged", "max_rank", "max_iter", "max_time", "stalled"]
+Reason: TypeAlias = Literal["converged", "early", "max_rank", "max_iter", "max_time", "stalled"]
 
 
 class Search(ABC):
@@ -30,6 +34,8 @@ class Search(ABC):
         The smallest alpha at which W = 0 is optimal.
     objective : float
         ``f + alpha * norm`` at the point.
+    growing : bool
+        Whether the last subspace step was offered more atoms than it could take.
     """
 
     problem: Problem
@@ -37,6 +43,7 @@ class Search(ABC):
     largest_alpha: float
     alpha: float
     objective: float
+    growing: bool
 
     @property
     def norm(self) -> float:
@@ -76,8 +83,11 @@ class Search(ABC):
         """Make `point` the current point."""
 
     @abstractmethod
-    def subspace_step(self, record: Record) -> None:
-        """Take in the oracle's atoms and descend, at most until `record` says to stop."""
+    def subspace_step(self, record: Record, deadline: float) -> None:
+        """Take in the oracle's atoms and descend, at most until `record` says to stop.
+
+        A step that records only its end must end by `deadline`.
+        """
 
     @abstractmethod
     def polish(self, tol: float) -> None:
@@ -101,13 +111,29 @@ class Outcome(NamedTuple):
 
 @dataclass(frozen=True)
 class Limits:
-    """When to stop. `start` and `deadline` are readings of `time.perf_counter`."""
+    """When to stop.
+
+    Attributes
+    ----------
+    start, deadline : float
+        Readings of `time.perf_counter`.
+    rounds : float
+        Stop early after this many subspace steps, not counting those that were `growing`.
+    certify : bool
+        If False, a forecast gap below `tol` ends the solve, and the gap returned is the objective.
+    """
 
     tol: float
     max_iter: int
     start: float = field(default_factory=time.perf_counter)
     deadline: float = np.inf
     on_step: Callable[[dict[str, float]], None] = lambda entry: None
+    rounds: float = np.inf
+    certify: bool = True
+
+    def for_choices(self) -> "Limits":
+        """Return the limits of the fits that come before the one to all rows."""
+        return replace(self, deadline=self.start + CHOICE_SHARE * (self.deadline - self.start))
 
 
 def solve(search: Search, alpha: float, limits: Limits) -> Outcome:
@@ -123,14 +149,21 @@ def _solve(search: Search, alpha: float, limits: Limits) -> Outcome:
             search.move(search.point.keep(slice(0)))
         return progress.finish(search, 4 * search.problem.noise(search.objective), "converged")
     search.begin(alpha)
+    if search.norm and time.perf_counter() >= limits.deadline:
+        return progress.finish(search, search.objective, "max_time")
     while True:
         if _needs_float64(search, tol):
             search.widen()
         progress.step(search)
         reason = progress.limit_reached()
         closing = reason is not None or progress.settled
+        if not limits.certify:
+            if reason is not None or (closing and not (search.growing and progress.gain > 0)):
+                return progress.finish(search, search.objective, reason or "early")
+            closing = False
+        hurried = reason in ("early", "max_time")
         if closing:
-            search.polish(tol)
+            search.polish(max(tol, HURRIED_TOL * hurried))
         steepest = search.oracle(thorough=closing)
         if not closing:
             continue
@@ -142,7 +175,7 @@ def _solve(search: Search, alpha: float, limits: Limits) -> Outcome:
         elif reason is None and owed > allowed and progress.is_descending():
             continue
         accuracy = max(allowed, owed) / (alpha * search.norm + allowed) / 4
-        evidence = search.evidence(min(accuracy, 0.01))
+        evidence = search.evidence(HURRIED_TOL / 4 if hurried else min(accuracy, 0.01))
         bound = lower_bound(search.problem, alpha, search.objective, evidence)
         gap = progress.certify(search.objective, bound, allowed)
         if gap <= allowed:
@@ -176,11 +209,13 @@ class _Progress:
     bound: float = 0.0
     gap: float = np.inf
     failures: int = 0
+    rounds: int = 0
 
     def step(self, search: Search) -> None:
         before = search.objective
         self.settled = False
-        search.subspace_step(self._record)
+        search.subspace_step(self._record, self.limits.deadline)
+        self.rounds += not search.growing
         self.gain = before - search.objective - search.problem.noise(before)
         self.settled |= not self.is_descending()
 
@@ -190,7 +225,9 @@ class _Progress:
     def limit_reached(self) -> Reason | None:
         if len(self.history) >= self.limits.max_iter:
             return "max_iter"
-        return "max_time" if time.perf_counter() >= self.limits.deadline else None
+        if time.perf_counter() >= self.limits.deadline:
+            return "max_time"
+        return "early" if self.rounds >= self.limits.rounds else None
 
     def certify(self, objective: float, bound: float, allowed: float) -> float:
         """Return the gap to the best bound so far, and aim the next try at `allowed`."""

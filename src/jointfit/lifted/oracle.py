@@ -39,13 +39,24 @@ class Oracle:
         self.G: Gradient | None = None
         self.candidates = Candidates(np.zeros((shape[0], 0)), np.zeros(0), np.zeros((shape[1], 0)))
         self._probes = self.candidates.right
+        self._place: tuple[Problem | None, LowRank | None] = None, None
         self._random = np.random.default_rng(seed)
+
+    def can_form(self, problem: Problem, rank: int) -> bool:
+        """Whether a certificate at this rank is cheapest from G as a matrix and its Gram matrix."""
+        return min(problem.shape) <= max(SHORT_SIDE, 2 * rank) and is_cheap(problem, rank + 16, 24)
+
+    def form(self, problem: Problem, point: LowRank, dense: bool) -> None:
+        """Set G to the gradient at `point`, unless it is that already."""
+        if self.G is None or self._place[0] is not problem or self._place[1] is not point:
+            self.G, self._place = gradient(problem, point, dense), (problem, point)
 
     def look(self, problem: Problem, point: LowRank, count: int, thorough: bool) -> float:
         """Find `count` candidates at `point`, and return the best score."""
         # A thorough look is followed by the many products of a certificate.
-        dense = is_cheap(problem, point.rank + count, products=24 if thorough else 4)
-        self.G = gradient(problem, point, dense)
+        self.form(problem, point, is_cheap(problem, point.rank + count, 24 if thorough else 4))
+        assert self.G is not None
+        dense = isinstance(self.G, np.ndarray)
         # Some probes are always new, in case the old ones miss a direction altogether.
         known = self._probes[:, : count * 7 // 8]
         iterations = 4 if dense or point.rank == 0 else 1 + thorough
@@ -57,12 +68,8 @@ class Oracle:
     def take(self, count: int) -> Candidates:
         """Return the best `count` candidates and let the rest go: the point is about to move."""
         taken, self.candidates = self.candidates.first(count), self.candidates.first(0)
-        self.G, self._probes = None, self._probes[:, count:]
+        self.G, self._place, self._probes = None, (None, None), self._probes[:, count:]
         return taken
-
-    def remember(self, right: np.ndarray) -> None:
-        """Probe along these vectors first."""
-        self._probes = np.hstack([right, self._probes])
 
     def largest(self) -> float:
         """Return the largest singular value of G, to rounding, after a look at W = 0."""
@@ -90,19 +97,31 @@ class Oracle:
 
 def best_atoms(G: Gradient, point: LowRank, probes: np.ndarray, iterations: int) -> Candidates:
     """Return the best atoms outside the subspaces of `point`, by block power iterations."""
-    if isinstance(G, np.ndarray) and min(G.shape) <= 2 * probes.shape[1]:
+    count, left, right = probes.shape[1], point.left.astype(G.dtype), point.right.astype(G.dtype)
+    if isinstance(G, np.ndarray) and min(G.shape) - point.rank <= 2 * count:
         # With so many probes, a Gram matrix gives the exact answer for less.
-        outside = _outside(_outside(G, point.left).T, point.right).T
         if G.shape[0] < G.shape[1]:
-            left, scores, right = _singular_pairs(outside.T)[::-1]
+            right, scores, left = _pairs_outside(G.T, right, left, count)
         else:
-            left, scores, right = _singular_pairs(outside)
-        return Candidates(-left, scores, right).first(probes.shape[1])
-    right = _outside(probes, point.right)
+            left, scores, right = _pairs_outside(G, left, right, count)
+        return Candidates(-left, scores, right)
+    probes = _outside(probes, point.right)
     for _ in range(iterations):
-        left = _orthonormal(_outside(G @ right.astype(G.dtype), point.left))
-        right, scores, rotation = _singular_pairs(_outside(G.T @ left.astype(G.dtype), point.right))
-    return Candidates(-left @ rotation, scores, right)
+        images = _outside(G @ probes.astype(G.dtype), left).astype(G.dtype, copy=False)
+        turn = whitener(_gram(images), _resolution(images))
+        back = _outside((G.T @ images) @ turn, point.right)
+        probes, scores, rotation = _singular_pairs(back)
+    return Candidates(images @ (-turn @ rotation).astype(G.dtype), scores, probes)
+
+
+def _pairs_outside(
+    tall: np.ndarray, left: np.ndarray, right: np.ndarray, count: int
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Return the top singular triplets of `tall` outside the spans of `left` and `right`."""
+    rest = np.linalg.qr(right, mode="complete")[0][:, right.shape[1] :]
+    outside = _outside(tall @ rest, left) if right.size else tall
+    found, scores, rotation = _singular_pairs(outside, count)
+    return found, scores, rest @ rotation
 
 
 def exact_norm(G: np.ndarray) -> float:
@@ -146,16 +165,28 @@ def lanczos(
 
 
 def _outside(vectors: np.ndarray, basis: np.ndarray) -> np.ndarray:
-    return vectors - basis @ (basis.T @ vectors)
+    inside = basis @ (basis.T @ vectors)
+    return np.subtract(vectors, inside, out=inside)
 
 
 def _orthonormal(vectors: np.ndarray) -> np.ndarray:
     return vectors @ whitener(vectors.T @ vectors, 1e-12)
 
 
-def _singular_pairs(tall: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Return the thin SVD, without the values that the Gram matrix cannot resolve."""
-    squares, right = np.linalg.eigh(tall.T @ tall)
-    order = np.flatnonzero(squares > 1e-14 * squares.max(initial=0))[::-1]
+def _gram(tall: np.ndarray) -> np.ndarray:
+    return (tall.T @ tall).astype(np.float64, copy=False)
+
+
+def _resolution(tall: np.ndarray) -> float:
+    """Return the least share of the largest eigenvalue that the Gram matrix of `tall` resolves."""
+    return 32 * float(np.finfo(tall.dtype).eps)
+
+
+def _singular_pairs(
+    tall: np.ndarray, count: int | None = None
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Return the top of the thin SVD, without the values that the Gram matrix cannot resolve."""
+    squares, right = np.linalg.eigh(_gram(tall))
+    order = np.flatnonzero(squares > _resolution(tall) * squares.max(initial=0))[::-1][:count]
     values, right = np.sqrt(squares[order]), right[:, order]
-    return tall @ (right / values), values, right
+    return tall @ (right / values).astype(tall.dtype), values, right

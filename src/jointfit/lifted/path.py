@@ -1,6 +1,5 @@
 """Warm-started fits along a decreasing sequence of alphas."""
 
-from collections.abc import Iterator
 from copy import copy
 from numbers import Integral
 from typing import Any, TypeVar
@@ -9,7 +8,6 @@ import numpy as np
 from sklearn.base import clone
 
 from jointfit.lifted.base import LiftedModel
-from jointfit.lifted.loop import Limits, Search, solve
 
 Model = TypeVar("Model", bound=LiftedModel)
 
@@ -45,10 +43,12 @@ def trace_norm_path(
         )
     template = clone(estimator).set_params(alpha=None, alpha_ratio=None)
     with template._fitting() as limits:
-        task = template._task(X, y, sample_weight, reset=True)
-        search = template._search(template._problem(task, template._rows(task)))
-        models = dict(walk(template, search, alpha_grid(alphas, search.largest_alpha), limits))
-    return [models[index].set_params(alpha=models[index].alpha_) for index in sorted(models)]
+        job = template._job(template._task(X, y, sample_weight, reset=True), limits)
+        grid = alpha_grid(alphas, job.search.largest_alpha)
+        models = [copy(template).set_params(alpha=float(alpha)) for alpha in grid]
+        for index in np.argsort(-grid, kind="stable"):
+            models[index]._fit_at(job, grid[index])
+    return models
 
 
 def alpha_grid(alphas: Any, largest: float) -> np.ndarray:
@@ -63,13 +63,3 @@ def alpha_grid(alphas: Any, largest: float) -> np.ndarray:
             f"alphas is {alphas!r}. It must be a positive count, or a list of non-negative numbers."
         )
     return grid.astype(float)
-
-
-def walk(
-    template: Model, search: Search, alphas: np.ndarray, limits: Limits
-) -> Iterator[tuple[int, Model]]:
-    """Yield each alpha's index and a copy of `template` fitted there, largest alpha first."""
-    for index in np.argsort(-alphas, kind="stable"):
-        model, alpha = copy(template), float(alphas[index])
-        model._store(search, alpha, solve(search, alpha, limits))
-        yield int(index), model

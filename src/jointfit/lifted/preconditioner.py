@@ -4,51 +4,66 @@ import numpy as np
 
 from jointfit.lifted.problem import Curvature, Problem
 
+# The least curvature, over alpha, that is assumed of the atoms' weights.
+DAMPING = 0.05
+
 
 class FactorPreconditioner:
-    """One block for U, and one for each output's row of V with its intercept.
+    """One block for U, one for each output's row of V with its intercept, and one for the core.
 
-    U's block is ``C (x) along + alpha``. Output c's is ``mass[c] * E[(z, 1) (z, 1)'] + alpha``,
-    where z has that output's own mean and the pooled covariance. The own mean matters most: a
-    class feels little but the rows near it, which lie far from the origin.
+    Column j of U has the block ``C * along[j, j] + alpha``. Output c's is
+    ``mass[c] * E[(z, 1) (z, 1)'] + alpha``, where z has that output's own mean and the pooled
+    covariance. The own mean matters most: a class feels little but the rows near it, which lie
+    far from the origin.
+
+    When both factors move alike within their spans, the loss's gradient cancels the penalty's
+    curvature. The core's block adds that long step, without which light atoms shrink slowly.
+    U and V must be balanced, with orthogonal columns.
     """
 
     def __init__(
         self, problem: Problem, curvature: Curvature, U: np.ndarray, V: np.ndarray, alpha: float
     ) -> None:
-        self.problem = problem
+        self.problem, self.U, self.V = problem, U, V
         mass, means, within, along = curvature
-        dtype = problem.rows.dtype
-        left_scales, self.left_axes, left_shifts = self._block(along, V, alpha)
-        right_scales, self.right_axes, right_shifts = self._block(within, U, alpha)
-        self.left_scales, self.left_shifts = left_scales, left_shifts
-        self.mass = mass.astype(dtype)
-        self.means = means.astype(dtype) @ self.right_axes
-        self.inverse = 1 / (self.mass[:, None] * right_scales + right_shifts)
+        dtype, ridge, alpha = problem.rows.dtype, problem.ridge, alpha + 1e-30
+        values = np.einsum("ij,ij->j", V, V, dtype=float) + 1e-30
+        along = self._floored(np.diag(along))
+        self.solve_left = problem.sketch.solver(along, alpha + ridge * values)
+
+        scales, axes = np.linalg.eigh(within)
+        self.mass, self.means, self.axes = (part.astype(dtype) for part in (mass, means, axes))
+        self.turned_means = self.means @ self.axes
+        bends = mass[:, None] * self._floored(scales) + alpha + ridge * values @ axes**2
+        self.inverse = (1 / bends).astype(dtype)
+
+        self.norms = np.sqrt(values)[:, None]
+        bends = np.outer(self._floored(np.diag(within)) / values, along / values) + ridge
+        bends = (bends + bends.T) * (self.norms + self.norms.T) ** 2 / 4
+        self.core = (1 / (bends + DAMPING * alpha) - 1 / (bends + alpha)) / 4
 
     def __call__(
         self, left: np.ndarray, right: np.ndarray, intercept: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        problem, means = self.problem, self.means
-        left = problem.sketch.solve(left @ self.left_axes, self.left_scales, self.left_shifts)
-        right = right @ self.right_axes
-        if problem.fit_intercept:  # Block elimination.
-            right = (right - means * intercept[:, None]) * self.inverse
-            intercept = intercept / self.mass - np.vecdot(means, right)
-        else:  # Sherman-Morrison.
-            right *= self.inverse
+        problem, means, U, V = self.problem, self.turned_means, self.U, self.V
+        # Every block's move comes with the intercept's best reply to it.
+        right = right - self.means * intercept[:, None]
+        pull = (U.T @ left + V.T @ right - (self.means.T * intercept) @ V) / self.norms
+        turn = ((pull + pull.T) * self.core / self.norms).astype(U.dtype)
+        left = self.solve_left(left)
+        left += U @ turn
+        right = right @ self.axes * self.inverse
+        if not problem.fit_intercept:  # Sherman-Morrison.
             solved = means * self.inverse
             share = np.vecdot(means, right) / (1 / self.mass + np.vecdot(means, solved))
             right -= solved * share[:, None]
+        right = right @ self.axes.T + V @ turn
+        if problem.fit_intercept:
+            intercept = intercept / self.mass - np.vecdot(self.means, right + V @ turn.T)
         if problem.loss.shift_invariant:
             # The loss is flat along a shift of all rows of V, so the penalty puts it at zero.
             right -= right.mean(axis=0)
-        return left @ self.left_axes.T, right @ self.right_axes.T, intercept
+        return left, right, intercept
 
-    def _block(self, curvature: np.ndarray, other: np.ndarray, alpha: float) -> list[np.ndarray]:
-        scales, axes = np.linalg.eigh(curvature)
-        scales = np.maximum(scales, self.problem.eps * scales.max(initial=0))
-        shifts = np.full_like(scales, alpha + 1e-30)
-        if self.problem.ridge:
-            shifts += self.problem.ridge * np.sum((other @ axes) ** 2, axis=0)
-        return [part.astype(self.problem.rows.dtype) for part in (scales, axes, shifts)]
+    def _floored(self, scales: np.ndarray) -> np.ndarray:
+        return np.maximum(scales, self.problem.eps * scales.max(initial=0))

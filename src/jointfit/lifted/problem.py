@@ -11,7 +11,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from jointfit.lifted.covariance import Sketch, moments, sketch
+from jointfit.lifted.covariance import SAMPLE_ROWS, Sketch, moments, sketch
+from jointfit.lifted.products import subtract_outer, transposed_times
 from jointfit.lifted.scores import (
     DenseScores,
     FactoredScores,
@@ -21,14 +22,17 @@ from jointfit.lifted.scores import (
     select,
 )
 from jointfit.losses import DualLoss, Softmax
-from jointfit.rows import Array, Block, Rows, beside, namespace, slice_rows
+from jointfit.rows import Array, Block, Rows, beside, namespace
 
 # float32 serves while a squared mean is below this many variances.
 FLOAT32_OFFSET = 100.0
 
 
 class Slope(NamedTuple):
-    """f at ``W = U @ V.T``, with ``G @ V``, ``G.T @ U`` and the gradient in the intercept."""
+    """f at ``W = U @ V.T``, with ``G @ V``, ``G.T @ U`` and the gradient in the intercept.
+
+    `left` is 0 unless it was asked for.
+    """
 
     value: float
     left: np.ndarray
@@ -126,12 +130,18 @@ class Problem:
         """Evaluate f and its curvature."""
         return self._survey(self.rows, model, left)
 
+    def sampled_curvature(self, model: FactoredScores) -> Curvature:
+        """Estimate the curvature from a few rows."""
+        index = np.flatnonzero(self.rows.weights())
+        index = np.random.default_rng(self.seed).permutation(index)[:SAMPLE_ROWS]
+        return self._survey(self.rows.take(np.sort(index)), model, left=False)[1]
+
     def dense_slope(self, model: Scores) -> tuple[float, np.ndarray, np.ndarray]:
         """Return f, the rows of G in the model's columns, and the gradient in the intercept."""
         columns = model.columns if isinstance(model, DenseScores) else None
         value, gradient, totals = self.rows.map_sum(_dense_sums, self.loss, model, columns)
         if self.fit_intercept:
-            gradient -= np.outer(select(self.center, columns), totals)
+            subtract_outer(gradient, select(self.center, columns), totals)
         if self.ridge:
             weights = model.weights
             value += self.ridge / 2 * np.vdot(weights, weights)
@@ -172,13 +182,13 @@ class Problem:
     def _slope(self, model: FactoredScores, value: float, right: Array, left: Array) -> Slope:
         U, V = model.projection.left[:, :-1], model.right[:, :-1]
         right, totals = right[:, :-1], right[:, -1]
-        left = left if np.ndim(left) else np.zeros(U.shape, U.dtype)
-        if self.fit_intercept:
-            left -= np.outer(self.center, (totals @ V).astype(U.dtype))
+        has_left = np.ndim(left) > 0
+        if has_left and self.fit_intercept:
+            subtract_outer(left, self.center, totals @ V)
         if self.ridge:
             left_gram, right_gram = U.T @ U, V.T @ V
             value += self.ridge / 2 * np.vdot(left_gram, right_gram)
-            left += U @ (self.ridge * right_gram)
+            left += U @ (self.ridge * right_gram) if has_left else 0.0
             right += V @ (self.ridge * left_gram)
         return Slope(float(value) + self.constant, left, right, totals * self.fit_intercept)
 
@@ -211,7 +221,7 @@ def _factor_sums(
             sums += projected[tile.rows, :].T @ diagonal
             row_masses.append(diagonal @ xp.ones_like(diagonal[0, :]))
     pulled: Array = xp.concat(pulls) if pulls else None
-    first = value, right.T, (pulled.T @ block.X).T if left else 0.0
+    first = value, right.T, transposed_times(block.X, pulled) if left else 0.0
     if not curved:
         return first
     second = (projected.T * xp.concat(row_masses)) @ projected
@@ -228,6 +238,6 @@ def _dense_sums(
     totals: Array = 0.0
     for tile in residual_tiles(block, loss, model):
         value += tile.loss
-        gradient += slice_rows(X, tile.rows).T @ tile.residual
+        gradient = transposed_times(X, tile.residual, tile.rows, gradient)
         totals += namespace(tile.weight).ones_like(tile.weight) @ tile.residual
     return value, gradient, totals

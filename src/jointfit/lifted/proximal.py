@@ -9,6 +9,7 @@ import numpy as np
 from scipy.linalg import eigh
 
 from jointfit.lifted.covariance import top_variance
+from jointfit.lifted.factor_steps import EXCESS_PER_ERROR
 from jointfit.lifted.loop import Record
 from jointfit.lifted.low_rank import LowRank, diagonalize
 from jointfit.lifted.problem import Problem
@@ -75,7 +76,7 @@ def proximal_steps(
         ahead_W, ahead_G = new_W + momentum * (new_W - W), new_G + momentum * (new_G - G)
         W, G, objective = new_W, new_G, value + alpha * norm
         U, V, intercept = left, right, W[-1] * unit
-        if not record(objective, 30 * error):
+        if not record(objective, EXCESS_PER_ERROR * error):
             break
     return diagonalize(U, V, intercept)[0], objective
 

@@ -75,4 +75,5 @@ class LiftedRegressor(RegressorMixin, LiftedModel):
         if len(unseen := np.flatnonzero(missing.all(axis=0))):
             raise ValueError(f"Column {unseen[0]} of y is NaN in every row. Drop that target.")
         loss = ObservedSquared() if missing.any() else Squared()
-        return Task(X, y, check_weights(sample_weight, len(y)), loss, y.shape[1])
+        weight = check_weights(sample_weight, len(y))
+        return Task(X, y, weight, loss, y.shape[1], weight)

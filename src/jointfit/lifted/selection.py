@@ -1,8 +1,8 @@
-"""The automatic choice of alpha: walk down the path until held-out rows stop gaining."""
+"""What held-out rows decide: alpha, how long to train, and the threshold."""
 
 from collections.abc import Callable
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -11,24 +11,42 @@ from jointfit.lifted.problem import Problem
 from jointfit.lifted.scores import Scores, residual_tiles
 from jointfit.losses import DualLoss, Softmax, Squared
 from jointfit.losses.base import inverse
-from jointfit.rows import Array, Block, Rows, namespace
+from jointfit.rows import Array, Block, Place, Rows, namespace, stack_rows
 
 FOLDS = 5
 # Folds are scored until they hold this many rows, so that small data is cross-validated.
 ENOUGH_ROWS = 1000
-STEP = 0.6
-WALK_TOL = 0.01
-# The held-out error settles long before a nearly separable problem can be certified.
-WALK_STEPS = 40
+# A fold of dense rows in memory is a copy if it has at most this many values.
+MOST_COPIED_ENTRIES = 2**23
+# The factor from one alpha to the next, and a bolder one while each gains more than the last.
+STEP, STRIDE = 0.5, 0.35
+# The held-out error settles long before a fit could be certified.
+ROUGH_TOL, ROUGH_ROUNDS, ROUGH_STEPS = 0.1, 3, 40
+MOST_ROUNDS = 30
 # Changes in the held-out error, as shares of the error at W = 0.
 LEAST_GAIN, CLEAR_LOSS = 1e-3, 2e-3
 # On nearly separable classes, the Brier score goes on gaining from sharper probabilities alone,
 # at alphas that cost ever more. So the walk also ends once the error rate has settled.
-SETTLED_STEPS = 3
+SETTLED_STEPS = 2
 NEARLY_SEPARABLE = 0.25
+MOST_SCORES = 2**22
 
 
-def held_out_masks(usable: np.ndarray, strata: np.ndarray | None, seed: int) -> list[np.ndarray]:
+class Split(NamedTuple):
+    """The sorted indices of the rows to train on, and of those to hold out."""
+
+    train: np.ndarray
+    test: np.ndarray
+
+
+class Scored(NamedTuple):
+    """The indices of held-out rows, and a model's scores of them."""
+
+    rows: np.ndarray
+    scores: np.ndarray
+
+
+def random_splits(usable: np.ndarray, strata: np.ndarray | None, seed: int) -> list[Split]:
     """Return random folds of the `usable` rows, which share out each stratum evenly."""
     order = np.random.default_rng(seed).permutation(np.flatnonzero(usable))
     if len(order) < 2:
@@ -38,66 +56,175 @@ def held_out_masks(usable: np.ndarray, strata: np.ndarray | None, seed: int) -> 
     fold = np.full(len(usable), -1)
     fold[order] = np.arange(len(order)) % FOLDS
     count = min(FOLDS, len(order), -(-ENOUGH_ROWS * FOLDS // len(order)))
-    return [fold == index for index in range(count)]
+    return [
+        Split(np.flatnonzero(usable & (fold != index)), np.flatnonzero(fold == index))
+        for index in range(count)
+    ]
 
 
-def choose_alpha(
-    problem: Problem,
-    largest_alpha: float,
-    make_search: Callable[[Rows], Search],
-    masks: list[np.ndarray],
-    limits: Limits,
-) -> tuple[float, Any]:
-    """Return the alpha that suits the rows of `masks` best, and one fold's solution there.
+def enough_splits(splits: list[Split]) -> list[Split]:
+    """Return the first of a splitter's splits, as many as hold out enough rows."""
+    sizes = np.cumsum([len(split.test) for split in splits])
+    chosen = splits[: min(int(np.searchsorted(sizes, ENOUGH_ROWS)) + 1, FOLDS)]
+    return [Split(train, np.unique(test)) for train, test in chosen]
+
+
+def training_rows(rows: Rows, index: np.ndarray) -> Rows:
+    """Return the rows of `index`: as a copy where that is small, else by zero weights."""
+    is_small = not rows.is_sparse and len(index) * rows.n_features <= MOST_COPIED_ENTRIES
+    if rows.place is Place.MEMORY and is_small:
+        return rows.take(index).copied()
+    chosen = np.zeros(rows.n_rows, bool)
+    chosen[index] = True
+    return rows.subset(chosen)
+
+
+def held_out_scores(problem: Problem, test: np.ndarray, solution: Any, share: float = 1) -> Scored:
+    """Score the rows `test`, or as many as `share` of the memory for scores holds."""
+    size = int(share * MOST_SCORES / problem.shape[1]) + 1
+    index = np.sort(np.random.default_rng(problem.seed).permutation(test)[:size])
+    model, rows = _model(problem, solution), problem.rows.take(index)
+    scores = rows.collect(lambda block: stack_rows([part for _, part in model.tiles(block)]))
+    return Scored(index, scores)
+
+
+def rough(limits: Limits) -> Limits:
+    """Return the limits of a fit that only has to predict as the optimum does."""
+    tol, max_iter = max(limits.tol, ROUGH_TOL), min(limits.max_iter, ROUGH_STEPS)
+    return replace(limits, tol=tol, max_iter=max_iter, rounds=ROUGH_ROUNDS, certify=False)
+
+
+class Folds:
+    """Searches on parts of a problem's rows, each judged on the rows that it lacks.
 
     The error is the squared residual: the Brier score of a classifier, which follows accuracy
-    more closely than the log loss does, and for a regressor one minus the mean R^2.
+    more closely than the log loss does, and for least squares one minus the mean R^2.
+
+    Attributes
+    ----------
+    best : list of solutions
+        Each fold's model with the least error so far.
+    timed_out : bool
+        Whether the deadline cut a choice short.
     """
-    if not masks or largest_alpha == 0:
-        return largest_alpha, None
-    searches = [make_search(problem.rows.subset(~mask)) for mask in masks]
-    held_out = [problem.rows.widened().subset(mask) for mask in masks]
-    limits = replace(
-        limits, tol=max(limits.tol, WALK_TOL), max_iter=min(limits.max_iter, WALK_STEPS)
+
+    def __init__(
+        self,
+        problem: Problem,
+        splits: list[Split],
+        make_search: Callable[[Rows], Search],
+        limits: Limits,
+    ) -> None:
+        self.problem, self.limits, self.timed_out = problem, limits, False
+        self.searches = [make_search(training_rows(problem.rows, train)) for train, _ in splits]
+        self.tests = [split.test for split in splits]
+        self.held_out = [problem.rows.take(test) for test in self.tests]
+        self.best = self._solutions()
+        null = self._squares(self.best)
+        self.units = null if isinstance(problem.loss, Squared) else np.full_like(null, null.mean())
+        self.least = 1.0
+
+    def choose_alpha(self, largest: float) -> float:
+        """Walk down the path from `largest` until the error stops falling."""
+        if not self.units.any():
+            return largest
+        # A small feature enters only at an alpha as much smaller, so a plateau above that can end.
+        variance = self.problem.variance
+        spreads = np.sqrt(variance[variance > 1e-20 * variance.max()])
+        all_in = largest * np.quantile(spreads, 0.1) / spreads.max()
+        alphas, errors, best = [largest], [1.0], 0
+        least_rate, idle, misses, settled = 1.0, 0, 0, 0
+        while alphas[-1] > 1e-6 * all_in and idle < 3 and misses < 2 and settled < SETTLED_STEPS:
+            gains = -np.diff(errors[-3:])
+            is_steep = len(gains) == 2 and gains[1] > max(gains[0], 0.02)
+            alphas.append(alpha := alphas[-1] * (STRIDE if is_steep else STEP))
+            solutions = self._solve(alpha, rough(self.limits))
+            errors.append(error := self._error(solutions))
+            idle += alpha < all_in
+            if error < self.least - LEAST_GAIN:
+                earlier, self.best, self.least, best, idle = (
+                    self.best,
+                    solutions,
+                    error,
+                    len(errors) - 1,
+                    0,
+                )
+            is_worse = error > self.least + CLEAR_LOSS and alpha < 10 * all_in
+            misses = misses + 1 + (alpha < all_in) if is_worse else 0
+            if self.timed_out:
+                break
+            if self.problem.loss.shift_invariant and alpha < all_in and error < NEARLY_SEPARABLE:
+                rate = self._error_rate(solutions)
+                settled = 0 if rate < least_rate - 2 * LEAST_GAIN else settled + 1
+                least_rate = least_rate if settled else rate
+        if settled == SETTLED_STEPS and best == len(errors) - 1 and errors[-2] < min(errors[:-2]):
+            # The last step only confirmed that the error rate had settled.
+            self.best = earlier
+            return alphas[-2]
+        return _lowest(alphas, errors, best)
+
+    def train(self, alpha: float) -> int:
+        """Train at `alpha` while the error falls. Return the rounds that a refit should take."""
+        self.best = self._solve(alpha, rough(self.limits))
+        self.least, rounds = self._error(self.best), 0
+        while rounds < MOST_ROUNDS and not self.timed_out:
+            solutions = self._solve(alpha, replace(self.limits, rounds=1, certify=False))
+            error = self._error(solutions)
+            if error > self.least - LEAST_GAIN:
+                break
+            self.best, self.least, rounds = solutions, error, rounds + 1
+        return max(rounds, 1)
+
+    def scores(self) -> Scored:
+        """Return the best models' scores of held-out rows."""
+        pairs = zip(self.tests, self.best, strict=True)
+        parts = [held_out_scores(self.problem, *pair, 1 / len(self.best)) for pair in pairs]
+        return Scored(*map(np.concatenate, zip(*parts, strict=True)))
+
+    def _solve(self, alpha: float, limits: Limits) -> list[Any]:
+        for search in self.searches:
+            self.timed_out |= solve(search, alpha, limits).reason == "max_time"
+        return self._solutions()
+
+    def _solutions(self) -> list[Any]:
+        return [search.solution() for search in self.searches]
+
+    def _mean(self, function: Callable[..., Array], solutions: list[Any], *given: Any) -> Array:
+        means = [
+            rows.map_sum(function, _model(self.problem, solution), *given)
+            for rows, solution in zip(self.held_out, solutions, strict=True)
+        ]
+        return np.average(means, axis=0, weights=[rows.total_weight for rows in self.held_out])
+
+    def _squares(self, solutions: list[Any]) -> np.ndarray:
+        return self._mean(_squares, solutions, self.problem.loss)
+
+    def _error(self, solutions: list[Any]) -> float:
+        varies = self.units > max((100 * self.problem.eps) ** 2, 1e-20) * self.units.max()
+        ratios = self._squares(solutions)[varies] / self.units[varies]
+        return float(ratios.mean()) if varies.any() else 1.0
+
+    def _error_rate(self, solutions: list[Any]) -> float:
+        return float(self._mean(_wrong, solutions))
+
+
+def _lowest(alphas: list[float], errors: list[float], best: int) -> float:
+    """Return the lowest point of the parabola in log(alpha) through `best` and its neighbours."""
+    if not 0 < best < len(alphas) - 1 or errors[best + 1] <= errors[best]:
+        return alphas[best]
+    around = slice(best - 1, best + 2)
+    a, b, _ = np.polyfit(np.log(np.divide(alphas[around], alphas[best])), errors[around], 2)
+    return (
+        float(alphas[best] * np.exp(-b / (2 * a)))
+        if errors[best - 1] > errors[best]
+        else alphas[best]
     )
-    origin = np.zeros(problem.shape[0])
 
-    def errors() -> Array:
-        return sum(
-            rows.total_weight * rows.map_sum(_errors, problem.loss, fold.solution().scores(origin))
-            for fold, rows in zip(searches, held_out, strict=True)
-        )
 
-    def error_rate() -> float:
-        pairs = zip(searches, held_out, strict=True)
-        rates = [rows.map_sum(_wrong, fold.solution().scores(origin)) for fold, rows in pairs]
-        return float(np.mean(rates))
-
-    null = errors()
-    units = null if isinstance(problem.loss, Squared) else np.full_like(null, null.mean())
-    varies = units > 1e-20 * units.max()
-    if not varies.any():
-        return largest_alpha, None
-    # A small feature enters only at an alpha as much smaller, so a plateau above that can end.
-    spreads = np.sqrt(problem.variance[problem.variance > 1e-20 * problem.variance.max()])
-    all_in = largest_alpha * np.quantile(spreads, 0.1) / spreads.max()
-    best, least, misses, idle = (largest_alpha, None), 1.0, 0, 0
-    alpha, least_rate, settled = largest_alpha, 1.0, 0
-    while alpha > 1e-6 * all_in and misses < 2 and idle < 4 and settled < SETTLED_STEPS:
-        alpha *= STEP
-        reasons = [solve(fold, alpha, limits).reason for fold in searches]
-        error = float(np.mean(errors()[varies] / units[varies]))
-        misses = misses + 1 if error > least + CLEAR_LOSS and alpha < 10 * all_in else 0
-        idle += alpha < all_in
-        if error < least - LEAST_GAIN:
-            best, least, idle = (alpha, searches[0].solution()), error, 0
-        if isinstance(problem.loss, Softmax) and alpha < all_in and error < NEARLY_SEPARABLE:
-            rate = error_rate()
-            settled = 0 if rate < least_rate - 2 * LEAST_GAIN else settled + 1
-            least_rate = least_rate if settled else rate
-        if "max_time" in reasons:
-            break
-    return best
+def _model(problem: Problem, solution: Any) -> Scores:
+    """Return a solution as scores of centred rows, in which float32 loses no digits."""
+    centred = solution._replace(intercept=solution.intercept + solution.apply(problem.center))
+    return centred.scores(problem.center)
 
 
 def _wrong(block: Block, model: Scores) -> Array:
@@ -109,7 +236,7 @@ def _wrong(block: Block, model: Scores) -> Array:
     return total
 
 
-def _errors(block: Block, loss: DualLoss, model: Scores) -> Array:
+def _squares(block: Block, model: Scores, loss: DualLoss) -> Array:
     return sum(
         namespace(tile.weight).sum(tile.residual**2 * inverse(tile.weight), axis=0)
         for tile in residual_tiles(block, loss, model)
