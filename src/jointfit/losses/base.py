@@ -41,9 +41,8 @@ class Loss(ABC):
 
         On a device the sum stays there, as an array of no dimensions.
         """
-        return total(weight * self.values(scores, y)), weight[:, None] * self.derivatives(
-            scores, y
-        )[0]
+        gradient, _ = self.derivatives(scores, y)
+        return total(weight * self.values(scores, y)), weight[:, None] * gradient
 
     def calibrated(self, rows: Rows, scores: Column, targets: Column) -> Self:
         """Return the loss to go on with from these scores: `self`, unless it adapts to them."""

@@ -103,9 +103,8 @@ def unmasked(array: Array) -> Array:
         return array
     if not np.ma.is_masked(array):
         return np.asarray(array)
-    return array.astype(working_dtype(array) if array.dtype.kind in "biuf" else object).filled(
-        np.nan
-    )
+    dtype = working_dtype(array) if array.dtype.kind in "biuf" else object
+    return np.ma.filled(array.astype(dtype), np.nan)
 
 
 def cast(values: Array, like: Array) -> Array:
