@@ -34,6 +34,9 @@ SETTINGS = """
     SparseRandomProjection(3), SelectFromModel(Ridge()), MultiOutputRegressor(SVR()), CCA(1),
     PLSCanonical(1), PLSSVD(1), MultiTaskLasso(0.1), KNeighborsClassifier(weights="distance"),
     BaggingClassifier(LinearSVC(), max_features=3), VotingRegressor([("a", SVR()), ("b", Ridge())]),
+    OneVsRestClassifier(LogisticRegression()), MultiTaskElasticNet(0.1),
+    StackingClassifier([("a", SVC()), ("b", ExtraTreeClassifier(random_state=0))], cv=2),
+    StackingRegressor([("a", SVR())], passthrough=True, cv=2), RFE(LogisticRegression()),
     VotingClassifier([("a", SVC()), ("b", Perceptron())], weights=[2, 1]),
     VotingClassifier([("a", ExtraTreeClassifier()), ("b", LogisticRegression())], voting="soft")
 """
@@ -43,7 +46,8 @@ APART = """
     TfidfVectorizer TfidfTransformer GaussianRandomProjection SparseRandomProjection SelectKBest
     CCA SelectFromModel MultiOutputRegressor PLSCanonical PLSSVD MultiTaskLasso GridSearchCV
     RandomizedSearchCV VotingClassifier VotingRegressor FixedThresholdClassifier
-    TunedThresholdClassifierCV OneVsRestClassifier
+    TunedThresholdClassifierCV OneVsRestClassifier MultiTaskElasticNet StackingClassifier
+    StackingRegressor RFE RFECV SequentialFeatureSelector
 """
 _names = [name for home, name in LOWERINGS if home == "sklearn" and name not in APART.split()]
 STEPS = [*parse(SETTINGS, "SETTINGS"), *parse(", ".join(_names), "names")]

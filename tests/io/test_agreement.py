@@ -85,6 +85,16 @@ def test_rows_that_the_model_refuses_get_no_answer(models, answers, exports):
         assert exports.is_refused(answers(model, X, rows)) == [False, True, True, True, True]
 
 
+@pytest.mark.parametrize("sparse_threshold", [0, 1])
+def test_a_tree_takes_gaps_only_in_dense_rows(sparse_threshold, models, answers, exports):
+    X = models.FRAME.assign(c=pd.Categorical(models.codes))
+    steps = (OneHotEncoder(handle_unknown="ignore"), ["c"]), ("passthrough", ["a"])
+    encoder = make_column_transformer(*steps, sparse_threshold=sparse_threshold)
+    model = make_pipeline(encoder, DecisionTreeClassifier()).fit(X, models.X[:, 0] > 0)
+    found = answers(model, X, X[:2].assign(a=[0, np.nan]))
+    assert exports.is_refused(found) == [False, bool(sparse_threshold)]
+
+
 @pytest.mark.parametrize(
     "words",
     [

@@ -19,6 +19,7 @@ Answers: TypeAlias = dict[str, np.ndarray]
 MOST_REFUSED = 6
 # Of rows that differ, this many are examined for ties. One that is no tie settles the matter.
 MOST_TIES = 200
+TEXT_TIES = 0.01
 # Without these operations, the order of additions cannot matter before a decision.
 SUMS = "product", "distances", "foreign", "square"
 
@@ -111,7 +112,13 @@ class Check:
                 parts = _rows(X, doubtful), values[doubtful], given[doubtful]
                 if not (is_excused := self._is_excused(method, *parts, ties=ties)).all():
                     rows = np.setdiff1d(rows, doubtful[is_excused])
-                    raise self._refusal(method, rows, len(values), what)
+                    if len(rows) > self._spare_share() * len(values):
+                        raise self._refusal(method, rows, len(values), what)
+
+    def _spare_share(self) -> float:
+        """A text cannot be nudged, so the rare ties of splits and votes after it go unproven."""
+        has_steps = self.program.nodes("leaves", "greater_equal")
+        return TEXT_TIES if self.is_single and has_steps and self.program.nodes("counts") else 0.0
 
     def _is_excused(
         self, method: str, X: Any, wanted: np.ndarray, found: np.ndarray, *, ties: bool

@@ -36,6 +36,8 @@ class Node:
     """Most are zero, and C may visit only the others."""
     unchecked: bool = False
     """They may be NaN or infinite."""
+    compressed: bool = False
+    """The Python model holds them in a SciPy sparse matrix, which some steps treat differently."""
 
     __array_ufunc__ = None  # so that `array * node` comes here
 
@@ -141,6 +143,7 @@ def apply(op: str, *operands: Any) -> Node:
         single=all(node.single for node in inputs),
         sparse=keeps_zeros and first.sparse and first.width == width,
         unchecked=op not in TESTS and any(node.unchecked for node in inputs),
+        compressed=any(node.compressed for node in inputs),
     )
 
 
@@ -149,7 +152,10 @@ def take(x: Node, columns: Any) -> Node:
     if np.array_equal(columns, np.arange(x.width)):
         return x
     source, columns = (x.inputs[0], x["columns"][columns]) if x.op == "take" else (x, columns)
-    return Node("take", len(columns), (source,), {"columns": columns}, x.single, False, x.unchecked)
+    attributes = {"columns": columns}
+    return replace(
+        x, op="take", width=len(columns), inputs=(source,), attributes=attributes, sparse=False
+    )
 
 
 def concat(parts: Sequence[Node]) -> Node:
@@ -162,7 +168,8 @@ def concat(parts: Sequence[Node]) -> Node:
     else:
         width, sparse = sum(part.width for part in parts), any(part.sparse for part in parts)
         whole = Node("concat", width, tuple(parts), sparse=sparse)
-    return replace(whole, single=single, unchecked=any(part.unchecked for part in parts))
+    unchecked, compressed = any(p.unchecked for p in parts), any(p.compressed for p in parts)
+    return replace(whole, single=single, unchecked=unchecked, compressed=compressed)
 
 
 def reduce(x: Node, kind: str, groups: Any = None, width: int | None = None) -> Node:
@@ -238,7 +245,9 @@ def one_hot(column: Node, width: int) -> Node:
 def counts(strings: Node, vocabulary: Vocabulary) -> Node:
     """How often each term occurs in a text."""
     attributes = {"vocabulary": vocabulary}
-    return Node("counts", len(vocabulary.terms), (strings,), attributes, sparse=True)
+    return Node(
+        "counts", len(vocabulary.terms), (strings,), attributes, sparse=True, compressed=True
+    )
 
 
 def calendar(dates: Node, parts: Sequence[str], origin: int = 0) -> Node:

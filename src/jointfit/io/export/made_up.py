@@ -29,13 +29,10 @@ def made_up_rows(program: Program) -> Iterator[tuple[str, Any]]:
     # A column of plain booleans has no way to hold a gap.
     dtypes = [*X.dtypes] if hasattr(X, "columns") else [X.dtype] * len(kinds)
     kinds = {at: kind for at, kind in kinds.items() if str(dtypes[at]) != "bool"}
-    categories = {
-        node.inputs[0]["position"]: [*node["values"], UNSEEN] for node in program.nodes("lookup")
-    }
     for title, cells, one_at_a_time in (
         ("gaps", {at: [np.nan] for at in kinds}, True),
         ("markers", {at: markers[kind] for at, kind in kinds.items() if markers[kind]}, True),
-        ("other categories", categories, True),
+        ("other categories", _categories(program), True),
         ("other texts", _texts(program, random), False),
         ("other dates", {at: _dates(random) for at in kinds if kinds[at] == "dates"}, False),
         ("values on thresholds", _on_thresholds(program), False),
@@ -111,7 +108,8 @@ def _changed(X: Any, changes: Mapping[int, tuple[np.ndarray, Any]]) -> Any:
         else:
             cells = parts[at].to_numpy(object, copy=True)
         cells[rows] = values
-        parts[at] = pd.Series(cells, X.index, cells.dtype, parts[at].name)
+        is_code = dtype == "category" and dtype.categories.dtype.kind in "biuf"
+        parts[at] = pd.Series(cells, X.index, dtype if is_code else cells.dtype, parts[at].name)
     return pd.concat(parts, axis=1)
 
 
@@ -122,6 +120,17 @@ def _markers(model: Any) -> dict[str, list[Any]]:
         if name.endswith("missing_values") and not is_gap(value):
             markers["strings" if isinstance(value, str) else "numbers"].append(value)
     return markers
+
+
+def _categories(program: Program) -> dict[int, list[str]]:
+    """The graph knows only spellings, so columns of other objects are left as they are."""
+    found = {}
+    for node in program.nodes("lookup"):
+        at, sample = node.inputs[0]["position"], program.sample
+        cells = sample.iloc[:, at] if hasattr(sample, "iloc") else sample
+        if all(isinstance(cell, str) or is_gap(cell) for cell in cells):
+            found[at] = [*node["values"], UNSEEN]
+    return found
 
 
 def _texts(program: Program, random: np.random.Generator) -> dict[int, list[str]]:
@@ -142,6 +151,7 @@ def _dates(random: np.random.Generator) -> list[np.datetime64]:
 
 
 def _on_thresholds(program: Program) -> dict[int, list[float]]:
+    """Return, for each column that a tree splits, the values on both sides of its thresholds."""
     found: dict[int, list[float]] = {}
     for node in map(pushed_back, program.nodes("leaves")):
         splits, start = Tree(*map(np.concatenate, zip(*node["trees"], strict=True))), 0
@@ -152,6 +162,7 @@ def _on_thresholds(program: Program) -> dict[int, list[float]]:
                 limits = limits[abs(limits) < 1e30]
                 if 0 <= at < source.width and program.columns[at].kind == "numbers" and len(limits):
                     sides = np.concatenate([limits, np.nextafter(limits, np.float32(np.inf))])
-                    found.setdefault(int(at), []).extend(as_decimals(sides))
+                    is_double = program.columns[at].dtype == np.float64
+                    found.setdefault(int(at), []).extend(as_decimals(sides) if is_double else sides)
             start += source.width
     return found

@@ -1,6 +1,7 @@
 """A model's whole graph: its inputs, as a sample of rows shows them, and its outputs."""
 
 from dataclasses import dataclass, replace
+from importlib import import_module
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
@@ -113,10 +114,10 @@ def _rows(X: Any) -> Any:
     if not X.ndim or not X.shape[0] or (X.ndim == 1 and X.dtype.kind not in "OUT"):
         raise ValueError(f"X_sample has shape {X.shape}. Pass some rows, as predict takes them.")
     X = X[: max(min(MOST_ROWS, MOST_CELLS // max(X.shape[1:], default=1)), 1)]
+    if X.ndim > 1 and not hasattr(X, "columns") and X.dtype.kind not in "biuf":
+        X = import_module("pandas").DataFrame(X)
     if hasattr(X, "columns"):
         return X.infer_objects()
-    if X.ndim > 1 and X.dtype.kind not in "biuf":
-        raise ValueError("X_sample mixes strings and columns. Pass it as a data frame.")
     return X.astype(object) if X.ndim == 1 else X
 
 
@@ -138,7 +139,8 @@ def _check_columns(model: Any, X: Any, columns: list[Column]) -> None:
 def _sources(X: Any, columns: list[Column]) -> Data:
     dtypes = [*X.dtypes] if hasattr(X, "columns") else [X.dtype] * len(columns)
     singles = [dtype == np.float32 for dtype in dtypes]
-    numbers = Node("numbers", len(columns), (), {}, all(singles), sparse.issparse(X), True)
+    is_sparse = sparse.issparse(X)
+    numbers = Node("numbers", len(columns), (), {}, all(singles), is_sparse, True, is_sparse)
     if X.ndim > 1 and not hasattr(X, "columns"):
         return numbers
     frame = {}

@@ -38,7 +38,7 @@ def pushed_back(node: Node) -> Node:
         limits, from_user = splits.threshold[chosen], source.op == "numbers"
 
         def forward(values: np.ndarray, steps: list[Step] = steps) -> np.ndarray:
-            with np.errstate(over="ignore", invalid="ignore"):
+            with np.errstate(all="ignore"):
                 return reduce(lambda values, step: step(values), steps, values.astype(float))
 
         threshold[chosen] = _last_below(forward, limits, from_user and not source.single)

@@ -26,7 +26,7 @@ class Stored(NamedTuple):
 
 def literal(value: float) -> str:
     """Return the shortest C constant that is this float32."""
-    with np.errstate(over="ignore"):
+    with np.errstate(all="ignore"):
         number = np.float32(value)
     if np.isfinite(number):
         return f"{number!s}f"
@@ -119,7 +119,7 @@ class Data:
         """Numbers, read as float."""
         if isinstance(values, Quantized):
             return self._quantized(values)
-        with np.errstate(over="ignore"):
+        with np.errstate(all="ignore"):
             singles = np.ravel(values).astype(np.float32)
             halves = singles.astype(np.float16)
         if not singles.any():
@@ -137,7 +137,7 @@ class Data:
 
     def repetitive(self, values: np.ndarray) -> Stored:
         """Numbers that may be cheaper as indices into a list of the different ones."""
-        with np.errstate(over="ignore"):
+        with np.errstate(all="ignore"):
             different, places = np.unique(np.ravel(values).astype(np.float32), return_inverse=True)
         listed, index = self.reals(different), self.integers(places)
         indirect = Stored(listed.n_bytes + index.n_bytes, lambda at: listed.read(index.read(at)))

@@ -130,7 +130,7 @@ def _encoded(source: Source, X: Any) -> bytes:
             places = {name: k for k, name in enumerate(source.unit.categories[at])} | {"": np.nan}
             numbers[:, at] = [places.get(cell, -1) for cell in cells[at]]
         elif column.kind == "numbers":
-            with np.errstate(over="ignore"):
+            with np.errstate(all="ignore"):
                 numbers[:, at] = cells[at]
     parts = []
     for row, values in enumerate(numbers):

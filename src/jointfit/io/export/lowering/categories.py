@@ -115,7 +115,7 @@ def _one_hot_encoder(model: Any, data: Data) -> Outputs:
         unknown = None if model.handle_unknown == "error" else float(unknown)
         code = _encoded(column, model.categories_[at], codes, unknown)
         parts.append(graph.one_hot(code, int(codes.max()) + 1))
-    return {"transform": graph.concat(parts)}
+    return {"transform": replace(graph.concat(parts), compressed=model.sparse_output)}
 
 
 @lowers("sklearn", "OrdinalEncoder")

@@ -4,30 +4,51 @@ import warnings
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 from sklearn.base import is_classifier, is_regressor
 
+from jointfit.io.export import graph
 from jointfit.io.export.graph import Node
-from jointfit.io.export.lowering.registry import Data, Outputs, UnsupportedError, checked
+from jointfit.io.export.lowering.registry import Data, Outputs, UnsupportedError, checked, matrix
 
 
 def foreign(estimator: Any, data: Data, reason: str) -> Outputs:
     if not hasattr(estimator, "__sklearn_tags__"):
         raise UnsupportedError
-    x, outputs = checked(estimator, data), {}
     methods = ["predict"] if is_regressor(estimator) else ["transform"]
-    for method in ["predict", "predict_proba"] if is_classifier(estimator) else methods:
+    methods = ["predict", "predict_proba"] if is_classifier(estimator) else methods
+    has_several_targets = isinstance(getattr(estimator, "classes_", None), list)
+    if has_several_targets or not hasattr(estimator, methods[0]):
+        raise UnsupportedError
+    x = checked(estimator, data)
+    keeps_gaps = x.unchecked and _keeps_gaps(estimator, x.width)
+    # Some operators fail on a gap, or fill it in, so they get none that they need not see.
+    hides_gaps = keeps_gaps or (matrix(data).unchecked and not x.unchecked)
+    shown = graph.apply("where", graph.apply("not_finite", x), 1, x) if hides_gaps else x
+    outputs = {}
+    for method in methods:
         if hasattr(estimator, method):
             attributes = {"estimator": estimator, "method": method, "reason": reason}
-            width = _width(getattr(estimator, method), x.width)
-            outputs[method] = Node("foreign", width, (x,), attributes)
-    if not outputs:
-        raise UnsupportedError
+            width = _probe(getattr(estimator, method), np.ones((1, x.width))).size
+            outputs[method] = Node("foreign", width, (shown,), attributes)
+    if keeps_gaps:
+        outputs["transform"] = graph.apply(
+            "where", graph.apply("is_nan", x), x, outputs["transform"]
+        )
     return outputs
 
 
-def _width(method: Any, n_features: int) -> int:
+def _keeps_gaps(estimator: Any, width: int) -> bool:
+    if is_classifier(estimator) or is_regressor(estimator):
+        return False
+    result = _probe(estimator.transform, np.full((1, width), np.nan))
+    return result.size == width and bool(np.isnan(result).all())
+
+
+def _probe(method: Any, row: np.ndarray) -> np.ndarray:
     try:
         with warnings.catch_warnings(action="ignore"):
-            return int(np.prod(method(np.ones((1, n_features))).shape))
+            result = method(row)
+        return result.toarray() if sparse.issparse(result) else np.asarray(result)
     except Exception as error:
         raise UnsupportedError from error

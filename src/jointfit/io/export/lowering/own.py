@@ -1,6 +1,7 @@
 """jointfit's estimators, its stages, and the maps that fitted stages hold."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -132,7 +133,7 @@ MAPS: dict[str, Callable[[Any, Node], Node]] = {
     "Activation": _activation,
     "Affine": lambda affine, x: graph.affine(x, affine.weight, affine.bias, affine.origin),
     "ClassScores": _class_scores,
-    "Columns": lambda columns, x: graph.take(x, columns.indices),
+    "Columns": lambda columns, x: replace(graph.take(x, columns.indices), compressed=False),
     "Composed": _composed,
     "Ensemble": _ensemble,
     "GaussianNetwork": _gaussian_network,

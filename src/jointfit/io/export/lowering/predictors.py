@@ -92,6 +92,8 @@ def _discriminant(model: Any, data: Data) -> Outputs:
 
 @lowers("sklearn", "LinearRegression Ridge RidgeCV Lasso LassoCV ElasticNet ElasticNetCV")
 @lowers("sklearn", "MultiTaskLasso HuberRegressor QuantileRegressor BayesianRidge LinearSVR")
+@lowers("sklearn", "ARDRegression Lars LarsCV LassoLars LassoLarsCV LassoLarsIC TheilSenRegressor")
+@lowers("sklearn", "MultiTaskElasticNet OrthogonalMatchingPursuit")
 @lowers("sklearn", "SGDRegressor PLSRegression PLSCanonical CCA")
 def _linear_regressor(model: Any, data: Data) -> Outputs:
     x, methods = checked(model, data), ("predict", "transform")

@@ -14,6 +14,7 @@ from jointfit.io.export.lowering.registry import (
     Outputs,
     UnsupportedError,
     checked,
+    lower,
     lowers,
     matrix,
 )
@@ -59,13 +60,13 @@ def _in_place(x: Node) -> Node:
 def _divided(x: Node, scale: np.ndarray | None) -> Node:
     if scale is None:
         return x
-    return _in_place(x * (1 / scale) if x.sparse else x / scale)
+    return _in_place(x * (1 / scale) if x.compressed else x / scale)
 
 
 @lowers("sklearn", "StandardScaler")
 def _standard_scaler(model: Any, data: Data) -> Outputs:
     x = checked(model, data)
-    dtype = np.float32 if x.single and not x.sparse else np.float64
+    dtype = np.float32 if x.single and not x.compressed else np.float64
     if model.with_mean:
         x = _in_place(x - model.mean_.astype(dtype))
     return {"transform": _divided(x, model.scale_.astype(dtype) if model.with_std else None)}
@@ -92,9 +93,16 @@ def _normalizer(model: Any, data: Data) -> Outputs:
 
 
 @lowers("sklearn", "SelectKBest SelectPercentile SelectFromModel VarianceThreshold")
+@lowers("sklearn", "SelectFdr SelectFpr SelectFwe SequentialFeatureSelector")
 def _selector(model: Any, data: Data) -> Outputs:
     x = matrix(data) if get_tags(model).input_tags.allow_nan else checked(model, data)
     return {"transform": graph.take(x, model.get_support(indices=True))}
+
+
+@lowers("sklearn", "RFE RFECV")
+def _eliminator(model: Any, data: Data) -> Outputs:
+    kept = _selector(model, data)
+    return lower(model.estimator_, kept["transform"]) | kept
 
 
 @lowers("sklearn", "FunctionTransformer")

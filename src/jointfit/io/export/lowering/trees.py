@@ -62,8 +62,9 @@ def _plain(model: Any, rate: float = 1.0) -> Linked:
 
 
 def _rounded(model: Any, data: Data) -> Node:
-    """scikit-learn's plain trees see their input in single precision."""
-    return graph.apply("to_single", checked(model, data))
+    """scikit-learn's plain trees see their input in single precision, and sparse without gaps."""
+    x = checked(model, data)
+    return graph.apply("to_single", graph.finite(x) if x.compressed else x)
 
 
 @lowers("sklearn", "DecisionTreeClassifier DecisionTreeRegressor")

@@ -1,5 +1,6 @@
 """scikit-learn's estimators that combine or adjust others."""
 
+from dataclasses import replace
 from functools import reduce
 from operator import add
 from typing import Any
@@ -56,7 +57,7 @@ def _column_transformer(model: Any, data: Data) -> Outputs:
         part = transformed(step, {key: columns[key] for key in keys[_positions(chosen, fitted)]})
         weight = (model.transformer_weights or {}).get(name, 1)
         parts.append(matrix(part) * float(weight))
-    return {"transform": graph.concat(parts)}
+    return {"transform": replace(graph.concat(parts), compressed=model.sparse_output_)}
 
 
 def _positions(columns: Any, names: list[str]) -> Any:
@@ -73,6 +74,29 @@ def _positions(columns: Any, names: list[str]) -> Any:
 @lowers("sklearn", "MultiOutputRegressor")
 def _one_for_each_target(model: Any, data: Data) -> Outputs:
     return {"predict": side_by_side(model.estimators_, data)}
+
+
+@lowers("sklearn", "OneVsRestClassifier")
+def _one_against_rest(model: Any, data: Data) -> Outputs:
+    members = [(member, lower(member, data)) for member in model.estimators_]
+    outputs = {}
+    for method in "predict_proba", "decision_function":
+        if all(method in own and hasattr(member, method) for member, own in members):
+            lasts = [graph.take(own[method], [own[method].width - 1]) for _, own in members]
+            outputs[method] = graph.concat(lasts)
+    has_scores = hasattr(model.estimators_[0], "decision_function")
+    scores = _output(
+        model.estimator, outputs, "decision_function" if has_scores else "predict_proba"
+    )
+    if model.multilabel_ or len(members) == 1:
+        outputs["predict"] = graph.apply("greater", scores, 0 if has_scores else 0.5)
+    else:
+        outputs["predict"] = graph.argmax(scores)
+    if "predict_proba" in outputs and not model.multilabel_:
+        chances = outputs["predict_proba"]
+        chances = graph.concat([1 - chances, chances]) if len(members) == 1 else chances
+        outputs["predict_proba"] = graph.normalized(chances, "l1")
+    return outputs
 
 
 def _output(member: Any, outputs: Outputs, method: str) -> Node:
@@ -128,6 +152,20 @@ def _voting(model: Any, data: Data) -> Outputs:
         return from_chances(_mean([_output(*pair, "predict_proba") for pair in members], weights))
     votes = [graph.one_hot(outputs["predict"], len(model.classes_)) for _, outputs in members]
     return {"predict": graph.argmax(_mean(votes, weights))}
+
+
+@lowers("sklearn", "StackingClassifier StackingRegressor")
+def _stacking(model: Any, data: Data) -> Outputs:
+    parts = []
+    methods = [method for method in model.stack_method_ if method != "drop"]
+    for member, method in zip(model.estimators_, methods, strict=True):
+        part = _output(member, lower(member, data), method)
+        parts.append(
+            graph.take(part, [1]) if method == "predict_proba" and part.width == 2 else part
+        )
+    parts += [matrix(data)] if model.passthrough else []
+    outputs = lower(model.final_estimator_, graph.concat(parts))
+    return {method: node for method, node in outputs.items() if method != "transform"}
 
 
 @lowers("sklearn", "CalibratedClassifierCV")

@@ -65,7 +65,7 @@ class Builder:
     def real(self, values: Any) -> str:
         """Add doubles. Those that single precision holds exactly stay small in the file."""
         doubles = np.asarray(values, float)
-        with np.errstate(over="ignore"):
+        with np.errstate(all="ignore"):
             singles = doubles.astype(np.float32)
         if doubles.size > 1 and np.array_equal(singles, doubles):
             return self.cast(singles, DOUBLE)
