@@ -29,5 +29,9 @@ class Quantized:
     def shape(self) -> tuple[int, ...]:
         return self.codes.shape
 
+    @property
+    def scales_rows(self) -> bool:
+        return len(self.scale.shape) == 2 and self.scale.shape[0] > 1
+
     def __array__(self, dtype: Any = None, copy: Any = None) -> np.ndarray:
         return np.asarray((self.codes - float(self.zero)) * np.asarray(self.scale, float), dtype)

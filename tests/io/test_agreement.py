@@ -219,6 +219,19 @@ def test_packed_constants_are_read_exactly_and_take_their_bits(formula, models, 
     assert 0 <= data_bytes(model, X) - (size + 4 + 16 + 8 + 8) < 4
 
 
+@pytest.mark.parametrize("bits", [2, 4])
+def test_many_entries_of_few_bits_give_the_same_sums(bits, formula, models, answers):
+    """C then looks each term up in a table."""
+    random, X = np.random.default_rng(0), models.X
+    A = Quantized(random.integers(2**bits, size=(40, 5)), bits, 1.5, random.random(5))
+    B = Quantized(random.integers(2**bits, size=(40, 33)), bits, 2, random.random((40, 1)))
+    model = formula(
+        lambda X: np.square(X[:, None] - np.asarray(A)).sum(2) @ np.asarray(B),
+        lambda x: graph.product(graph.squared_distances(x, A), B),
+    )
+    assert_allclose(answers(model, X[:1], X)["transform"], model.transform(X), 1e-4, 1e-2)
+
+
 @pytest.mark.parametrize("groups", [[0, 0, 1, 1], [0, 1, 1, 1], [1, 0, 1, 0], [0, 0, 0, 0]])
 def test_groups_of_columns_are_reduced(groups, formula, models, answers):
     X, kinds = 30 * models.X[:, :4], {"sum": np.sum, "max": np.max, "logsumexp": logsumexp}

@@ -188,13 +188,17 @@ def argmax(x: Node) -> Node:
     return Node("argmax", 1, (x,))
 
 
+def softmax(x: Node) -> Node:
+    return Node("softmax", x.width, (x,))
+
+
 def product(x: Node, weight: Any, groups: Any = None) -> Node:
     """``x @ weight``; with sorted `groups` of columns, each group's product side by side."""
     groups = np.zeros(x.width, np.int64) if groups is None else np.asarray(groups, np.int64)
     if isinstance(weight, Quantized):
         # Scaling the vector costs less than scaling each weight.
         scale, codes = weight.scale, replace(weight, scale=np.ones(()))
-        if len(scale.shape) == 2 and scale.shape[0] > 1:
+        if weight.scales_rows:
             x, weight = x * scale, codes
         elif not groups.any() and not _is_all(scale, 1):
             return product(x, codes) * scale
@@ -302,11 +306,6 @@ def clip(x: Node, low: Any, high: Any) -> Node:
 
 def sigmoid(x: Node) -> Node:
     return 1 / (apply("exp", 0 - x) + 1)
-
-
-def softmax(x: Node) -> Node:
-    weights = apply("exp", x - reduce(x, "max"))
-    return weights / reduce(weights, "sum")
 
 
 def normalized(x: Node, norm: str | None) -> Node:

@@ -46,6 +46,13 @@ def flat(row: str, column: str, width: int) -> str:
     return f"({row} * {width} + {column})"
 
 
+def level(array: Quantized, code: str) -> str:
+    """Return the value of a code, before its scale."""
+    if float(array.zero).is_integer():
+        return f"(float){plus(code, -int(array.zero))}"
+    return f"((float){code} - {literal(array.zero)})"
+
+
 def _same(value: str) -> Callable[[str], str]:
     """Read one value at every index. The index is still named, lest a compiler call it unused."""
     return lambda at: value if re.fullmatch(r"\d+|i\d+", at) else f"((void)({at}), {value})"
@@ -143,38 +150,26 @@ class Data:
         indirect = Stored(listed.n_bytes + index.n_bytes, lambda at: listed.read(index.read(at)))
         return min(self.reals(values), indirect, key=lambda way: way.n_bytes)
 
-    def matrix(self, values: Any) -> Callable[[str, str], str]:
-        """Return the reader of a matrix's entry at a row and a column."""
-        if isinstance(values, Quantized):
-            codes, scale = self._levels(values), self.reals(values.scale)
-            n_rows, n_columns = (1, 1, *values.scale.shape)[-2:]
+    def entry(self, matrix: Any, row: str, column: str) -> str:
+        """Return the expression of a matrix's entry."""
+        if isinstance(matrix, Quantized):
+            return self.scaled(matrix, level(matrix, self.code(matrix, row, column)), row, column)
+        return self.reals(matrix).read(flat(row, column, matrix.shape[1]))
 
-            def read(row: str, column: str) -> str:
-                level = codes.read(flat(row, column, values.shape[1]))
-                if np.all(np.asarray(values.scale) == 1):
-                    return level
-                return (
-                    f"({level} * {scale.read(flat(row if n_rows > 1 else '0', column, n_columns))})"
-                )
+    def code(self, matrix: Quantized, row: str, column: str) -> str:
+        return self.codes(matrix.codes, matrix.bits).read(flat(row, column, matrix.shape[1]))
 
-            return read
-        stored = self.reals(values)
-        return lambda row, column: stored.read(flat(row, column, values.shape[1]))
-
-    def _levels(self, array: Quantized) -> Stored:
-        codes, whole = self.codes(array.codes, array.bits), float(array.zero).is_integer()
-
-        def read(at: str) -> str:
-            if whole:
-                return f"(float){plus(codes.read(at), -int(array.zero))}"
-            return f"((float){codes.read(at)} - {literal(array.zero)})"
-
-        return Stored(codes.n_bytes, read)
+    def scaled(self, array: Quantized, value: str, row: str, column: str) -> str:
+        """Return `value` times the scale at a row and a column."""
+        if np.all(np.asarray(array.scale) == 1):
+            return value
+        at = flat(row if array.scales_rows else "0", column, (1, *array.scale.shape)[-1])
+        return f"({value} * {self.reals(array.scale).read(at)})"
 
     def _quantized(self, vector: Quantized) -> Stored:
-        codes, scale = self._levels(vector), self.reals(vector.scale)
-        if np.all(np.asarray(vector.scale) == 1):
-            return codes
+        """Its entries may stand in one row or in one column."""
+        codes = self.codes(vector.codes, vector.bits)
+        n_bytes = codes.n_bytes + self.reals(vector.scale).n_bytes
         return Stored(
-            codes.n_bytes + scale.n_bytes, lambda at: f"({codes.read(at)} * {scale.read(at)})"
+            n_bytes, lambda at: self.scaled(vector, level(vector, codes.read(at)), at, at)
         )

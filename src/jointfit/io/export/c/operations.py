@@ -1,10 +1,11 @@
 """C for the graph's operations on numbers, categories and dates."""
 
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
-from jointfit.io.export.c.data import flat, literal, plus
+from jointfit.io.export.c.data import flat, level, literal, plus
 from jointfit.io.export.c.function import (
     ARRAYS,
     ELEMENTS,
@@ -16,6 +17,10 @@ from jointfit.io.export.c.function import (
     writes,
 )
 from jointfit.io.export.graph import Node, Tree
+from jointfit.quantized import Quantized
+
+# Tables of results for packed entries lie on the stack, and take at most 1.5 KiB of it.
+MOST_TABLE_BITS, MOST_TABLE_ENTRIES = 4, 384
 
 FORMULAS = {
     "add": "({} + {})",
@@ -163,17 +168,35 @@ def _argmax(f: Function, node: Node) -> str:
     return out
 
 
+def _n_levels(matrix: Any, uses: int) -> int:
+    """Return how many values a packed entry can take, if a table of results for each would pay.
+
+    An entry then costs one addition, where it would take four or five operations on floats.
+    """
+    is_few = isinstance(matrix, Quantized) and matrix.bits <= MOST_TABLE_BITS
+    return 2**matrix.bits if is_few and uses >= 2 * 2**matrix.bits else 0
+
+
 @writes(ARRAYS, "product")
 def _product(f: Function, node: Node) -> str:
     """Each input is added to all outputs at once, so the inputs need no array."""
     stream, group_of = _grouped(f, node.inputs[0], node["groups"])
-    weight, width = f.data.matrix(node["weight"]), node["weight"].shape[1]
-    out = f.zeros(node.width)
+    weight, width, out = node["weight"], node["weight"].shape[1], f.zeros(node.width)
+    n_levels = 0 if node["groups"].any() else _n_levels(weight, width)  # these have no scale
+    table = f.zeros(n_levels) if n_levels else ""
 
     def consume(row: str, value: str) -> None:
         factor, group = f.variable("const float", "factor", value), group_of(row)
-        with f.block(f"if ({factor} != 0.0f)"), f.loop(width) as column:
-            f.line(f"{out}[{flat(group, column, width)}] += {factor} * {weight(row, column)};")
+        with f.block(f"if ({factor} != 0.0f)"):
+            if table:
+                with f.loop(n_levels) as code:
+                    f.line(f"{table}[{code}] = {factor} * {level(weight, code)};")
+            with f.loop(width) as column:
+                if table:
+                    term = f"{table}[{f.data.code(weight, row, column)}]"
+                else:
+                    term = f"{factor} * {f.data.entry(weight, row, column)}"
+                f.line(f"{out}[{flat(group, column, width)}] += {term};")
 
     stream(consume)
     return out
@@ -181,13 +204,23 @@ def _product(f: Function, node: Node) -> str:
 
 @writes(STREAMS, "distances")
 def _distances(f: Function, node: Node) -> Stream:
-    x, points = f.array(node.inputs[0]), f.data.matrix(node["points"])
+    x, points, width = f.array(node.inputs[0]), node["points"], node.inputs[0].width
+    n_levels, table = _n_levels(points, node.width), ""
+    if 0 < n_levels * width <= MOST_TABLE_ENTRIES and not points.scales_rows:
+        table = f.zeros(n_levels * width)
+        with f.loop(width) as column, f.loop(n_levels) as code:
+            value = f.data.scaled(points, level(points, code), "0", column)
+            f.line(f"{table}[{flat(column, code, n_levels)}] = jf_square({x}[{column}] - {value});")
 
     def run(consume: Consumer) -> None:
         with f.loop(node.width) as row:
             total = f.variable("float", "distance", "0.0f")
-            with f.loop(node.inputs[0].width) as column:
-                f.line(f"{total} += jf_square({x}[{column}] - {points(row, column)});")
+            with f.loop(width) as column:
+                if table:
+                    term = f"{table}[{flat(column, f.data.code(points, row, column), n_levels)}]"
+                else:
+                    term = f"jf_square({x}[{column}] - {f.data.entry(points, row, column)})"
+                f.line(f"{total} += {term};")
             consume(row, total)
 
     return run

@@ -18,8 +18,19 @@ def for_c(node: Node) -> Node:
         raise refusal(node["estimator"], reason.replace("no converter", "no C"))
     if node.op == "guard":  # each function tests all its conditions first
         return node.inputs[0]
-    rules = {"leaves": pushed_back, "product": _without_zeros, "sub": _from_near_origin}
+    rules = {
+        "leaves": pushed_back,
+        "product": _without_zeros,
+        "softmax": _spelled_out,
+        "sub": _from_near_origin,
+    }
     return rules[node.op](node) if node.op in rules else node
+
+
+def _spelled_out(softmax: Node) -> Node:
+    (x,) = softmax.inputs
+    weights = graph.apply("exp", x - graph.reduce(x, "max"))
+    return weights / graph.reduce(weights, "sum")
 
 
 def _without_zeros(node: Node) -> Node:

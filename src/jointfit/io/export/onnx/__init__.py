@@ -98,7 +98,10 @@ def _output(build: Builder, program: Program, method: str, example: np.ndarray) 
     if conditions := graph.refusals(node):
         faults = [build.op("ReduceSum", condition, [1]) for condition in conditions]
         is_refused = build.op("Greater", build.op("Sum", *faults), 0.0)
-        tensor = build.op("Where", is_refused, -1.0 if is_label else np.nan, tensor)
+        if is_label:
+            tensor = build.op("Where", is_refused, -1.0, tensor)
+        else:  # adding to a wide output is quicker than choosing for each entry
+            tensor = build.op("Add", tensor, build.op("Where", is_refused, np.nan, 0.0))
     if is_label:
         build.nodes.append(helper.make_node("Identity", [tensor], [tensor := CLASS_INDEX]))
     tensor = build.op("Reshape", tensor, [-1, *example.shape[1:]])

@@ -160,6 +160,11 @@ def _argmax(build: Builder, node: Node) -> str:
     return build.cast(build.op("ArgMax", *node.inputs, axis=1), DOUBLE)
 
 
+@writes("softmax")
+def _softmax(build: Builder, node: Node) -> str:
+    return build.op("Softmax", *node.inputs, axis=1)
+
+
 @writes("product")
 def _product(build: Builder, node: Node) -> str:
     (x,), weight, groups = node.inputs, np.asarray(node["weight"]), node["groups"]
