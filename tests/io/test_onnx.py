@@ -157,12 +157,12 @@ def test_a_step_with_no_converter_and_a_bad_sample_are_named(models):
 
 def test_other_steps_go_through_skl2onnx_or_say_that_it_is_unusable(models):
     steps = parse("PowerTransformer(), Binarizer(), PolynomialFeatures(), GaussianNB()", "steps")
-    model = models.classifier(*steps).fit(models.X, models.LABELS)
+    model = make_pipeline(*steps).fit(models.X, models.LABELS)
     try:
         with warnings.catch_warnings(action="ignore"):
             import skl2onnx  # noqa: F401
     except ImportError:
-        with pytest.raises(ValueError, match=r"PowerTransformer.*skl2onnx"):
+        with pytest.raises(ValueError, match=r"GaussianNB.*skl2onnx"):
             jointfit.to_onnx(model, models.X)
     else:
         assert "probabilities" in assert_reproduces(model, models.X, models.X)

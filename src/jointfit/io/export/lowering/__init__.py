@@ -1,6 +1,7 @@
 """From fitted estimators to the graph. Importing a module here registers its lowerings."""
 
 from jointfit.io.export.lowering import (  # noqa: F401
+    calibration,
     categories,
     own,
     predictors,

@@ -1,4 +1,4 @@
-"""scikit-learn's estimators that combine or adjust others."""
+"""scikit-learn's estimators that combine others."""
 
 from dataclasses import replace
 from functools import reduce
@@ -10,7 +10,7 @@ from sklearn.base import is_classifier
 
 from jointfit.io.export import graph
 from jointfit.io.export.graph import Node
-from jointfit.io.export.lowering.predictors import from_chances, one_against_rest, side_by_side
+from jointfit.io.export.lowering.predictors import from_chances, side_by_side
 from jointfit.io.export.lowering.registry import (
     Data,
     Outputs,
@@ -22,9 +22,6 @@ from jointfit.io.export.lowering.registry import (
     matrix,
     transformed,
 )
-
-# What temperature scaling adds to probabilities before it takes their logarithms.
-LEAST_CHANCE = 1e-12
 
 
 @lowers("sklearn", "Pipeline")
@@ -85,7 +82,7 @@ def _one_against_rest(model: Any, data: Data) -> Outputs:
             lasts = [graph.take(own[method], [own[method].width - 1]) for _, own in members]
             outputs[method] = graph.concat(lasts)
     has_scores = hasattr(model.estimators_[0], "decision_function")
-    scores = _output(
+    scores = output_of(
         model.estimator, outputs, "decision_function" if has_scores else "predict_proba"
     )
     if model.multilabel_ or len(members) == 1:
@@ -99,13 +96,13 @@ def _one_against_rest(model: Any, data: Data) -> Outputs:
     return outputs
 
 
-def _output(member: Any, outputs: Outputs, method: str) -> Node:
+def output_of(member: Any, outputs: Outputs, method: str) -> Node:
     if method not in outputs:
         raise UnsupportedError(f"the {method} of its {type(member).__name__} has no converter")
     return outputs[method]
 
 
-def _mean(parts: list[Node], weights: Any = None) -> Node:
+def mean_of(parts: list[Node], weights: Any = None) -> Node:
     if weights is None:
         return reduce(add, parts) / len(parts)
     weights = np.asarray(weights, float)
@@ -135,11 +132,11 @@ def _bagging(model: Any, data: Data) -> Outputs:
             parts.append(outputs["predict"])
             continue
         if hasattr(member, "predict_proba"):
-            votes = _output(member, outputs, "predict_proba")
+            votes = output_of(member, outputs, "predict_proba")
         else:
             votes = graph.one_hot(outputs["predict"], len(member.classes_))
         parts.append(graph.reduce(votes, "sum", member.classes_, model.n_classes_))
-    return from_chances(_mean(parts)) if is_classifier(model) else {"predict": _mean(parts)}
+    return from_chances(mean_of(parts)) if is_classifier(model) else {"predict": mean_of(parts)}
 
 
 @lowers("sklearn", "VotingClassifier VotingRegressor")
@@ -147,11 +144,13 @@ def _voting(model: Any, data: Data) -> Outputs:
     members = [(member, lower(member, data)) for member in model.estimators_]
     weights = model._weights_not_none
     if not is_classifier(model):
-        return {"predict": _mean([outputs["predict"] for _, outputs in members], weights)}
+        return {"predict": mean_of([outputs["predict"] for _, outputs in members], weights)}
     if model.voting == "soft":
-        return from_chances(_mean([_output(*pair, "predict_proba") for pair in members], weights))
+        return from_chances(
+            mean_of([output_of(*pair, "predict_proba") for pair in members], weights)
+        )
     votes = [graph.one_hot(outputs["predict"], len(model.classes_)) for _, outputs in members]
-    return {"predict": graph.argmax(_mean(votes, weights))}
+    return {"predict": graph.argmax(mean_of(votes, weights))}
 
 
 @lowers("sklearn", "StackingClassifier StackingRegressor")
@@ -159,68 +158,10 @@ def _stacking(model: Any, data: Data) -> Outputs:
     parts = []
     methods = [method for method in model.stack_method_ if method != "drop"]
     for member, method in zip(model.estimators_, methods, strict=True):
-        part = _output(member, lower(member, data), method)
+        part = output_of(member, lower(member, data), method)
         parts.append(
             graph.take(part, [1]) if method == "predict_proba" and part.width == 2 else part
         )
     parts += [matrix(data)] if model.passthrough else []
     outputs = lower(model.final_estimator_, graph.concat(parts))
     return {method: node for method, node in outputs.items() if method != "transform"}
-
-
-@lowers("sklearn", "CalibratedClassifierCV")
-def _calibrated(model: Any, data: Data) -> Outputs:
-    return from_chances(_mean([_calibration(fold, data) for fold in model.calibrated_classifiers_]))
-
-
-def _calibration(fold: Any, data: Data) -> Node:
-    member, n_classes = fold.estimator, len(fold.classes)
-    if len(member.classes_) != n_classes:
-        raise UnsupportedError("one of its folds lacks a class")
-    has_scores = hasattr(member, "decision_function")
-    method = "decision_function" if has_scores else "predict_proba"
-    scores = _output(member, lower(member, data), method)
-    if fold.method == "temperature":
-        if not has_scores:
-            scores = graph.apply("log", scores + LEAST_CHANCE)
-        elif n_classes == 2:
-            scores = graph.concat([0 - scores, scores])
-        return graph.softmax(scores * np.float64(fold.calibrators[0].beta_))
-    scores = graph.take(scores, [scores.width - 1] if n_classes == 2 else range(n_classes))
-    if fold.method == "sigmoid":
-        slopes, offsets = np.array([(curve.a_, curve.b_) for curve in fold.calibrators], float).T
-        return one_against_rest(graph.sigmoid(scores * -slopes - offsets))
-    curves = [
-        _isotonic(curve, graph.take(scores, [at])) for at, curve in enumerate(fold.calibrators)
-    ]
-    return one_against_rest(graph.concat(curves))
-
-
-def _isotonic(curve: Any, score: Node) -> Node:
-    """A sum of ramps, one between each two knots."""
-    knots, values = curve.X_thresholds_.astype(float), curve.y_thresholds_.astype(float)
-    if not (rising := np.flatnonzero(np.diff(values))).size:
-        return graph.repeated(values[:1], score)
-    ramps = graph.clip(graph.apply("sub", score, knots[rising]) / np.diff(knots)[rising], 0, 1)
-    return graph.affine(ramps, np.diff(values)[rising], values[0])
-
-
-@lowers("sklearn", "FixedThresholdClassifier TunedThresholdClassifierCV")
-def _thresholded(model: Any, data: Data) -> Outputs:
-    member, method = getattr(model, "estimator_", model.estimator), model.response_method
-    if method == "auto":
-        method = "predict_proba" if hasattr(member, "predict_proba") else "decision_function"
-    if hasattr(model, "best_threshold_"):
-        threshold, positive = model.best_threshold_, model._curve_scorer._get_pos_label()
-    else:
-        threshold, positive = model.threshold, model.pos_label
-    if threshold == "auto":
-        threshold = 0.5 if method == "predict_proba" else 0.0
-    is_second = positive is None or positive == model.classes_[1]
-    score = _output(member, outputs := lower(member, data), method)
-    if method == "predict_proba":
-        score = graph.take(score, [int(is_second)])
-    elif not is_second:
-        score = 0 - score
-    is_positive = graph.apply("greater_equal", score, np.float64(threshold))
-    return outputs | {"predict": is_positive if is_second else 1 - is_positive}
