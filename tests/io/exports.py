@@ -47,7 +47,7 @@ APART = """
     CCA SelectFromModel MultiOutputRegressor PLSCanonical PLSSVD MultiTaskLasso GridSearchCV
     RandomizedSearchCV VotingClassifier VotingRegressor FixedThresholdClassifier
     TunedThresholdClassifierCV OneVsRestClassifier MultiTaskElasticNet StackingClassifier
-    StackingRegressor RFE RFECV SequentialFeatureSelector
+    StackingRegressor _ConstantPredictor RFE RFECV SequentialFeatureSelector
 """
 _names = [name for home, name in LOWERINGS if home == "sklearn" and name not in APART.split()]
 STEPS = [*parse(SETTINGS, "SETTINGS"), *parse(", ".join(_names), "names")]

@@ -180,6 +180,9 @@ def reduce(x: Node, kind: str, groups: Any = None, width: int | None = None) -> 
     """
     groups = np.zeros(x.width, np.int64) if groups is None else np.asarray(groups, np.int64)
     width = width or int(groups.max()) + 1
+    if x.op == "softmax" and kind == "sum" and len(np.unique(groups)) == width:
+        # The same in one pass, for which C needs no array as wide as x.
+        return softmax(reduce(x.inputs[0], "logsumexp", groups))
     return Node("reduce", width, (x,), {"kind": kind, "groups": groups})
 
 

@@ -81,19 +81,24 @@ def _one_against_rest(model: Any, data: Data) -> Outputs:
         if all(method in own and hasattr(member, method) for member, own in members):
             lasts = [graph.take(own[method], [own[method].width - 1]) for _, own in members]
             outputs[method] = graph.concat(lasts)
-    has_scores = hasattr(model.estimators_[0], "decision_function")
-    scores = output_of(
-        model.estimator, outputs, "decision_function" if has_scores else "predict_proba"
-    )
     if model.multilabel_ or len(members) == 1:
-        outputs["predict"] = graph.apply("greater", scores, 0 if has_scores else 0.5)
+        outputs["predict"] = graph.concat([own["predict"] for _, own in members])
     else:
-        outputs["predict"] = graph.argmax(scores)
+        method = "decision_function" if hasattr(model, "decision_function") else "predict_proba"
+        outputs["predict"] = graph.argmax(output_of(model.estimator, outputs, method))
     if "predict_proba" in outputs and not model.multilabel_:
         chances = outputs["predict_proba"]
         chances = graph.concat([1 - chances, chances]) if len(members) == 1 else chances
         outputs["predict_proba"] = graph.normalized(chances, "l1")
     return outputs
+
+
+@lowers("sklearn", "_ConstantPredictor")
+def _constant_label(model: Any, data: Data) -> Outputs:
+    """What one-vs-rest keeps for a label that all rows have, or none."""
+    label = graph.repeated(np.ravel(model.y_).astype(float), matrix(data))
+    chances = graph.concat([1 - label, label])
+    return {"predict": label, "decision_function": label, "predict_proba": chances}
 
 
 def output_of(member: Any, outputs: Outputs, method: str) -> Node:
@@ -107,20 +112,6 @@ def mean_of(parts: list[Node], weights: Any = None) -> Node:
         return reduce(add, parts) / len(parts)
     weights = np.asarray(weights, float)
     return reduce(add, [part * w for part, w in zip(parts, weights, strict=True)]) / weights.sum()
-
-
-@lowers("sklearn", "OneVsRestClassifier")
-def _one_vs_rest(model: Any, data: Data) -> Outputs:
-    if not model.multilabel_:
-        raise UnsupportedError("it is fitted to classes, and only a matrix of labels is supported")
-    members = [lower(member, data) for member in model.estimators_]
-    outputs = {"predict": graph.concat([member["predict"] for member in members])}
-    if hasattr(model, "decision_function"):
-        outputs["decision_function"] = graph.concat([one["decision_function"] for one in members])
-    if hasattr(model, "predict_proba"):
-        chances = [graph.take(member["predict_proba"], [1]) for member in members]
-        outputs["predict_proba"] = graph.concat(chances)
-    return outputs
 
 
 @lowers("sklearn", "BaggingClassifier BaggingRegressor")
