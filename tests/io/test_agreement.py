@@ -13,6 +13,7 @@ from sklearn.feature_extraction.text import CountVectorizer, TfidfVectorizer
 from sklearn.impute import SimpleImputer
 from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.model_selection import FixedThresholdClassifier, TunedThresholdClassifierCV
+from sklearn.multiclass import OneVsRestClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import MinMaxScaler, OneHotEncoder, OrdinalEncoder, StandardScaler
 from sklearn.tree import DecisionTreeClassifier
@@ -126,6 +127,14 @@ def test_c_lowers_the_odd_letters_as_python_does(exports):
     X = np.array(["ΟΔΟΣ ΣΟΣ", "ΟΔΟΣ.Α", "ΟΔΟΣ. Α'ΣΣ", "1Σ Α.Σ2", "İSTANBUL Aİ", "ẞß ǅǄ"], object)  # noqa: RUF001
     model = CountVectorizer(token_pattern=r"\w+").fit(X)
     exports.assert_agrees(exports.in_c(model, X, X), model, X)
+
+
+@pytest.mark.filterwarnings("ignore:Label .* is present in all")
+def test_a_label_that_no_row_has_is_exported(models, answers, exports):
+    model = OneVsRestClassifier(LogisticRegression()).fit(
+        models.X, 1 * (models.TARGETS > [0, 99, 0])
+    )
+    exports.assert_agrees(answers(model, models.X[:2], models.X), model, models.X)
 
 
 def test_dates_have_the_same_parts(answers):

@@ -146,3 +146,9 @@ def test_a_low_rank_model_loads_without_skops_or_the_table_libraries(models):
     )
     command = [sys.executable, "-c", code, models.FOLDER / "trace-norm-regressor.jointfit"]
     assert subprocess.check_output(command, text=True).strip() == "[]"
+
+
+def test_an_svm_on_sparse_rows_loads_without_being_trusted(models, tmp_path):
+    model = SVC().fit(sparse.csr_matrix(models.SPARSE), models.codes)
+    loaded = reloaded(model, tmp_path)
+    assert_same(models.outputs(loaded, models.SPARSE), models.outputs(model, models.SPARSE))

@@ -14,7 +14,7 @@ from sklearn.exceptions import InconsistentVersionWarning
 from sklearn.utils.metadata_routing import MetadataRequest
 
 from jointfit.io.stored_types import stored_name
-from jointfit.io.values import defaults, is_index
+from jointfit.io.values import SPARSE, defaults, is_index
 
 # The only key of the dict that holds the place of a value which jointfit stores itself.
 HOLE = "jointfit.inner"
@@ -59,7 +59,8 @@ def hollow(value: Any, inner: list[Any]) -> Any:
 
     def belongs_inside(part: Any) -> bool:
         is_large = type(part) is dict and len(part) > MOST_ENTRIES
-        is_plain = is_large or is_index(part) or type(part) is MetadataRequest
+        # skops distrusts sparse matrices, whose indices jointfit's own reader checks.
+        is_plain = is_large or is_index(part) or type(part) in (MetadataRequest, *SPARSE.values())
         return is_plain or bool(stored_name(type(part)))
 
     def hole(part: Any) -> dict[str, int]:
