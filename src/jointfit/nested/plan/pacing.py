@@ -35,6 +35,8 @@ class Pace(NamedTuple):
 
 SQUARED_PACE = Pace(0.3, 8, 0.85, forward=False)
 AFFINE_PACE = Pace(1.0, 5, 0.8, forward=True)
+# Under another regression loss, coordinates would settle in its kink and hide the residuals.
+LOSS_PACE = Pace(1.0, 8, 0.8, forward=True)
 # The scores of steps without a derivative are erratic, those of a greedy tree most of all.
 STAND_IN_PACE = Pace(1.0, 10, 0.8, forward=True, patience=7, curvature=1.0)
 TREE_PACE = Pace(0.5, 5, 0.8, forward=True, patience=10)

@@ -7,7 +7,7 @@ from jointfit.nested.chain import Chain
 from jointfit.nested.domains import domain_of
 from jointfit.nested.heads import Head, head_for
 from jointfit.nested.plan.links import Link, link_to
-from jointfit.nested.plan.pacing import Pace, adapted_pace
+from jointfit.nested.plan.pacing import LOSS_PACE, Pace, adapted_pace
 from jointfit.nested.plan.placement import choose_batch_size, place_coordinates
 from jointfit.nested.settings import Settings
 from jointfit.nested.zsteps import NEWTON
@@ -85,8 +85,8 @@ def make_plan(chain: Chain, settings: Settings, n_rows: int) -> Plan:
             normalised=settings.is_accelerated and placed[k] and activation is None,
         )
     loss = head.objective.loss
-    # Coordinates would settle in a loss's kink, and hide the residuals that set its scale.
-    pace = head.pace._replace(forward=head.pace.forward or not loss.is_quadratic)
+    is_other_loss = not (settings.task.classifies or loss.is_quadratic or head.pace.iterations)
+    pace = LOSS_PACE if is_other_loss else head.pace
     pace = adapted_pace(pace, links, traits, loss, settings, n_rows)
     plan = Plan(chain, head, tuple(links), pace)
     # If only the choice of columns changes, an iterate is no more able to overfit than the first.
