@@ -6,7 +6,7 @@ import pytest
 from sklearn import metrics
 
 import jointfit
-from jointfit import losses, stages
+from jointfit import losses
 from jointfit.cli import literals
 from jointfit.cli.holdout import hold_out
 
@@ -181,10 +181,22 @@ def test_an_option_that_cannot_apply_is_refused(shell, line, pattern):
     assert re.search(pattern, shell.fail(line))
 
 
-def test_new_stages_and_losses_parse_by_their_names(monkeypatch):
-    for home, name in (stages, "Wrapper"), (losses, "Pinball"):
-        kind = type(name, (), {"__init__": lambda self, inner: setattr(self, "inner", inner)})
-        monkeypatch.setattr(home, name, kind, raising=False)
-        monkeypatch.setattr(home, "__all__", [*home.__all__, name])
-    (model,) = literals.parse("JointRegressor([Wrapper(Linear(2))], cv={'a': Pinball(0.9)})", "")
-    assert (model.steps[0].inner.n_components, model.cv["a"].inner) == (2, 0.9)
+def test_losses_and_nested_steps_parse():
+    text = (
+        "JointRegressor([Learner(SVR(), 2), Linear()], loss=Quantile(0.9), param_grid={'a': [SVR]})"
+    )
+    (model,) = literals.parse(text, "--estimator")
+    assert model.loss == losses.Quantile(0.9)
+    assert model.steps[0].regressor.C == model.param_grid["a"][0].C == 1
+
+
+def test_a_chain_can_predict_labels(shell, claims):
+    labelled = claims.assign(a=1 * (claims["size"] < -0.5), b=1 * (claims["size"] > 0))
+    labelled.to_csv("t.csv", index=False)
+    steps = "'Linear(2), OneVsRestClassifier(LogisticRegression())'"
+    estimator = "'JointClassifier(max_iter=1)'"
+    shell.run(f"fit t.csv -t a -t b --drop day --estimator {estimator} --steps {steps} -o m")
+    shell.run("predict m t.csv --threshold 0.5 -o out.csv")
+    assert (pd.read_csv("out.csv").prediction_b == labelled.b).mean() > 0.9
+    shell.run("report m t.csv -o page.html")
+    assert "Each target" in shell.page("page.html").text

@@ -3,10 +3,12 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_array_equal
 from scipy import sparse
-from sklearn.model_selection import TimeSeriesSplit
+from sklearn.dummy import DummyClassifier
+from sklearn.model_selection import KFold, TimeSeriesSplit
 
 from jointfit import JointAutoencoder, JointClassifier, JointRegressor
-from jointfit.nested.auto import choice
+from jointfit.losses import Huber, Quantile
+from jointfit.nested.auto import candidates, choice
 
 random = np.random.default_rng(0)
 X = random.standard_normal((400, 4))
@@ -111,3 +113,28 @@ def test_a_warm_start_keeps_the_chain():
     model = JointRegressor(max_iter=1, warm_start=True, random_state=0)
     names = list(model.fit(X[:150], X[:150, 0] ** 2).named_steps_)
     assert list(model.fit(X[:150], X[:150, 1]).named_steps_) == names
+
+
+@pytest.mark.parametrize("n_labels", [2, 5])
+def test_labels_get_a_chain(n_labels):
+    Y = (X @ np.random.default_rng(1).standard_normal((4, n_labels)) > 0).astype(int)
+    model = JointClassifier(max_iter=1, random_state=0).fit(X[:100], Y[:100])
+    assert np.mean(model.predict(X[100:]) == Y[100:]) > 0.9
+    assert ("low-rank" in words(model)) == (n_labels == 5)
+
+
+def test_a_low_rank_model_keeps_its_early_stopping(monkeypatch):
+    monkeypatch.setattr(candidates, "MANY_CLASSES", 3)
+    monkeypatch.setattr(
+        candidates, "_network", lambda _: candidates.Candidate("a guess", (DummyClassifier(),))
+    )
+    model = JointClassifier(random_state=0).fit(X[:100], X[:100].argmax(axis=1))
+    assert model.named_steps_["tracenormclassifier"].early_stopping
+
+
+def test_boosting_takes_the_users_loss():
+    y = 3.0 * (X[:, 0] > 0.3) + 2 * (abs(X[:, 1]) < 0.5) + NOISE
+    model = JointRegressor(loss=Quantile(0.7), max_iter=0, cv=KFold(4), random_state=0).fit(X, y)
+    assert model.named_steps_["histgradientboostingregressor"].quantile == 0.7
+    model.set_params(loss=Huber()).fit(X, y)
+    assert "boosted" not in words(model)

@@ -71,23 +71,17 @@ class Recipe:
         """Return the estimator, with the defaults for a task."""
         if self.task and (self.task == "regression") != (task == "regression"):
             raise ValueError(f"--task: the estimator or last step is for {self.task}. Change one.")
-        estimator = _default(task) if self.estimator is None else self.estimator
-        if task == "multi-label" and (self.steps or isinstance(estimator, JointModel)):
-            raise ValueError(
-                "A chain predicts one class for each row. For several 0/1 targets, pass "
-                "--estimator TraceNormClassifier and no --steps, or --task regression."
-            )
+        estimator = self._default(task) if self.estimator is None else self.estimator
         if self.steps:
             estimator.set_params(steps=self.steps)
         if estimator.random_state is None:
             estimator.set_params(random_state=seed)
         return estimator
 
-
-def _default(task: Task) -> Any:
-    if task == "multi-label":
-        return TraceNormClassifier()
-    return JointRegressor() if task == "regression" else JointClassifier()
+    def _default(self, task: Task) -> Any:
+        if task == "multi-label" and not self.steps:
+            return TraceNormClassifier(early_stopping=True)
+        return JointRegressor() if task == "regression" else JointClassifier()
 
 
 def validate_like_the_holdout(

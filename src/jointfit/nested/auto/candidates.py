@@ -8,10 +8,12 @@ from sklearn.compose import ColumnTransformer
 from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostingRegressor
 from sklearn.feature_selection import VarianceThreshold
 from sklearn.linear_model import LogisticRegression
+from sklearn.multiclass import OneVsRestClassifier
 from sklearn.utils.extmath import randomized_svd
 from sklearn.utils.sparsefuncs import mean_variance_axis
 
 from jointfit.lifted import TraceNormClassifier
+from jointfit.losses import Poisson, Quantile
 from jointfit.nested.tasks.base import Task
 from jointfit.rows import Place
 from jointfit.solvers.centers import mean_squared_distance
@@ -67,30 +69,52 @@ def _rbf(situation: Situation, width: int | None) -> RBF:
 
 
 def _network(situation: Situation) -> Candidate:
-    classify = situation.task.classifies
-    width = max(min(situation.task.width - classify, situation.n_rows // 2, MOST_WIDTH), 1)
-    last = LogisticRegression(max_iter=1000) if classify else Linear()
+    task = situation.task
+    n_outputs = task.width - (task.classifies and not task.multilabel)
+    width = max(min(n_outputs, situation.n_rows // 2, MOST_WIDTH), 1)
+    last = _for_each_label(LogisticRegression(max_iter=1000), task) if task.classifies else Linear()
     return Candidate("an RBF network", (_rbf(situation, width), last), measures=True)
 
 
+def _for_each_label(classifier: Any, task: Task) -> Any:
+    return OneVsRestClassifier(classifier) if task.multilabel else classifier
+
+
 def _linear(situation: Situation) -> list[Candidate]:
-    X, task = situation.X, situation.task
+    X, task, place = situation.X, situation.task, situation.place
     if not task.classifies:
-        many = task.width >= MANY_TARGETS and situation.place is not Place.DEVICE
+        many = task.width >= MANY_TARGETS and place is not Place.DEVICE and not _own_loss(task)
         low_rank = [Candidate("a low-rank linear model", (LowRank(),))] * many
         return [Candidate("a linear model", (Linear(),)), *low_rank]
-    if task.width >= MANY_CLASSES and not sparse.issparse(X) and situation.place is Place.MEMORY:
-        return [Candidate("a low-rank linear model", (TraceNormClassifier(),))]
+    if place is Place.MEMORY and task.width >= (MANY_TARGETS if task.multilabel else MANY_CLASSES):
+        return [Candidate("a low-rank linear model", (TraceNormClassifier(early_stopping=True),))]
     variance = mean_squared_distance(X, np.ones(X.shape[0])) / 2 or 1.0
     return [
-        Candidate(name, (LogisticRegression(C=C / variance, max_iter=1000),))
+        Candidate(name, (_for_each_label(LogisticRegression(C=C / variance, max_iter=1000), task),))
         for name, C in (("a cautious linear model", 3.0), ("a linear model", 50.0))
     ]
 
 
+def _own_loss(task: Task) -> Any:
+    """Return the loss that the user has asked for in place of the squared error, or None."""
+    return getattr(task, "own", None)
+
+
+def _tree_loss(task: Task) -> dict[str, Any] | None:
+    """Return the parameters that give boosting the task's loss, or None if it has no such loss."""
+    match _own_loss(task), task.width:
+        case None, _:
+            return {}
+        case Quantile(quantile=quantile), 1:
+            return {"loss": "quantile", "quantile": quantile}
+        case Poisson(), 1:
+            return {"loss": "poisson"}
+    return None
+
+
 def _boosting(situation: Situation) -> list[Candidate]:
     X, task, n_rows, place, seconds = situation
-    if place is not Place.MEMORY or n_rows < LEAST_TREE_ROWS:
+    if place is not Place.MEMORY or n_rows < LEAST_TREE_ROWS or (loss := _tree_loss(task)) is None:
         return []
     thinning, n_columns = _densified(X) if sparse.issparse(X) else _without_rare_flags(X)
     if not n_columns:
@@ -98,7 +122,7 @@ def _boosting(situation: Situation) -> list[Candidate]:
     classify = task.classifies
     leaves = int(np.clip(n_rows / 100, 6, 31))
     per_column = PER_TREE_CELL * n_rows + PER_TREE_BIN * 255 * leaves
-    trees_per_round = task.width - (classify and task.width == 2)
+    trees_per_round = task.width - (classify and task.width == 2 and not task.multilabel)
     per_round = (PER_LEAF * leaves + n_columns * per_column) * trees_per_round
     rounds = (seconds or TREE_SECONDS + TREE_SECONDS_PER_ROW * n_rows) / per_round
     if rounds < LEAST_ROUNDS:
@@ -113,8 +137,9 @@ def _boosting(situation: Situation) -> list[Candidate]:
         early_stopping=True,
         n_iter_no_change=20,
         tol=3e-3 if classify else 0.0,  # a squared error has no natural unit
+        **loss,
     )
-    last = trees if classify or task.width == 1 else Learner(trees)
+    last = _for_each_label(trees, task) if classify or task.width == 1 else Learner(trees)
     return [Candidate("boosted trees", (*thinning, last))]
 
 

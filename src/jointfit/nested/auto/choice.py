@@ -152,7 +152,7 @@ class Trial:
         except ValueError:
             return False
         assert flow.held is not None
-        if getattr(last.estimator, "early_stopping", False):
+        if getattr(last.estimator, "do_early_stopping_", False):  # boosting
             entrant.rounds.append(last.estimator.n_iter_)
         losses, wrong = settings.task.row_losses(last.estimator, flow.held.X, held.y)
         weight = settings.task.row_weights(held.y, held.weight)
