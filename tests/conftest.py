@@ -13,6 +13,14 @@ def hidden_classes():
 
 
 @pytest.fixture
+def faint_classes(hidden_classes):
+    """The same with the other directions only a little louder, which k-means still prefers."""
+    X, y, X_new, y_new = hidden_classes
+    scale = [1, 1, 0.5, 0.5, 0.5, 0.6, 0.6, 0.6]
+    return X * scale, y, X_new * scale, y_new
+
+
+@pytest.fixture
 def hidden_curve():
     """Two targets that bend with two quiet directions of eight: (X, y, X_new, y_new)."""
     random = np.random.default_rng(0)
@@ -21,3 +29,17 @@ def hidden_curve():
     y += 0.05 * random.standard_normal(y.shape)
     X[:, 2:] *= 3
     return X[:500], y[:500], X[500:], y[500:]
+
+
+@pytest.fixture
+def quiet_motifs():
+    """Padded sequences (12, 4), whose quiet channels tell three classes: (X, y, X_new, y_new).
+
+    The first two channels are loud, and have clusters that k-means would spend its words on.
+    """
+    random = np.random.default_rng(0)
+    y, X = random.integers(3, size=500), random.standard_normal((500, 12, 4))
+    X[:, :, :2] += 9 * random.choice([-1, 1], (500, 1, 2))
+    X[:, :, 2:] += np.array([[0, 0.8], [0.7, -0.4], [-0.7, -0.4]])[y][:, None]
+    X[np.arange(12) >= random.integers(8, 13, size=(500, 1))] = np.nan
+    return X[:300], y[:300], X[300:], y[300:]

@@ -37,6 +37,7 @@ SETTINGS = """
     OneVsRestClassifier(LogisticRegression()), MultiTaskElasticNet(0.1),
     StackingClassifier([("a", SVC()), ("b", ExtraTreeClassifier(random_state=0))], cv=2),
     StackingRegressor([("a", SVR())], passthrough=True, cv=2), RFE(LogisticRegression()),
+    Nystroem(n_components=9), Nystroem(n_components=9, gamma=0.05),
     VotingClassifier([("a", SVC()), ("b", Perceptron())], weights=[2, 1]),
     VotingClassifier([("a", ExtraTreeClassifier()), ("b", LogisticRegression())], voting="soft")
 """
@@ -46,7 +47,7 @@ APART = """
     TfidfVectorizer TfidfTransformer GaussianRandomProjection SparseRandomProjection SelectKBest
     CCA SelectFromModel MultiOutputRegressor PLSCanonical PLSSVD MultiTaskLasso GridSearchCV
     RandomizedSearchCV VotingClassifier VotingRegressor FixedThresholdClassifier
-    TunedThresholdClassifierCV OneVsRestClassifier MultiTaskElasticNet StackingClassifier
+    Nystroem TunedThresholdClassifierCV OneVsRestClassifier MultiTaskElasticNet StackingClassifier
     StackingRegressor _ConstantPredictor RFE RFECV SequentialFeatureSelector
 """
 _names = [name for home, name in LOWERINGS if home == "sklearn" and name not in APART.split()]

@@ -54,6 +54,9 @@ DATED = MIXED.assign(
     c=(np.datetime64("2023-12-30T05", "s") + np.arange(90) * 555_000).astype("datetime64[ns]"),
 )
 DATED.loc[4, "c"] = pd.NaT
+# Six frames of two channels, or an image of 4 x 3. Some rows are padded.
+FRAMES = np.hstack([X, np.sin(X), TARGETS[:, :2]])
+FRAMES[np.arange(12) >= np.resize([12, 6, 6, 12, 6], 90)[:, None]] = np.nan
 KINDS = {"a": "number", "b": "number", "d": "category", "e": "text"}
 
 
@@ -126,6 +129,19 @@ RECIPES = {
     "grid": (classifier(rbf(2), SVC(), param_grid={"rbf__n_centers": [4, 8]}), X, codes),
     "binary": (classifier(stages.Binary(3), LogisticRegression()), X, codes),
     "votes": (stages.Binary(2, classifier=SVC()), X, np.column_stack([codes > 0, codes > 9])),
+    "pooled": (
+        classifier(stages.Pooled(stages.Codebook(3), (6, 2), 2, regions=2), LogisticRegression()),
+        FRAMES,
+        LABELS,
+    ),
+    "pooled-sparse": (
+        stages.Pooled(
+            stages.Codebook(3, coding="sparse", random_state=0), (4, 3, 1), (3, 2), pooling="max"
+        ),
+        FRAMES,
+        None,
+    ),
+    "hard-words": (stages.Codebook(3, coding="hard", random_state=0), SPARSE, None),
     "custom": (classifier(Sines(2), LogisticRegression()), X, codes),
     "huber": (regressor(stages.Linear(2), stages.Linear(), loss=losses.Huber(0.5)), X, TARGETS),
     "quantile": (regressor(PCA(2), rbf(), loss=losses.Quantile(0.8)), X, TARGETS[:, 0]),

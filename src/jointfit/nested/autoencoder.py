@@ -81,7 +81,7 @@ class JointAutoencoder(JointModel):
         -------
         self
         """
-        X, X_val = settled(X), settled(X_val)
+        X, X_val = settled(self._as_matrix(X)), settled(self._as_matrix(X_val))
         return super().fit(
             X,
             self._as_targets(X, "X"),
@@ -130,7 +130,7 @@ class JointAutoencoder(JointModel):
 
     def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
         """Return the share of the variance of X that the reconstructions explain."""
-        if place_of(X := settled(X)) is not Place.MEMORY:
+        if place_of(X := settled(self._as_matrix(X))) is not Place.MEMORY:
             weight = check_weights(sample_weight, X.shape[0])
             return self._score_in_place(Rows(X, None, weight, n_jobs=self.n_jobs))
         return r2_score(

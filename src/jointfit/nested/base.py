@@ -20,6 +20,7 @@ from jointfit.nested.auto.choice import ChosenChain, Trial
 from jointfit.nested.chain import (
     Chain,
     Step,
+    as_matrix,
     check_chain,
     flattened,
     name_inputs,
@@ -31,7 +32,7 @@ from jointfit.nested.domains import domain_of
 from jointfit.nested.explain import explanation
 from jointfit.nested.heads import head_for
 from jointfit.nested.settings import MOST_DOUBLE, Settings
-from jointfit.nested.starts.embedding import check_init
+from jointfit.nested.starts.embedding import check_init, declared_width
 from jointfit.nested.tasks.base import Task
 from jointfit.nested.training import Training
 from jointfit.nested.tuning.grid import Grid
@@ -106,6 +107,7 @@ class JointModel(TransformerMixin, BaseEstimator):
         began = perf_counter()
         self._check_parameters()
         classify, warm = is_classifier(self), self.warm_start and self.__sklearn_is_fitted__()
+        X, X_val = self._as_matrix(X), self._as_matrix(X_val)
         given = check_data(X, y, sample_weight, self.n_jobs, classify=classify)
         data, held = given.without_weightless(), None
         if not (X_val is None and y_val is None and sample_weight_val is None):
@@ -162,6 +164,9 @@ class JointModel(TransformerMixin, BaseEstimator):
         """Whether anything is chosen on validation rows."""
         return bool(self.max_iter or self.param_grid or self.steps is None)
 
+    def _as_matrix(self, X: Any) -> Any:
+        return as_matrix(list(flattened(self._given_steps())), X)
+
     def _settings(self, task: Task, data: Data, seed: int, began: float) -> Settings:
         names = {field.name for field in fields(Settings)}
         return Settings(
@@ -201,7 +206,7 @@ class JointModel(TransformerMixin, BaseEstimator):
         validate_data(self, X, skip_check_array=True)
         self._steps, self._seed = training.steps, training.settings.seed
         self._targets = training.settings.task.stored()
-        self._widths = training.widths
+        self._widths = training.coordinate_widths
         self.history_ = training.progress.history
         self.n_iter_ = len(self.history_) - 1
         if self.steps is None and not training.chain.layers:
@@ -251,9 +256,9 @@ class JointModel(TransformerMixin, BaseEstimator):
                 raise ValueError("The classes or the number of targets have changed.")
             if [step.name for step in (*chain.body, chain.last)] != list(self.named_steps_):
                 raise ValueError("The steps have changed.")
-            for layer in chain.layers:
-                width = getattr(layer.step.estimator, "n_components", None)
-                if isinstance(width, Integral) and width != self._widths[layer.step.name]:
+            for k, layer in enumerate(chain.layers):
+                width = declared_width(chain, k)
+                if width is not None and width != self._widths.get(layer.step.name, width):
                     raise ValueError(f"The width of step {layer.step.name!r} has changed.")
         except ValueError as error:
             raise ValueError(

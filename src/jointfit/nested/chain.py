@@ -29,6 +29,7 @@ from sklearn.preprocessing import (
 )
 from sklearn.random_projection import GaussianRandomProjection, SparseRandomProjection
 
+from jointfit.nested.adapters.words import words_stage
 from jointfit.nested.domains import domain_of
 from jointfit.nested.failures import naming
 from jointfit.nested.logits import LogitClassifier
@@ -104,6 +105,14 @@ def named(steps: Any) -> list[Step]:
     if any(is_pair):
         raise TypeError("Some steps have a name and some do not. Name all of them, or none.")
     return [Step(*step) for step in make_pipeline(*steps).steps]
+
+
+def as_matrix(steps: list[Step], X: Any) -> Any:
+    """Flatten each row of X, if the first step is a stage that reads sequences or images."""
+    if X is None or not (steps and isinstance(steps[0].estimator, Stage)):
+        return X
+    with naming(steps[0].name, "cannot be used"):
+        return steps[0].estimator._flattened(X)
 
 
 def name_inputs(steps: tuple[Step, ...]) -> None:
@@ -211,10 +220,11 @@ def _copies(steps: list[Step], random: np.random.RandomState) -> list[Step]:
 
 def _as_last(step: Step, classify: bool) -> Step:
     name, estimator = step
-    if isinstance(estimator, Stage) and not domain_of(estimator).is_continuous:
+    gives_bits = isinstance(estimator, Stage) and not domain_of(estimator).is_continuous
+    if gives_bits or (isinstance(estimator, Stage) and not hasattr(estimator, "predict")):
         raise TypeError(
-            f"Step {name!r} gives bits, so it cannot be the last step. Put a step after it that "
-            "reads them, such as Linear() or LogisticRegression()."
+            f"Step {name!r} gives {'bits' if gives_bits else 'codes'}, so it cannot be the last "
+            "step. Put a step after it that reads them, such as Linear() or LogisticRegression()."
         )
     if classify and isinstance(estimator, Stage):
         wrapper = LogitClassifier if estimator._traits.gives_logits else OneHotClassifier
@@ -239,4 +249,4 @@ def _stage_for(estimator: Any) -> Stage | None:
         return Linear()
     if type(estimator) is KernelPCA and estimator.kernel != "precomputed":
         return RBF()
-    return None
+    return words_stage(estimator)

@@ -70,7 +70,7 @@ class Flow:
         estimator, warm = clone(step.estimator), None
         with naming(step.name):
             if isinstance(estimator, Stage):
-                width = estimator.n_components or settings.task.width
+                width = estimator._width or settings.task.width
                 rows, fit = warm = self._start_stage(estimator, width, settings, embedding)
                 estimator = estimator._fitted(fit, self.train.X, width)
                 X = contained(follow_output(estimator, step.estimator), outputs_of(fit, rows))

@@ -80,7 +80,9 @@ class Settings:
             rows = X.retyped(X.dtype, self._dtype(X.dtype))
         else:
             data = data.in_memory()
-            X = check_array(X, input_name="X", **rules | {"ensure_all_finite": False})
+            X = check_array(
+                stage._flattened(X), input_name="X", **rules | {"ensure_all_finite": False}
+            )
             dtype = self._dtype(X.dtype)
             y, weight = self._labels(data, dtype)
             rows = Rows(X, y, weight, n_jobs=self.n_jobs, state_dtype=dtype, cuts=data.cuts)

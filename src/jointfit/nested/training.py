@@ -3,6 +3,7 @@
 import warnings
 from dataclasses import dataclass, field, replace
 from functools import reduce
+from itertools import takewhile
 from typing import Any
 
 import numpy as np
@@ -86,6 +87,16 @@ class Training:
         return {name: trained.get(name, was) for name, was in self.sequential_widths.items()}
 
     @property
+    def coordinate_widths(self) -> dict[str, int]:
+        """The same for the layers whose output `transform` may choose by default.
+
+        A step that is trained in place expands its input, so neither it nor one before it counts.
+        """
+        kept = takewhile(lambda layer: not layer.stage._traits.in_place, self.chain.layers[::-1])
+        names = {layer.step.name for layer in kept}
+        return {name: width for name, width in self.widths.items() if name in names}
+
+    @property
     def trained_rows(self) -> np.ndarray:
         """The positions in `data` of the rows that have coordinates."""
         return np.arange(len(self.data)) if self.split is None else self.split[0]
@@ -125,6 +136,7 @@ class Training:
         self.chain = self.progress.chain
         if self.progress.best_iteration:
             self._finish_jointly(entry, self.progress.best)
+            self._describe_rows()
         else:
             self._finish_in_sequence(replace(shared, held=None))
 
@@ -224,7 +236,8 @@ class Training:
             starts = {"random": [None] * len(outputs)}
         else:
             pairs = zip(outputs, plan.chain.layers, strict=True)
-            starts = {self.progress.first_start: [origin_at(*pair, warm=warm) for pair in pairs]}
+            origins = [origin_at(*pair, warm=warm, is_first=not k) for k, pair in enumerate(pairs)]
+            starts = {self.progress.first_start: origins}
             if self.settings.automatic_mu and not warm:
                 starts |= rival_starts(plan, self.settings, entry)
         return begin_runs(plan, self.settings, entry, outputs, starts)
@@ -251,6 +264,15 @@ class Training:
             flow = flow.through(step, self.settings)
         head = head_for(self.chain, self.settings.task)
         self.finished = (*flow.steps, head.fit(flow.train, self.settings, best.steps[-1].estimator))
+
+    def _describe_rows(self) -> None:
+        """Bring up to date what steps that were trained in place say of the rows."""
+        for layer in self.chain.layers:
+            if layer.stage._traits.in_place:
+                at = [step.name for step in self.finished].index(layer.step.name)
+                rows = self.data.bounded(self.settings.seed)
+                X = Pipeline(list(self.finished[:at])).transform(rows.X) if at else rows.X
+                layer.stage._describe_rows(self.finished[at].estimator, X, rows.weight)
 
     def _forward_in_memory(self, entry: Flow, steps: tuple[Step, ...]) -> Data:
         """Go on from the frozen steps' own `fit_transform`, which may differ from `transform`."""

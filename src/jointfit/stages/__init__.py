@@ -9,15 +9,19 @@ from jointfit.stages.low_rank.stage import LowRank
 from jointfit.stages.prototypes.stage import Prototypes
 from jointfit.stages.rbf import RBF
 from jointfit.stages.select.stage import Select
+from jointfit.stages.words.codebook import Codebook
+from jointfit.stages.words.pooled import Pooled
 
 __all__ = [
     "RBF",
     "Binary",
+    "Codebook",
     "CustomStage",
     "Dense",
     "Learner",
     "Linear",
     "LowRank",
+    "Pooled",
     "Prototypes",
     "Select",
 ]

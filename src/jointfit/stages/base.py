@@ -51,6 +51,10 @@ class Traits(NamedTuple):
     countable: bool = False
     """`Stage._count_parameters` works."""
     names_inputs: bool = False
+    pools: bool = False
+    """`Pooled` can apply it to windows: its `Fit.start` needs no targets."""
+    in_place: bool = False
+    """It trains a user's step, which `Stage._fitted` returns and `Fit.resumed` takes."""
 
     @property
     def is_bounded(self) -> bool:
@@ -73,6 +77,11 @@ class Stage(ClassNamePrefixFeaturesOutMixin, RegressorMixin, TransformerMixin, B
     @property
     @abstractmethod
     def _traits(self) -> Traits: ...
+
+    @property
+    def _width(self) -> int | None:
+        """The number of outputs that the parameters ask for, if they do."""
+        return self.n_components
 
     def _as_last(self, width: int) -> "Stage":
         """Return the stage whose outputs are what this one predicts for `width` targets."""
@@ -105,6 +114,13 @@ class Stage(ClassNamePrefixFeaturesOutMixin, RegressorMixin, TransformerMixin, B
     def _name_classes(self, classes: np.ndarray) -> None:
         """Tell a fitted stage the classes that its outputs stand for."""
 
+    def _describe_rows(self, step: Any, X: Any, weight: np.ndarray | None) -> None:
+        """Renew what a step that was trained in place says of the rows X that it was fitted to."""
+
+    def _flattened(self, X: Any) -> Any:
+        """Return X as a matrix, if the stage also takes rows of another shape."""
+        return X
+
     def _check_parameters(self) -> None:
         check_number(self, "n_components", Integral, 1, also=None)
 
@@ -120,7 +136,7 @@ class Stage(ClassNamePrefixFeaturesOutMixin, RegressorMixin, TransformerMixin, B
     def _fitted(self, fit: Fit, X: Any, width: int) -> Self:
         """Return a copy for inputs like X, which holds `fit`'s model and none of its caches."""
         stage = clone(self).set_output(transform="default")
-        validate_data(stage, X, skip_check_array=True)
+        validate_data(stage, self._flattened(X), skip_check_array=True)
         stage._adopt(fit, width, np.zeros(width), flat=False)
         return stage
 
@@ -201,7 +217,7 @@ class Stage(ClassNamePrefixFeaturesOutMixin, RegressorMixin, TransformerMixin, B
 
     def _forward(self, X: Any) -> np.ndarray:
         check_is_fitted(self)
-        X = validate_data(self, X, reset=False, **self._input_rules())
+        X = validate_data(self, self._flattened(X), reset=False, **self._input_rules())
         return Rows(X).collect(lambda block: self._model(block.X)) + self._offset.astype(X.dtype)
 
     def transform(self, X: Any) -> np.ndarray:

@@ -71,7 +71,7 @@ class Dense(Stage):
     @property
     def _traits(self) -> Traits:
         activation = Activation(self.activation)
-        return AFFINE._replace(activation=activation, affine=False, names_inputs=False)
+        return AFFINE._replace(activation=activation, affine=False, names_inputs=False, pools=True)
 
     def _check_parameters(self) -> None:
         super()._check_parameters()

@@ -21,7 +21,7 @@ MOST_REFUSED = 6
 MOST_TIES = 200
 TEXT_TIES = 0.01
 # Without these operations, the order of additions cannot matter before a decision.
-SUMS = "product", "distances", "foreign", "square"
+SUMS = "product", "distances", "foreign", "square", "pooled", "lasso"
 
 
 def call(program: Program, method: str, X: Any) -> np.ndarray:

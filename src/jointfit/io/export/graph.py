@@ -263,6 +263,27 @@ def calendar(dates: Node, parts: Sequence[str], origin: int = 0) -> Node:
     return Node("calendar", len(parts), (dates,), attributes, unchecked=True)
 
 
+def places(shape: tuple[int, ...], axis: int) -> Node:
+    """For each entry of a flat array of this shape, its index along an axis."""
+    return Node("places", int(np.prod(shape)), (), {"shape": shape, "axis": axis})
+
+
+def pooled(x: Node, extents: Sequence[Node], pooling: Any, code: Callable[[Node], Node]) -> Node:
+    """What `maps.pooling.Pooling` computes, if `code` lowers its inner map.
+
+    The codes are a graph of their own, whose source is one standardised window.
+    """
+    codes = code(Node("window", pooling.windows.width))
+    attributes = {"windows": pooling.windows, "how": pooling.how, "codes": codes}
+    inputs = x, constant(pooling.mean), constant(pooling.scale), *extents
+    return Node("pooled", codes.width * int(np.prod(pooling.windows.regions)), inputs, attributes)
+
+
+def lasso(x: Node, words: Any, alpha: Any) -> Node:
+    """The ``a >= 0`` that minimises ``||x - a @ words||^2 / 2 + alpha * sum(a)``."""
+    return Node("lasso", words.shape[0], (x, constant(alpha)), {"words": words})
+
+
 def guarded(x: Node, refused: Node) -> Node:
     """`x`, for the rows in which all of `refused` is zero. The model refuses the others."""
     return replace(x, op="guard", inputs=(x, refused), attributes={})

@@ -43,6 +43,8 @@ class Program:
     """By the name of the model's method."""
     has_coordinates: bool
     """False where `transform` only prepares the rows for the last step."""
+    row_shape: tuple[int, ...] = ()
+    """That of the user's rows, if they are sequences or images. Those of `sample` are flat."""
 
     @property
     def is_matrix(self) -> bool:
@@ -72,6 +74,8 @@ def program_of(model: Any, X_sample: Any) -> Program:
     """Lower a fitted model, for rows like those of `X_sample`."""
     check_is_fitted(model)
     X = _rows(X_sample)
+    if X.ndim > 2:
+        return replace(_program(model, X.reshape(len(X), -1)), row_shape=X.shape[1:])
     if hasattr(model, "_typed") and hasattr(X, "columns"):
         X = X.rename(columns=str).assign(**model._typed(X).set_axis(X.index))
     while True:

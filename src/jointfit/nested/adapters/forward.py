@@ -16,6 +16,7 @@ from sklearn.preprocessing import (
     RobustScaler,
     StandardScaler,
 )
+from sklearn.utils import get_tags
 
 from jointfit.maps import Affine, Normalize
 from jointfit.rows import (
@@ -53,6 +54,7 @@ def transformed(step: Any, X: Any) -> Any:
 
 def run_pipeline(pipeline: Pipeline, method: str, X: Any, n_jobs: int | None) -> Any:
     """Call a method of the pipeline. The result lives where X does."""
+    X = first._flattened(X) if isinstance(first := pipeline[0], Stage) else X
     X, whole = settled(X), getattr(pipeline, method)
     if place_of(X) is Place.MEMORY:
         is_table = getattr(X, "ndim", 0) == 2 and (
@@ -95,7 +97,7 @@ def _on_device(step: Any, X: Array) -> Array:
             f"X has {X.shape[1]} features, but {type(step).__name__} is expecting "
             f"{step.n_features_in_} features as input."
         )
-    check_finite(X, allow_nan=isinstance(step, SCALERS))
+    check_finite(X, allow_nan=get_tags(step).input_tags.allow_nan)
     X = as_float(X, working_dtype(X))
     if isinstance(step, Stage):
         return step._model(X) + cast(step._offset, X)

@@ -2,11 +2,20 @@
 
 from jointfit.nested.domains.base import Domain, Free, Shrunk
 from jointfit.nested.domains.bits import Bits
+from jointfit.nested.domains.codes import OneHot
 from jointfit.nested.domains.columns import ChosenColumns
 from jointfit.stages.base import Stage
 
 # Keyed by `Traits.output`.
-DOMAINS = {"free": Free(), "shrunk": Shrunk(), "columns": ChosenColumns(), "bits": Bits()}
+DOMAINS = {
+    "free": Free(),
+    "shrunk": Shrunk(),
+    "columns": ChosenColumns(),
+    "bits": Bits(),
+    "shares": Domain(),
+    "codes": Domain(),
+    "one-hot": OneHot(),
+}
 
 
 def domain_of(stage: Stage) -> Domain:

@@ -93,7 +93,7 @@ def make_plan(chain: Chain, settings: Settings, n_rows: int) -> Plan:
     if not any(link.z_step.moves for link in links):
         return plan
     # The sequential fit of a net, or of centres, is only a start: it gets no benefit of the doubt.
-    is_untrained = any(one.activation or one.annealed for one in traits[:-1])
+    is_untrained = any((one.activation or one.annealed) and not one.in_place for one in traits[:-1])
     asked = [(settings.batch_size or one.annealed) and one.chain_rule for one in traits]
     descents = tuple(span for span in plan.spans if len(span) > 1 or asked[span[0]])
     return replace(

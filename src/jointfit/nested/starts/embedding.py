@@ -51,7 +51,8 @@ def embedded_layer(chain: Chain, output_step: str | None) -> int:
 
 
 def declared_width(chain: Chain, k: int) -> int | None:
-    width = getattr(chain.layers[k].step.estimator, "n_components", None)
+    layer = chain.layers[k]
+    width = getattr(layer.step.estimator, "n_components", layer.stage._width)
     return int(width) if isinstance(width, Integral) else None
 
 

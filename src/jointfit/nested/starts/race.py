@@ -91,7 +91,7 @@ def rival_starts(plan: Plan, settings: Settings, entry: Flow) -> Starts:
     """Return the starts that may beat the sequential fit's."""
     chain, starts = plan.chain, {}
     fresh: list[Any] = [None] * len(chain.layers)
-    if any(layer.is_reducer for layer in chain.layers):
+    if any(layer.is_reducer and not layer.stage._traits.in_place for layer in chain.layers):
         starts["supervised"] = fresh
     k = embedded_layer(chain, None)
     if settings.task.reconstructs and suits_tsne(chain, plan.head.traits, k, len(entry.train)):
@@ -100,9 +100,12 @@ def rival_starts(plan: Plan, settings: Settings, entry: Flow) -> Starts:
     return starts
 
 
-def origin_at(flow: Flow, layer: Layer, *, warm: bool) -> Any:
+def origin_at(flow: Flow, layer: Layer, *, warm: bool, is_first: bool) -> Any:
     """Return what lets a run begin where the flow's latest step, which is `layer`, is."""
     step, Z = flow.steps[-1].estimator, flow.train.X
+    if layer.stage._traits.in_place:
+        # After another layer its inputs may have been whitened, and it must be fitted again.
+        return step if warm or is_first else None
     if layer.stage._traits.activation is not None or layer.stage._traits.annealed:
         # Outputs do not determine such a stage. Its start repeats, and suits whitened inputs.
         return step._model if warm else None

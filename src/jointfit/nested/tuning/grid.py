@@ -18,7 +18,7 @@ from jointfit.stages.base import Stage
 Choice: TypeAlias = tuple[int, ...]
 
 OUTSIDE = "To compare its values, put the whole model in GridSearchCV."
-WIDTHS = ("n_components", "n_bits", "k", "max_rank")
+WIDTHS = ("n_components", "n_bits", "k", "max_rank", "n_words", "regions")
 
 
 @dataclass(frozen=True)
@@ -115,7 +115,7 @@ def _reason_to_refuse(chain: Chain, step: Step, parameter: str) -> str | None:
     if not chain.layers:
         return f"no step is trained jointly. {OUTSIDE}"
     is_layer = any(layer.step is step for layer in chain.layers)
-    if is_layer and parameter in WIDTHS:
+    if is_layer and parameter.rpartition("__")[2] in WIDTHS:
         return (
             "a width changes the coordinates themselves. Use LowRank, which finds its own width, "
             "or put the whole model in GridSearchCV."
@@ -125,7 +125,7 @@ def _reason_to_refuse(chain: Chain, step: Step, parameter: str) -> str | None:
     if not is_layer:
         return f"step {step.name!r} is fitted once, and has no W step. {OUTSIDE}"
     if not isinstance(step.estimator, Stage):
-        return f"step {step.name!r} only gives the start. Write Linear or RBF in its place."
+        return f"step {step.name!r} only gives the start. Write a stage in its place."
     if parameter == "activation" or domain_of(step.estimator).is_self_chosen:
         return f"it changes what the coordinates are. {OUTSIDE}"
     return None

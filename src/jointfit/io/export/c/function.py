@@ -63,7 +63,11 @@ class Function:
         self._depth = 1
         self._numbers = count()
         self._arrays: dict[Node, str] = {}
-        self._uses = Counter(roots)
+        self._uses: Counter[Node] = Counter()
+        self._count_uses(roots)
+
+    def _count_uses(self, roots: Sequence[Node]) -> None:
+        self._uses.update(roots)
         for node in reversed([*graph.walk(roots)]):
             for source in node.inputs:
                 self._uses[source] += self._uses[node] if _is_recomputed(node) else 1
@@ -88,6 +92,15 @@ class Function:
         index = self.name("i")
         with self.block(f"for (int32_t {index} = 0; {index} < {length}; {index}++)"):
             yield index
+
+    @contextmanager
+    def within(self, root: Node, source: str, array: str) -> Iterator[None]:
+        """Compute a graph of its own inside a loop. Its `source` operation reads `array`."""
+        outside = self._arrays
+        self._arrays = {node: array for node in graph.walk([root]) if node.op == source}
+        self._count_uses([root])
+        yield
+        self._arrays = outside
 
     def name(self, stem: str) -> str:
         return f"{stem}{next(self._numbers)}"

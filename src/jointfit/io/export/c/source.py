@@ -8,7 +8,7 @@ from sklearn.base import is_classifier
 
 import jointfit
 from jointfit.io.export import graph
-from jointfit.io.export.c import operations, text  # noqa: F401
+from jointfit.io.export.c import operations, text, words  # noqa: F401
 from jointfit.io.export.c.function import Function, Unit
 from jointfit.io.export.c.rewrites import for_c
 from jointfit.io.export.graph import Node

@@ -9,6 +9,7 @@ from jointfit.io.export.lowering import (  # noqa: F401
     text,
     transformers,
     trees,
+    words,
     wrappers,
 )
 from jointfit.io.export.lowering.registry import lower, matrix

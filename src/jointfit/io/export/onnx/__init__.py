@@ -13,7 +13,7 @@ from sklearn.base import is_classifier, is_regressor
 import jointfit
 from jointfit.io.export import graph
 from jointfit.io.export.check import Answers, Check, call
-from jointfit.io.export.onnx import foreign, strings  # noqa: F401
+from jointfit.io.export.onnx import foreign, strings, words  # noqa: F401
 from jointfit.io.export.onnx.builder import DOUBLE, INT64, ML, OPSETS, Builder
 from jointfit.io.export.program import Program
 
@@ -73,15 +73,17 @@ def export(program: Program) -> onnx.ModelProto:
 def _feed(program: Program, X: Any) -> dict[str, np.ndarray]:
     """Return the rows as the runtime takes them."""
     cells = program.cells(X)
-    if program.is_matrix or X.ndim == 1:
-        return {"X": np.column_stack(cells) if program.is_matrix else cells[0]}
+    if program.is_matrix:
+        return {"X": np.column_stack(cells).reshape(-1, *program.row_shape or [len(cells)])}
+    if X.ndim == 1:
+        return {"X": cells[0]}
     return {column.name: part[:, None] for column, part in zip(program.columns, cells, strict=True)}
 
 
 def _read(build: Builder, program: Program, feed: dict[str, np.ndarray]) -> None:
     """Tell the builder where the graph's sources are."""
     if program.is_matrix:
-        build.numbers = build.cast("X", DOUBLE)
+        build.numbers = build.cast(build.op("Flatten", "X") if program.row_shape else "X", DOUBLE)
         return
     build.columns = [build.op("Unsqueeze", "X", [1])] if program.sample.ndim == 1 else [*feed]
     zeros = build.repeated([0.0], build.columns[0])

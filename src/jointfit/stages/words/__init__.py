@@ -1,0 +1,1 @@
+"""Stages that describe rows, or their windows, by learned words."""

@@ -1,0 +1,58 @@
+"""What `Codebook` and `Pooled` share: they transform, and fitted alone they need no targets."""
+
+from abc import abstractmethod
+from typing import Any, Self
+
+import numpy as np
+from sklearn.utils import Tags
+from sklearn.utils.metaestimators import available_if
+from sklearn.utils.validation import validate_data
+
+from jointfit.rows import Rows, check_weights, features_of
+from jointfit.stages.base import Stage, Traits
+from jointfit.stages.fit import Context
+
+CODES = Traits(
+    output="codes", chain_rule=True, annealed=True, by_sums=False, on_device=True, countable=True
+)
+_never = available_if(lambda stage: False)
+
+
+class Coder(Stage):
+    """A stage whose outputs are codes of its inputs, rather than predictions."""
+
+    @property
+    @abstractmethod
+    def _width(self) -> int: ...
+
+    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+        """Find the words from X alone. Inside a joint model they then learn from the targets.
+
+        Parameters
+        ----------
+        X : array-like
+        y : ignored
+        sample_weight : array-like of shape (n_samples,), optional
+
+        Returns
+        -------
+        self
+        """
+        self._check_parameters()
+        X = validate_data(self, self._flattened(X), **self._input_rules())
+        weight = check_weights(sample_weight, X.shape[0])
+        if weight is not None and not weight.all():
+            X, weight = X[weight > 0], weight[weight > 0]
+        rows, context, width = Rows(X, None, weight), self._seeded(Context()), self._width
+        fit = self._prepare(rows, features_of, features_of, context).start(rows, width, context)
+        assert fit is not None
+        self._adopt(fit, width, np.zeros(width), flat=False)
+        return self
+
+    predict, score = _never(Stage.predict), _never(Stage.score)
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.estimator_type = tags.regressor_tags = None
+        tags.target_tags.required = tags.target_tags.multi_output = False
+        return tags

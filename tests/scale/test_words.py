@@ -1,0 +1,47 @@
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+from sklearn.base import clone
+from sklearn.cluster import KMeans
+from sklearn.linear_model import LogisticRegression
+
+from jointfit import JointClassifier
+from jointfit.rows import fetched
+from jointfit.stages import Codebook, Pooled
+from jointfit.stages.words import units
+
+
+@pytest.fixture(autouse=True)
+def short_course(monkeypatch):
+    monkeypatch.setattr(units, "MOST_STEPS", 40)
+
+
+@pytest.mark.parametrize(
+    ("place", "coding", "pooling"),
+    [
+        ("disk", "soft", "mean"),
+        ("cluster", "soft", "mean"),
+        ("device", "soft", "max"),
+        ("device", "hard", "mean"),
+        ("device", "sparse", "mean"),
+        ("torch", "soft", "mean"),
+    ],
+)
+def test_sequences_give_the_same_model_in_every_place(quiet_motifs, put, place, coding, pooling):
+    X, y, *_ = quiet_motifs
+    stage = Pooled(Codebook(4, coding=coding), (12, 4), 2, pooling=pooling)
+    model = JointClassifier([stage, LogisticRegression(tol=1e-8)], max_iter=1, random_state=0)
+    expected, moved = clone(model).fit(X, y).predict_proba(X), put(X, place)
+    assert model.fit(moved, y).best_iteration_ == 1
+    assert_allclose(fetched(model.predict_proba(moved)), expected, atol=1e-4)
+
+
+@pytest.mark.parametrize("place", ["disk", "cluster"])
+def test_k_means_trains_where_the_rows_live(faint_classes, put, place):
+    X, y, *_ = faint_classes
+    model = JointClassifier(
+        [KMeans(4), LogisticRegression(max_iter=999)], max_iter=1, random_state=0
+    )
+    step = model.fit(put(X, place), y).named_steps_["kmeans"]
+    assert model.best_iteration_ > 0
+    assert np.array_equal(step.labels_, step.predict(X))
