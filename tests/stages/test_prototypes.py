@@ -17,12 +17,13 @@ from sklearn.tree import DecisionTreeClassifier
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from jointfit import JointAutoencoder, JointClassifier, JointRegressor
-from jointfit.losses import Softmax, Squared
+from jointfit.losses import Poisson, Quantile, Softmax, Squared
 from jointfit.maps import Affine, ClassScores
 from jointfit.solvers.readout import Readout
 from jointfit.solvers.span import Span
 from jointfit.stages import Dense, Learner, Linear, Prototypes
 from jointfit.stages.prototypes import stage as module
+from jointfit.stages.prototypes import start
 from jointfit.stages.prototypes.unit import PrototypeUnit
 
 DRAWN = "Minibatches of weighted rows are not those of repeated rows."
@@ -154,6 +155,36 @@ def test_they_encode_and_decode_a_curve(encoder):
     assert np.mean((model.inverse_transform(model.transform(X)) - X) ** 2) < 0.02
 
 
+def test_they_predict_under_the_loss_that_is_asked_for(waves):
+    X, random = waves[0][:, :2], np.random.default_rng(0)
+    rate = np.exp(2 + np.sin(2 * X[:, 0]))
+    counts = random.poisson(rate)
+    model = JointRegressor([Prototypes()], loss=Poisson(), random_state=0).fit(X, counts)
+    assert np.mean(abs(np.log(model.predict(X) / rate))) < 0.15
+    upper = JointRegressor([Linear(2), Prototypes()], loss=Quantile(0.9), random_state=0)
+    assert np.mean(upper.fit(X, counts).predict(X) > counts) == pytest.approx(0.9, abs=0.04)
+
+
+def test_labels_get_probabilities_of_their_own(waves):
+    X, _, X_new, _ = waves
+    Y, Y_new = (1 * (abs(rows[:, :3]) > 1) for rows in (X, X_new))
+    model = JointClassifier([Prototypes(n_prototypes=40)], random_state=0).fit(X, Y)
+    assert np.mean(model.predict(X_new) == Y_new) > 0.9
+    assert np.mean((model.predict_proba(X_new) - Y_new) ** 2) < 0.08
+
+
+def test_labels_that_are_mostly_noise_get_more_noise_and_are_not_learnt_by_heart():
+    random = np.random.default_rng(0)
+    X = random.standard_normal((400, 8))
+    clean, noisy = X[:, 0] > 0, X[:, 0] > 2 * random.standard_normal(400)
+    X[:, 0] += clean
+    first, second = (
+        JointClassifier([Prototypes()], random_state=0).fit(X, y) for y in (clean, noisy)
+    )
+    assert second.named_steps_["prototypes"].noise_ > 2 * first.named_steps_["prototypes"].noise_
+    assert second.score(X, noisy) < 0.8
+
+
 def test_weights_decide_between_rows_that_disagree(moons):
     X, y, X_new, y_new = moons
     flipped = np.where(y == "up", "down", "up")
@@ -174,7 +205,7 @@ def test_wide_sparse_rows_are_learnt_without_being_made_dense():
 
 
 def test_a_class_of_two_rows_among_many_gets_a_prototype(monkeypatch):
-    monkeypatch.setattr(module, "SAMPLE_ROWS", 50)
+    monkeypatch.setattr(start, "SAMPLE_ROWS", 50)
     X, y = np.random.default_rng(0).standard_normal((600, 2)), np.arange(600) % 2
     X[:2], y[:2] = 6, 2
     model = JointClassifier([Prototypes()], random_state=0).fit(X, y)

@@ -119,7 +119,7 @@ def recalibrate_loss(run: Run) -> None:
     if loss is not run.guide.loss:
         run.guide = replace(run.guide, loss=loss)  # type: ignore[type-var]
         if (span := run.plan.spans[-1]) in run.descents:
-            run.descents[span] = _descent(run, span)
+            run.descents[span].use_loss(loss)
 
 
 def rescale_weight_decay(run: Run, error: float) -> None:

@@ -80,6 +80,17 @@ def _method(training: Training, plan: Plan) -> str:
         sentences.append("They sit before a nonlinearity so that the W step is least squares.")
     if plan.lagrangian:
         sentences.append("Multipliers pull each step's outputs and coordinates together.")
+    if plan.links[-1].stand_in and not plan.links[-1].placed:
+        sentences.append(
+            "The last step has no derivative, so a few prototypes for each class stand in for it. "
+            "There is no guarantee of convergence, and the real step scores each iteration."
+        )
+    if plan.pace.iterations:
+        sentences.append(
+            "Steps with no coordinates between them train by the chain rule, in one course of Adam "
+            "steps on minibatches, whose rate falls to zero over the iterations."
+        )
+        return " ".join(sentences)
     if len(plan.placed) < len(plan.links):
         sentences.append(
             "Steps with no coordinates between them train by the chain rule, which is "

@@ -14,8 +14,6 @@ from jointfit.stages.base import Stage
 class LogitClassifier(OneHotClassifier):
     """Trains `stage` under the log loss. The stage's fitted attributes can be read here too."""
 
-    _multilabel = False
-
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         from jointfit.nested.estimators import JointClassifier
 

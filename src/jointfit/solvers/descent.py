@@ -1,6 +1,6 @@
 """The W step of a span: steps along the chain rule's gradient."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import replace
 from itertools import islice
 from math import cos, pi
@@ -27,6 +27,11 @@ MOST_DOUBLE = 2000
 WARM_UP, LAST_RATE = 0.05, 0.01
 # A minibatch is cut into shards for the threads, if each gets this many multiplications.
 SHARD_WORK, MOST_SHARDS = 2**24, 4
+
+
+def rounds_for(n_rows: int) -> int:
+    """Return the W steps that a course needs to see these rows, since each draws its own."""
+    return int(np.clip(4 * (n_rows - 1) // MOST_DRAWN_ROWS - 2, 1, MOST_ROUNDS))
 
 
 class Descent:
@@ -68,6 +73,9 @@ class Descent:
         renewed = tuple(old.with_ridges(new.ridges()) for old, new in pairs)
         self.span = self.rule.span = replace(self.span, units=renewed)
 
+    def use_loss(self, loss: Loss) -> None:
+        self.span = self.rule.span = replace(self.span, loss=loss)
+
     def step(
         self, rows: Rows, targets: Column, steps: int = 0, mu: float = 1.0, caution: float = 1.0
     ) -> list[Unit]:
@@ -81,15 +89,11 @@ class Descent:
             self._minibatches(rows, targets, steps, mu, caution, self.batch_size)
         return self.span.trained(self.average)
 
-    def run(
-        self, rows: Rows, targets: Column, is_late: Callable[[], bool] = lambda: False
-    ) -> list[Unit]:
-        """Take the whole course, in rounds that each draw their rows, unless it gets late."""
-        self.rounds = int(np.clip(4 * rows.n_rows // MOST_DRAWN_ROWS, 1, MOST_ROUNDS))
+    def run(self, rows: Rows, targets: Column) -> list[Unit]:
+        """Take the whole course."""
+        self.rounds = rounds_for(rows.n_rows)
         for _ in range(self.rounds):
             units = self.step(rows, targets)
-            if is_late():
-                break
         return units
 
     def _dtype(self, rows: Rows) -> Any:

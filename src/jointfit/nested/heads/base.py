@@ -67,6 +67,10 @@ class Head(ABC):
         fit = stage._prepare(rows, inputs, self.task.goal, stage._seeded(context))
         return fit if loss.is_quadratic else stage._under(fit, self.task.goal, loss, width)
 
+    def suited(self, chain: Chain, settings: Settings, n_rows: int) -> "Head":
+        """Return the head that serves best for these layers and this many training rows."""
+        return self
+
     def link(self, passes: tuple[Step, ...]) -> Link:
         """Return how the step pulls on the coordinates that reach it through `passes`."""
         return link_to(self.step.name, self.traits, passes, self.objective.loss)

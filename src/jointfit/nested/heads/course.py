@@ -1,9 +1,9 @@
 """A stage that trains by a course of Adam steps, such as `Prototypes`, as the last step."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
-from sklearn.base import clone
 from sklearn.utils.validation import validate_data
 
 from jointfit.losses import Softmax
@@ -12,11 +12,12 @@ from jointfit.nested.data import Data
 from jointfit.nested.heads.base import Head
 from jointfit.nested.heads.stage import StageHead
 from jointfit.nested.one_hot import as_stage
-from jointfit.nested.plan.pacing import AFFINE_PACE
+from jointfit.nested.plan.pacing import AFFINE_PACE, COURSE_ITERATIONS
 from jointfit.nested.settings import Settings
-from jointfit.nested.tasks import Objective
+from jointfit.nested.tasks import LossRegression, Objective
 from jointfit.rows import Column, Rows, features_of, targets_of
-from jointfit.solvers.descent import Descent
+from jointfit.solvers.descent import Descent, rounds_for
+from jointfit.stages.base import Traits
 from jointfit.stages.fit import Context, Fit
 
 
@@ -31,8 +32,12 @@ class CourseHead(StageHead):
         return stage is not None and stage._traits.gives_logits
 
     @property
+    def traits(self) -> Traits:
+        return self.stage._traits
+
+    @property
     def objective(self) -> Objective:
-        if self.task.classifies and not getattr(self.task, "multilabel", False):
+        if self.task.classifies and not self.task.multilabel:
             return Objective(Softmax(), targets_of, self.task.width)
         return self.task.objective()
 
@@ -41,10 +46,11 @@ class CourseHead(StageHead):
         return True
 
     def guide(self, rows: Rows, inputs: Column, context: Context) -> Fit:
-        stage, goal, (loss, _, width) = self.stage, self.task.goal, self.objective
+        stage, goal, (loss, targets, width) = self.stage, self.task.goal, self.objective
         context = stage._seeded(context._replace(is_last=True))
         fit: Any = stage._under(stage._prepare(rows, inputs, goal, context), goal, loss, width)
-        return fit.start(rows, width, context)
+        fit = fit.start(rows, width, context)
+        return replace(fit, loss=loss.calibrated(rows, fit.outputs, targets))
 
     def near(self, guide: Fit) -> Fit:
         return guide
@@ -57,18 +63,28 @@ class CourseHead(StageHead):
 
     def _fit(self, estimator: Any, data: Data, settings: Settings, near: Any) -> Any:
         """Make `estimator` hold the guide `near`, or else one that is trained on these rows."""
-        task, fit = self.task, near
-        if fit is None:
-            rows = settings.rows(self.stage, data)
-            fit = self.guide(rows, features_of, settings.context)
-            descent = Descent(
-                [fit.unit()], fit.loss, features_of, settings.batch_size, settings.seed
-            )
-            fit = fit.with_unit(descent.run(rows, self.objective.targets, settings.is_late)[0])
+        task: Any = self.task
+        fit = near or self._trained(settings.rows(self.stage, data), settings)
         if task.classifies:
-            classes = task.classes if len(data.y.shape) == 1 else None  # type: ignore[attr-defined]
-            return estimator._holding(clone(self.stage)._fitted(fit, data.X, task.width), classes)
+            stage = self.stage._fitted(fit, data.X, task.width)
+            return estimator._holding(stage, None if task.multilabel else task.classes)
         validate_data(estimator, data.X, skip_check_array=True)
-        offset = np.asarray(task.offset)  # type: ignore[attr-defined]
-        estimator._adopt(fit.rescaled(task.scale), task.width, offset, flat=len(data.y.shape) == 1)
+        flat = len(data.y.shape) == 1
+        if isinstance(task, LossRegression) and task.own._log_link:
+            estimator._adopt(fit, task.width, np.log(task.scale), flat=flat)
+            estimator._log_link = True
+        else:
+            estimator._adopt(fit.rescaled(task.scale), task.width, task.offset, flat=flat)
         return estimator
+
+    def _trained(self, rows: Rows, settings: Settings) -> Any:
+        fit, targets = self.guide(rows, features_of, settings.context), self.objective.targets
+        rounds = max(rounds_for(rows.n_rows), COURSE_ITERATIONS)
+        size, seed = settings.batch_size, self.stage._seeded(settings.context).seed
+        descent = Descent([fit.unit()], fit.loss, features_of, size, seed, rounds)
+        for _ in range(rounds):
+            fit = fit.with_unit(descent.step(rows, targets)[0])
+            if settings.is_late():
+                break
+            descent.use_loss(descent.span.loss.calibrated(rows, fit.outputs, targets))
+        return fit

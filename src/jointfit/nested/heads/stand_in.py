@@ -5,7 +5,10 @@ from sklearn.tree import BaseDecisionTree
 
 from jointfit.nested.chain import Chain
 from jointfit.nested.heads.base import Head
+from jointfit.nested.heads.quick_stand_in import QuickStandInHead
 from jointfit.nested.plan.pacing import SQUARED_PACE, STAND_IN_PACE, Pace
+from jointfit.nested.plan.placement import LEAST_ROWS_FOR_BATCHES
+from jointfit.nested.settings import Settings
 from jointfit.rows import Column, Rows
 from jointfit.solvers.centers import mean_squared_distance
 from jointfit.stages import RBF
@@ -17,6 +20,8 @@ from jointfit.stages.foreign import is_countable
 CENTERS, MOST_CENTERS, CENTERS_PER_CLASS = 100, 300, 4
 # With these, the network is about as smooth as a default SVC.
 SHARPNESS, C = 3.0, 1.0
+# How often the real step scores nonlinear layers that train with the quick stand-in.
+SCORINGS = 3
 
 
 class StandInHead(Head):
@@ -39,6 +44,24 @@ class StandInHead(Head):
     @property
     def is_cheap(self) -> bool:
         return isinstance(self.estimator, BaseDecisionTree)
+
+    def suited(self, chain: Chain, settings: Settings, n_rows: int) -> Head:
+        """Return the quick stand-in, unless the layers train better by coordinates.
+
+        On few rows they do, since the real step is then cheap and exact W steps regularise well.
+        """
+        traits = [layer.stage._traits for layer in chain.layers]
+        is_annealed = any(one.annealed and not one.affine for one in traits)
+        is_free = settings.is_accelerated and isinstance(settings.coordinates, str)
+        joins = all(one.joins_nets or (one.annealed and one.chain_rule) for one in traits)
+        is_single = self.task.classifies and not self.task.multilabel
+        if not (is_single and is_free and joins and (is_annealed or self._is_costly(n_rows))):
+            return self
+        iterations = 1 if all(one.affine for one in traits) else SCORINGS
+        return QuickStandInHead(self.step, self.task, self, iterations)
+
+    def _is_costly(self, n_rows: int) -> bool:
+        return n_rows >= LEAST_ROWS_FOR_BATCHES and not self.is_cheap
 
     def guide(self, rows: Rows, inputs: Column, context: Context) -> Fit:
         if not self.task.classifies:

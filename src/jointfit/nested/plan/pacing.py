@@ -65,10 +65,11 @@ def _adapted(
     pace = pace._replace(mu=unit * pace.mu, curvature=unit * pace.curvature)
     costly = [one.costly for one in traits[:-1]]
     if not any(link.placed for link in links):
+        is_linear = links[-1].stand_in and all(one.affine for one in traits[:-1])
         return pace._replace(
             sweeps=min(-(-n_rows // MOST_DRAWN_ROWS), 10),
             steps=NET_STEPS if choose_batch_size(n_rows, settings) else NET_STEPS_ON_ALL_ROWS,
-            curvature=pace.curvature if loss.is_quadratic else NET_CURVATURE,
+            curvature=pace.curvature if loss.is_quadratic or is_linear else NET_CURVATURE,
         )
     if not any(link.z_step.moves for link in links):
         return pace._replace(sweeps=0, patience=3)

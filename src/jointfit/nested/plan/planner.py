@@ -63,7 +63,7 @@ class Plan:
 
 def make_plan(chain: Chain, settings: Settings, n_rows: int) -> Plan:
     """Place the coordinates and choose each Z step, for `n_rows` training rows."""
-    head, layers = head_for(chain, settings.task), chain.layers
+    head, layers = head_for(chain, settings.task).suited(chain, settings, n_rows), chain.layers
     traits = [*(layer.stage._traits for layer in layers), head.traits]
     placed = [*place_coordinates(chain, traits, settings), True]
     links = [link_to(b.step.name, b.stage._traits, a.passes, Fit.loss) for a, b in pairwise(layers)]

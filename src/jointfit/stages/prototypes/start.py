@@ -1,26 +1,89 @@
-"""Where prototypes begin, and how much noise regularises them. All of it comes from a sample."""
+"""Where prototypes begin, which a sample of the rows decides."""
 
 from typing import NamedTuple
 
 import numpy as np
 from scipy import linalg, sparse
-from sklearn.metrics import euclidean_distances
 
-from jointfit.rows import Array
+from jointfit.maps import Composed
+from jointfit.rows import Array, Column, Rows, namespace
 from jointfit.solvers.centers import k_means
+from jointfit.stages.prototypes.unit import PrototypeUnit
 
+SAMPLE_ROWS, LEAST_SAMPLE_ROWS, MOST_SAMPLE_VALUES = 5000, 500, 10_000_000
+# The sample has this many rows of each class, if there are as many.
+LEAST_CLASS_ROWS = 16
+# The first gamma, times the number of axes.
+SHARPNESS = 15.0
 # With more columns, the axes are sought in a subspace.
 MOST_EXACT_COLUMNS = 500
 POWER_STEPS = 2
 KMEANS_STEPS = 5
 REPULSION_STEPS = 100
-NOISE_PROBES = 300
-CLASS_NOISE, NUMBER_NOISE = 0.045, 0.3
-POWER = 0.0
+
+
+class Sample(NamedTuple):
+    """Rows on the host, with their shares of the weight."""
+
+    X: Array
+    goal: np.ndarray
+    share: np.ndarray
+    is_one_hot: bool = False
+
+    @classmethod
+    def of(cls, rows: Rows, inputs: Column, goal: Column, classes: bool, seed: int) -> "Sample":
+        """Draw the rows. If the goal marks `classes`, none of those is lost."""
+        size = max(rows.collect(column, np.arange(1)).size for column in (inputs, goal))
+        most = np.clip(MOST_SAMPLE_VALUES // size, LEAST_SAMPLE_ROWS, None)
+        index = rows.sample(min(SAMPLE_ROWS, most), seed)
+        if classes and len(index) < rows.n_rows:
+            codes = rows.collect(lambda block: namespace(block.weight).argmax(goal(block), axis=1))
+            drawn = np.bincount(codes[index], minlength=codes.max() + 1)
+            for code in np.flatnonzero(drawn < LEAST_CLASS_ROWS):
+                index = np.union1d(index, np.flatnonzero(codes == code)[:LEAST_CLASS_ROWS])
+        T, weight = rows.collect(goal, index).astype(float), rows.weights(index)
+        is_one_hot = classes and bool(np.all(T.sum(axis=1) == 1))
+        return cls(rows.collect(inputs, index), T, weight / weight.sum(), is_one_hot)
+
+    @property
+    def groups(self) -> np.ndarray:
+        """Each row's class, or zero."""
+        return self.goal.argmax(axis=1) * self.is_one_hot
+
+    def take(self, chosen: np.ndarray) -> "Sample":
+        share = self.share[chosen] / self.share[chosen].sum()
+        return Sample(self.X[chosen], self.goal[chosen], share, self.is_one_hot)
+
+
+class Layout(NamedTuple):
+    """Prototypes that have no values yet."""
+
+    unit: PrototypeUnit
+    patterns: np.ndarray
+    """The covariance of the axes with the inputs, of shape (n_axes, features)."""
+    classes: np.ndarray | None
+    """The class whose rows each prototype began among, if every class has one."""
+
+
+def lay_out(
+    sample: Sample, count: int, n_axes: int, random: np.random.Generator, *, supervised: bool = True
+) -> Layout:
+    axes = find_axes(sample.X, sample.goal if supervised else None, sample.share, n_axes, random)
+    Z = sample.X @ axes.weight - axes.origin @ axes.weight
+    by_class = sample.is_one_hot and count >= len(np.unique(sample.groups))
+    centers, classes = place_prototypes(Z, sample.groups * by_class, sample.share, count, random)
+    unit = PrototypeUnit(axes.origin, axes.weight, centers, SHARPNESS / n_axes, 0.0, axes.spread)
+    return Layout(unit, axes.patterns, classes if by_class else None)
+
+
+def mean_targets(unit: PrototypeUnit, sample: Sample) -> np.ndarray:
+    """Return the mean of the sample's goal under each prototype's shares."""
+    shares = Composed(unit.shares)(sample.X).T * sample.share
+    return shares @ sample.goal / shares.sum(axis=1, keepdims=True)
 
 
 class Axes(NamedTuple):
-    """``(x - origin) @ weight`` has unit variance, and `patterns` leads back from it to x."""
+    """``(x - origin) @ weight`` has a mean variance of one. `spread` is the root of that of x."""
 
     origin: np.ndarray
     weight: np.ndarray
@@ -65,9 +128,7 @@ def find_axes(
     scores = project(basis)
     total, between = (share * scores.T) @ scores, basis.T @ explained
     within = total - between @ between.T + variance * np.eye(len(total))
-    ratios, turns = linalg.eigh(total, within)
-    ratios, turns = np.maximum(ratios[::-1][:count], 1e-2), turns[:, ::-1][:, :count]
-    turns = turns * ratios ** (POWER - 0.5)
+    turns = linalg.eigh(total, within)[1][:, ::-1][:, :count]
     Z = scores @ turns
     unit = np.sqrt(np.mean(share @ Z**2)) or 1.0
     return Axes(origin, basis @ turns / unit, covary(Z).T, variance**0.5)
@@ -112,18 +173,3 @@ def leading_scores(values: np.ndarray, width: int) -> np.ndarray:
     left, lengths, _ = np.linalg.svd(values - values.mean(axis=0), full_matrices=False)
     scores = (len(values) ** 0.5 * left * (lengths > 1e-9 * lengths[0]))[:, :width]
     return np.pad(scores, [(0, 0), (0, width - scores.shape[1])])
-
-
-def choose_noise(X: Array, goal: np.ndarray, is_one_hot: bool, n_rows: float) -> float:
-    """Return the standard deviation of the noise on each input."""
-    probes = np.arange(0, X.shape[0], -(-X.shape[0] // NOISE_PROBES))
-    X = X if sparse.issparse(X) else X - X[0]
-    distances = euclidean_distances(X[probes], X)
-    distances[np.arange(len(probes)), probes] = np.inf
-    if is_one_hot:
-        gaps = np.where(goal[probes] @ goal.T > 0, np.inf, distances).min(axis=1)
-        return CLASS_NOISE * float(np.median(gaps)) if np.isfinite(gaps).all() else 0.0
-    nearest = distances.argmin(axis=1)
-    missed = np.mean((goal[probes] - goal[nearest]) ** 2) / (2 * goal.var(axis=0).mean() or 1.0)
-    gap = float(np.median(distances.min(axis=1)))
-    return NUMBER_NOISE * gap * min(missed, 1.0) if np.isfinite(gap) else 0.0

@@ -10,8 +10,8 @@ from jointfit.maps import Affine, ClassScores, Composed, SoftAssignment
 from jointfit.rows import Array, Block, Column, cast, namespace
 from jointfit.solvers.span import Gradients, Parameters, Unit, Visit
 
-AXES_STEP = 1.0
-VALUES_STEP = 1.0
+# Adam steps, beside those of the prototypes. The first is for 16 columns of unit variance.
+AXES_STEP, VALUES_STEP = 0.12, 0.33
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,16 +40,20 @@ class PrototypeUnit(Unit):
     spread: float
     values: Any = None
     scores: ClassScores | None = None
+    moves_axes: bool = True
     centred: bool = False
 
     @property
-    def model(self) -> Composed:
+    def shares(self) -> tuple[Affine, SoftAssignment]:
         project = Affine(self.axes, np.zeros(self.axes.shape[1]), self.origin)
-        share = SoftAssignment(self.prototypes, self.gamma)
+        return project, SoftAssignment(self.prototypes, self.gamma)
+
+    @property
+    def model(self) -> Composed:
         if self.scores is not None:
-            return Composed((project, share, self.scores))
+            return Composed((*self.shares, self.scores))
         count, width = self.values.shape
-        return Composed((project, share, Affine(self.values, np.zeros(width), np.zeros(count))))
+        return Composed((*self.shares, Affine(self.values, np.zeros(width), np.zeros(count))))
 
     def parameters(self) -> Parameters:
         shared = {"axes": self.axes, "prototypes": self.prototypes, "log_gamma": np.log(self.gamma)}
@@ -67,7 +71,7 @@ class PrototypeUnit(Unit):
         return replace(self, centred=True), centred
 
     def scales(self, visit: Visit, weight: np.ndarray) -> Parameters:
-        scales = {"axes": AXES_STEP / self.spread * (16 / len(self.axes)) ** 0.25}
+        scales = {"axes": self.moves_axes * AXES_STEP / self.spread * (16 / len(self.axes)) ** 0.25}
         if self.scores:
             return scales
         return scales | {"values": VALUES_STEP * np.sqrt(self.values.var(axis=0).mean()) or 1.0}

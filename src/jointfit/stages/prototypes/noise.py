@@ -1,0 +1,100 @@
+"""How much noise on the inputs regularises prototypes.
+
+Where neighbours agree on the targets, it follows from the distances between rows. Elsewhere, small
+pilot fits lower the noise step by step for as long as held-out rows gain.
+"""
+
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+from scipy import sparse
+from sklearn.metrics import euclidean_distances
+
+from jointfit.losses import Softmax, Squared
+from jointfit.maps import ClassScores
+from jointfit.rows import Rows, features_of, targets_of
+from jointfit.solvers.descent import Descent
+from jointfit.solvers.span import Course
+from jointfit.stages.prototypes.start import Sample, lay_out, mean_targets
+
+PROBES = 300
+# The least noise, over the distance to the nearest row of another class, or to the nearest row.
+CLASS_NOISE, NUMBER_NOISE = 0.07, 0.02
+# Neighbours agree if they differ by less than this share of what any two rows do.
+AGREEMENT = 0.15
+LEVEL_RATIO, MOST_LEVELS = 1.7, 7
+LEAST_PILOT_ROWS, FOLDS, ENOUGH_HELD = 20, 4, 300
+PILOT = Course(50, 256, 0.1)
+
+
+class Neighbours(NamedTuple):
+    gap: float
+    """The median distance to the nearest row, which for classes must be of another."""
+    disagreement: float
+    """The targets' squared difference between nearest rows, over that between any two."""
+
+
+def _neighbours(sample: Sample) -> Neighbours:
+    X, goal = sample.X, sample.goal
+    probes = np.arange(0, len(goal), -(-len(goal) // PROBES))
+    X = X if sparse.issparse(X) else X - X[0]
+    distances = euclidean_distances(X[probes], X)
+    distances[np.arange(len(probes)), probes] = np.inf
+    misses = np.mean((goal[probes] - goal[distances.argmin(axis=1)]) ** 2)
+    if sample.is_one_hot:
+        distances[sample.groups[probes, None] == sample.groups] = np.inf
+    # Rows that are repeated say nothing of the distances between the others.
+    gaps = distances.min(axis=1, where=distances > 0, initial=np.inf)
+    gap = float(np.median(gaps[np.isfinite(gaps)])) if np.isfinite(gaps).any() else 0.0
+    return Neighbours(gap, misses / (2 * goal.var(axis=0).mean() or 1.0))
+
+
+def choose_noise(
+    sample: Sample, count: int, n_axes: int, spread: float, random: np.random.Generator
+) -> float:
+    """Return the standard deviation of the noise, for `count` prototypes on the sample's rows."""
+    gap, disagreement = _neighbours(sample)
+    least, n_rows = gap * (CLASS_NOISE if sample.is_one_hot else NUMBER_NOISE), len(sample.goal)
+    if disagreement < AGREEMENT or n_rows < LEAST_PILOT_ROWS or not least:
+        return least
+    most, least = max(gap, spread) / 2, least / LEVEL_RATIO
+    number = min(round(np.log(most / least) / np.log(LEVEL_RATIO)) + 1, MOST_LEVELS)
+    levels, folds = np.geomspace(most, least, number), random.permutation(n_rows) % FOLDS
+    used = range(min(-(-ENOUGH_HELD * FOLDS // n_rows), FOLDS))
+    pilots = [_Pilot(sample, folds == fold, count, n_axes, random) for fold in used]
+    errors: list[float] = []
+    for level in levels:
+        errors.append(sum(pilot.error_after(level) for pilot in pilots))
+        if len(errors) > np.argmin(errors) + 2:
+            break
+    return float(levels[np.argmin(errors)])
+
+
+class _Pilot:
+    """Prototypes that predict the goal from all of the sample but the rows `held`."""
+
+    def __init__(
+        self, sample: Sample, held: np.ndarray, count: int, n_axes: int, random: np.random.Generator
+    ) -> None:
+        train, self.held = sample.take(~held), sample.take(held)
+        unit, _, classes = lay_out(train, count, n_axes, random)
+        if classes is None:
+            self.unit = replace(unit, values=mean_targets(unit, train))
+        else:
+            self.unit = replace(unit, scores=ClassScores(classes, sample.goal.shape[1]))
+        self.rows = Rows(train.X, train.goal if classes is None else train.groups, train.share)
+        self.seed, self.is_fresh = int(random.integers(2**31)), True
+
+    def error_after(self, noise: float) -> float:
+        """Train on under this noise, and return the squared error on the held rows."""
+        steps = PILOT.steps * (1 + self.is_fresh) * (1 + self.rows.n_rows // 2000)
+        unit = replace(self.unit, noise=noise, course=PILOT._replace(steps=steps))
+        descent = Descent(
+            [unit], Softmax() if unit.scores else Squared(), features_of, seed=self.seed
+        )
+        self.unit = unit.with_parameters(descent.run(self.rows, targets_of)[0].parameters())
+        self.seed, self.is_fresh = self.seed + 1, False
+        outputs = self.unit.model(self.held.X)
+        errors = (np.exp(outputs) if unit.scores else outputs) - self.held.goal
+        return float(self.held.share @ np.vecdot(errors, errors))
