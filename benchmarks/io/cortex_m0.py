@@ -5,6 +5,7 @@ It needs emlearn, and Debian's gcc-arm-none-eabi, libnewlib-arm-none-eabi and qe
 
 import subprocess
 import warnings
+from contextlib import chdir
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import NamedTuple
@@ -157,13 +158,9 @@ def contenders(split):
     # emlearn has no scaler, so the first layer takes it in.
     net.coefs_[0] = net.coefs_[0] / scaler.scale_[:, None]
     net.intercepts_[0] = net.intercepts_[0] - scaler.mean_ @ net.coefs_[0]
-    yield (
-        title,
-        "emlearn",
-        net,
-        emlearn.convert(net).save(name="model"),
-        f"model_predict(x, {width})",
-    )
+    with TemporaryDirectory() as scratch, chdir(scratch):  # it builds a program where it stands
+        code = emlearn.convert(net).save(name="model")
+    yield title, "emlearn", net, code, f"model_predict(x, {width})"
 
     yield ours("`RBF(8)`, 100 centres → logistic", chain(RBF(8, n_centers=100), logistic))
     yield ours("`PCA(6)` → `SVC`", chain(PCA(6), SVC()))

@@ -9,21 +9,22 @@ from sklearn.base import is_classifier, is_regressor
 
 from jointfit.io.export import graph
 from jointfit.io.export.graph import Node
-from jointfit.io.export.lowering.registry import Data, Outputs, UnsupportedError, checked, matrix
 
 
-def foreign(estimator: Any, data: Data, reason: str) -> Outputs:
-    if not hasattr(estimator, "__sklearn_tags__"):
-        raise UnsupportedError
+class UnsupportedError(Exception):
+    """A lowering does not cover the estimator that it was given, or its settings."""
+
+
+def foreign(estimator: Any, x: Node, reason: str) -> dict[str, Node]:
+    """Return a node for each method. `x` has been checked as the estimator would check it."""
     methods = ["predict"] if is_regressor(estimator) else ["transform"]
     methods = ["predict", "predict_proba"] if is_classifier(estimator) else methods
     has_several_targets = isinstance(getattr(estimator, "classes_", None), list)
     if has_several_targets or not hasattr(estimator, methods[0]):
         raise UnsupportedError
-    x = checked(estimator, data)
     keeps_gaps = x.unchecked and _keeps_gaps(estimator, x.width)
     # Some operators fail on a gap, or fill it in, so they get none that they need not see.
-    hides_gaps = keeps_gaps or (matrix(data).unchecked and not x.unchecked)
+    hides_gaps = keeps_gaps or not x.unchecked
     shown = graph.apply("where", graph.apply("not_finite", x), 1, x) if hides_gaps else x
     outputs = {}
     for method in methods:

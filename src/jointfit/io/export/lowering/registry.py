@@ -1,12 +1,14 @@
 """Which function lowers which estimator, and what passes from one step to the next."""
 
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 from typing import Any, TypeAlias
 
 from sklearn.utils import get_tags
 
 from jointfit.io.export import graph
 from jointfit.io.export.graph import Node
+from jointfit.io.export.lowering.fallback import UnsupportedError, foreign
 
 # Columns by name. Each is a number, or a source of strings or dates.
 Frame: TypeAlias = dict[str, Node]
@@ -17,10 +19,6 @@ Lowering: TypeAlias = Callable[[Any, Data], Outputs]
 
 # By library and class name. A subclass may compute anything, so it matches nothing here.
 LOWERINGS: dict[tuple[str, str], Lowering] = {}
-
-
-class UnsupportedError(Exception):
-    """A lowering does not cover the settings of the estimator that it was given."""
 
 
 def lowers(library: str, names: str) -> Callable[[Lowering], Lowering]:
@@ -43,12 +41,10 @@ def lower(estimator: Any, data: Data) -> Outputs:
             return lowering(estimator, data)
         except UnsupportedError as error:
             reason = str(error)
-    from jointfit.io.export.lowering.fallback import foreign
-
-    try:
-        return foreign(estimator, data, reason)
-    except UnsupportedError:
-        raise refusal(estimator, reason) from None
+    if hasattr(estimator, "__sklearn_tags__"):
+        with suppress(UnsupportedError):
+            return foreign(estimator, checked(estimator, data), reason)
+    raise refusal(estimator, reason)
 
 
 def refusal(estimator: Any, reason: str) -> ValueError:
