@@ -159,6 +159,20 @@ RECIPES = {
         X,
         codes > 0,
     ),
+    "constrained": (
+        regressor(
+            stages.Constrained(stages.Dense(6, activation="relu"), bits=3, max_inputs=2),
+            stages.Constrained(stages.Linear(), bits=5),
+        ),
+        X,
+        TARGETS * [1, 1e3, 1e-3],
+    ),
+    "constrained-prototypes": (
+        classifier(stages.Constrained(stages.Prototypes(), bits={"axes": 6, "prototypes": 3})),
+        FRAME,
+        LABELS,
+    ),
+    "budget": (jointfit.JointClassifier(budget=60, random_state=0), FRAME * 30 + 1e3, LABELS),
     "select": (stages.Select(2), X, TARGETS),
     "linear": (stages.Linear(l1=0.01), FRAME, TARGETS[:, 0]),
     "trace-norm-classifier": (lifted("TraceNormClassifier", 0.05), FRAME, LABELS),

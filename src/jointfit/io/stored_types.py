@@ -26,7 +26,8 @@ def _fields(attributes: str) -> dict[str, str]:
 
 _ESTIMATOR = _fields("n_features_in_ feature_names_in_ _sklearn_output_config _metadata_request")
 _JOINT = _ESTIMATOR | _fields(
-    "_steps _seed _targets _widths history_ n_iter_ best_iteration_ best_params_ _explanation"
+    "_steps _seed _targets _widths history_ n_iter_ best_iteration_ best_params_ _explanation "
+    "n_bytes_ trials_"
 )
 _STAGE = _ESTIMATOR | _fields(
     "_model _offset _flat _log_link _n_features_out n_components_ _input_names _output_names"
@@ -63,6 +64,8 @@ ESTIMATORS = {
         "stages.Prototypes",
         _STAGE | _fields("axes_ gamma_ noise_ values_ prototype_classes_ _patterns"),
     ),
+    "Constrained": Stored("stages.Constrained", _STAGE | _fields("stage_")),
+    "CoarseScaler": Stored("budget.scaler.CoarseScaler", _ESTIMATOR | _fields("factor_ shift_")),
     "Learner": Stored("stages.Learner", _STAGE | _fields("estimators_")),
     "Select": Stored("stages.Select", _STAGE | _fields("_decoder _columns")),
     "LowRank": Stored("stages.LowRank", _STAGE | _fields("_decoder coef_ intercept_ rank_ alpha_")),

@@ -122,6 +122,11 @@ class JointModel(TransformerMixin, BaseEstimator):
             split = validation_split(
                 given, self.cv, self.validation_fraction, groups, seed, classify
             )
+        if getattr(self, "budget", None) is not None:
+            from jointfit.budget.estimator import fit_to_budget  # it measures with io.export
+
+            fit_to_budget(self, X, data, held, None if self.cv is None else split, seed, began)
+            return self
         steps, account = self.steps, ""
         if steps is None:
             told = None if self.cv is None and groups is None else split
@@ -212,7 +217,8 @@ class JointModel(TransformerMixin, BaseEstimator):
         if self.steps is None and not training.chain.layers:
             self.n_iter_ = min(self.max_iter, 1)  # scikit-learn counts a direct fit as one
         self.best_iteration_ = training.progress.best_iteration
-        self.__dict__.pop("best_params_", None)
+        for stale in ("best_params_", "n_bytes_", "trials_"):
+            self.__dict__.pop(stale, None)
         if training.selection is not None:
             self.best_params_ = dict(self.history_[self.best_iteration_]["params"])
         note = place_note(training.data.place, training.chain, training.plan, training.settings)

@@ -171,7 +171,7 @@ def check_chain(chain: Chain, n_outputs: int, output_step: str | None, *, weight
             f"output_step={output_step!r} is not a step that transforms. Choose from {allowed}."
         )
     last = as_stage(chain.last.estimator)
-    if last is not None and last.n_components not in (None, n_outputs):
+    if last is not None and last._width not in (None, n_outputs):
         raise ValueError(
             f"Step {chain.last.name!r} is last, so it needs one output for each of the "
             f"{n_outputs} classes or targets. Leave its n_components unset."

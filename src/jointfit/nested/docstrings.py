@@ -57,3 +57,14 @@ SHARED_ATTRIBUTES = """named_steps_ : dict
         information `criterion`.
     best_params_ : dict
         With `param_grid`, the values that the kept iterate has."""
+
+BUDGET_PARAMETER = """budget : int, default=None
+        The most bytes of constant data in the C that `to_c` writes. Without `steps`, kinds of
+        model, sizes and bits race on held-out rows. With them, only the bits and the "auto" sizes
+        of `Prototypes` do. The fitted model is the rounded one."""
+
+BUDGET_ATTRIBUTES = """n_bytes_ : int
+        With `budget`, the bytes of constant data in the model's C.
+    trials_ : list of dict
+        With `budget`, each candidate's "chain", "family", "bytes" and held-out "score", the
+        "measure" of that score, the "n_steps" of its course, and whether it was "chosen"."""

@@ -16,7 +16,12 @@ from jointfit.nested.base import JointModel
 from jointfit.nested.chain import Step
 from jointfit.nested.data import Data
 from jointfit.nested.decisions import Decisions, positive_chances
-from jointfit.nested.docstrings import SHARED_ATTRIBUTES, SHARED_PARAMETERS
+from jointfit.nested.docstrings import (
+    BUDGET_ATTRIBUTES,
+    BUDGET_PARAMETER,
+    SHARED_ATTRIBUTES,
+    SHARED_PARAMETERS,
+)
 from jointfit.nested.tasks import Classification, Labels, Regression, Task, regression_task
 from jointfit.nested.training import Training
 from jointfit.rows import fetched
@@ -52,12 +57,14 @@ class JointClassifier(ClassifierMixin, JointModel):
         With two classes or a 0/1 matrix of labels, the probability above which a label is
         predicted. "auto" picks the one with the best F1 on the validation rows. For a last step
         without `predict_proba`, the probability is the sigmoid of its decision function.
+    {BUDGET_PARAMETER}
 
     Attributes
     ----------
     classes_ : ndarray of shape (n_classes,)
     threshold_ : float
     {SHARED_ATTRIBUTES}
+    {BUDGET_ATTRIBUTES}
 
     Examples
     --------
@@ -70,6 +77,7 @@ class JointClassifier(ClassifierMixin, JointModel):
     """
 
     threshold: float | str = DEFAULT_THRESHOLD
+    budget: int | None = None
     threshold_ = DEFAULT_THRESHOLD  # for older files
 
     def _task(self, data: Data, last: Step) -> Task:
@@ -91,10 +99,14 @@ class JointClassifier(ClassifierMixin, JointModel):
 
     def _adopt(self, training: Training, X: Any, given: Data) -> None:
         super()._adopt(training, X, given)
+        self._choose_threshold(lambda: [training.held_out()])
+
+    def _choose_threshold(self, held_out: Any) -> None:
+        """`held_out()` gives pairs of a fitted last step and validation rows as it gets them."""
         if not isinstance(self.threshold, str):
             self.threshold_ = float(self.threshold)
             return
-        last, held = training.held_out()
+        ((last, held),) = held_out()
         chances = positive_chances(last, held.X)
         if not self._targets.multilabel:
             chances = chances.reshape(len(chances), -1)[:, -1]
@@ -157,13 +169,16 @@ class JointRegressor(RegressorMixin, JointModel):
     scale_targets : bool, default=True
         Each target counts equally in training and validation, whatever its unit. The last step
         is still fitted to `y` as given.
+    {BUDGET_PARAMETER}
 
     Attributes
     ----------
     {SHARED_ATTRIBUTES}
+    {BUDGET_ATTRIBUTES}
     """
 
     loss: Any = "auto"
+    budget: int | None = None
     scale_targets: bool = True
 
     def _task(self, data: Data, last: Step) -> Regression:

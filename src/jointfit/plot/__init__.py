@@ -4,7 +4,7 @@ Each function draws on `ax`, or on a new pyplot figure, and returns the axes. La
 they are written, never as mathtext.
 """
 
-from jointfit.plot.curves import learning_curve, regularization_path, spectrum
+from jointfit.plot.curves import learning_curve, regularization_path, size_curve, spectrum
 from jointfit.plot.maps import class_embedding, decision_map
 from jointfit.plot.reconstructions import reconstructions
 
@@ -14,5 +14,6 @@ __all__ = [
     "learning_curve",
     "reconstructions",
     "regularization_path",
+    "size_curve",
     "spectrum",
 ]

@@ -1,11 +1,12 @@
-"""Curves: over the iterations, the singular values and the penalty's strength."""
+"""Curves: over the iterations, the bytes, the singular values and the penalty's strength."""
 
 from collections.abc import Sequence
+from itertools import cycle
 from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.ticker import MaxNLocator
+from matplotlib.ticker import MaxNLocator, NullFormatter, StrMethodFormatter
 
 from jointfit.plot.canvas import axes_for, unwrapped
 
@@ -38,6 +39,41 @@ def learning_curve(model: Any, *, ax: Axes | None = None) -> Axes:
         ax.plot(best, values[best], "o", color="C3", fillstyle="none", markersize=11, label="kept")
         ax.set(title="Learning curve", xlabel="iteration", ylabel=f"validation {what}")
     ax.legend()
+    return ax
+
+
+def size_curve(model: Any, *, ax: Axes | None = None) -> Axes:
+    """Draw the held-out score of each candidate of a fit with a budget, against its bytes.
+
+    A line joins those that no smaller candidate beats. Candidates have shorter courses and fewer
+    rows than the fitted model, which usually scores a little better than its mark.
+
+    Parameters
+    ----------
+    model : JointClassifier or JointRegressor, fitted with a `budget`
+    ax : matplotlib.axes.Axes, optional
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+    """
+    model, _ = unwrapped(model, "trials_", "a joint estimator that was fitted with a budget")
+    ax, trials = axes_for(ax), sorted(model.trials_, key=lambda trial: trial["bytes"])
+    sizes, scores, families, chosen = (
+        np.array([trial[key] for trial in trials]) for key in ("bytes", "score", "family", "chosen")
+    )
+    ax.step(sizes, np.fmax.accumulate(scores), where="post", color="0.6", linewidth=1)
+    for family, marker in zip(dict.fromkeys(families), cycle("os^Dv<>")):
+        is_own = families == family
+        ax.plot(sizes[is_own], scores[is_own], marker, markersize=5, alpha=0.8, label=family)
+    ring: dict[str, Any] = {"color": "k", "fillstyle": "none", "markersize": 13}
+    ax.plot(sizes[chosen], scores[chosen], "o", label="chosen", **ring)
+    ax.axvline(model.budget, color="0.4", linestyle="--", label="budget")
+    ax.set_xscale("log", base=2)
+    ax.xaxis.set_major_formatter(StrMethodFormatter("{x:,.0f}"))
+    ax.xaxis.set_minor_formatter(NullFormatter())
+    ax.set(title="Score against size", xlabel="bytes", ylabel=f"held-out {trials[0]['measure']}")
+    ax.legend(fontsize="small")
     return ax
 
 

@@ -90,9 +90,15 @@ class Descent:
         return self.span.trained(self.average)
 
     def run(self, rows: Rows, targets: Column) -> list[Unit]:
-        """Take the whole course."""
-        self.rounds = rounds_for(rows.n_rows)
-        for _ in range(self.rounds):
+        """Take the whole course. Between its rounds, the loss may adapt to the residuals."""
+
+        def outputs(block: Block) -> Array:
+            return self.span.forward(self.average, self.features(block))[-1][1].output
+
+        self.rounds = max(self.rounds, rounds_for(rows.n_rows))
+        units = self.step(rows, targets)
+        for _ in range(1, self.rounds):
+            self.use_loss(self.span.loss.calibrated(rows, outputs, targets))
             units = self.step(rows, targets)
         return units
 

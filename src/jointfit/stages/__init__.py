@@ -1,6 +1,7 @@
 """Trainable steps of a chain. Each is also a scikit-learn regressor and transformer."""
 
 from jointfit.stages.binary.stage import Binary
+from jointfit.stages.constrained.stage import Constrained
 from jointfit.stages.custom import CustomStage
 from jointfit.stages.dense import Dense
 from jointfit.stages.learner import Learner
@@ -16,6 +17,7 @@ __all__ = [
     "RBF",
     "Binary",
     "Codebook",
+    "Constrained",
     "CustomStage",
     "Dense",
     "Learner",

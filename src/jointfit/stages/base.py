@@ -73,6 +73,10 @@ class Stage(ClassNamePrefixFeaturesOutMixin, RegressorMixin, TransformerMixin, B
     _output_names: np.ndarray
     # Whether predictions are the exponential of the outputs.
     _log_link = False
+    # The matrices of its unit that `Constrained` can bind. The first reads the input, whose columns
+    # run along its `_input_axis`.
+    _matrices: tuple[str, ...] = ()
+    _input_axis = 0
 
     @property
     @abstractmethod
@@ -185,9 +189,9 @@ class Stage(ClassNamePrefixFeaturesOutMixin, RegressorMixin, TransformerMixin, B
         X, y = validate_data(self, X, y, multi_output=True, y_numeric=True, **self._input_rules())
         targets = np.asarray(y, dtype=np.float64).reshape(len(y), -1)
         width = targets.shape[1]
-        if self.n_components not in (None, width):
+        if self._width not in (None, width):
             raise ValueError(
-                f"{type(self).__name__} has n_components={self.n_components}, but y has {width} "
+                f"{type(self).__name__} has n_components={self._width}, but y has {width} "
                 "column(s). Fitted alone, a stage takes y as the targets of its outputs: leave "
                 "n_components unset, or put the stage in a JointClassifier or JointRegressor."
             )

@@ -55,6 +55,8 @@ class Dense(Stage):
     n_components_ : int
     """
 
+    _matrices = ("weights",)
+
     def __init__(
         self,
         n_components: int | None = None,

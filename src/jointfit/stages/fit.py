@@ -27,7 +27,9 @@ class Context(NamedTuple):
     is_last: bool = False
     random_start: bool = False
     hurried: bool = False
-    """It is one of many that a race prepares, so it guesses what it would otherwise try out."""
+    """It is one of many that a race prepares, so it takes a start that costs little."""
+    noise: float | None = None
+    """For a stage that trains under noise on its inputs, how much, if that has been chosen."""
 
 
 class Reader(Enum):

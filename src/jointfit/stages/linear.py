@@ -53,6 +53,8 @@ class Linear(Stage):
     n_components_ : int
     """
 
+    _matrices = ("weights",)
+
     def __init__(
         self, n_components: int | None = None, *, ridge: float | str = "auto", l1: float = 0.0
     ) -> None:

@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from jointfit.quantized import Quantized
+from jointfit.quantized import Quantized, packed
 
 ARITHMETIC = {"add", "sub", "mul", "div", "max", "min", "to_single"}
 TESTS = {"greater", "greater_equal", "equal", "is_nan", "is_inf", "not_finite"}
@@ -198,6 +198,9 @@ def softmax(x: Node) -> Node:
 def product(x: Node, weight: Any, groups: Any = None) -> Node:
     """``x @ weight``; with sorted `groups` of columns, each group's product side by side."""
     groups = np.zeros(x.width, np.int64) if groups is None else np.asarray(groups, np.int64)
+    if not isinstance(weight, Quantized):
+        weight = np.reshape(weight, (x.width, -1))
+        weight = weight if groups.any() else packed(weight)
     if isinstance(weight, Quantized):
         # Scaling the vector costs less than scaling each weight.
         scale, codes = weight.scale, replace(weight, scale=np.ones(()))
@@ -205,14 +208,13 @@ def product(x: Node, weight: Any, groups: Any = None) -> Node:
             x, weight = x * scale, codes
         elif not groups.any() and not _is_all(scale, 1):
             return product(x, codes) * scale
-    else:
-        weight = np.reshape(weight, (x.width, -1))
     width = weight.shape[1] * (int(groups.max()) + 1)
     return Node("product", width, (x,), {"weight": weight, "groups": groups})
 
 
 def squared_distances(x: Node, points: Any) -> Node:
     """To each row of `points`. ONNX expands the square, so centre both near zero."""
+    points = points if isinstance(points, Quantized) else packed(points)
     return Node("distances", points.shape[0], (x,), {"points": points})
 
 

@@ -47,7 +47,7 @@ class StageHead(Head):
 
     @property
     def stage(self) -> Stage:
-        return getattr(self.estimator, "stage", self.estimator)._as_last(self.task.width)
+        return (as_stage(self.estimator) or self.estimator)._as_last(self.task.width)
 
     @property
     def traits(self) -> Traits:

@@ -94,7 +94,10 @@ def make_plan(chain: Chain, settings: Settings, n_rows: int) -> Plan:
         return plan
     # The sequential fit of a net, or of centres, is only a start: it gets no benefit of the doubt.
     is_untrained = any((one.activation or one.annealed) and not one.in_place for one in traits[:-1])
-    asked = [(settings.batch_size or one.annealed) and one.chain_rule for one in traits]
+    # An affine stage that stands alone has a better W step of its own than its course.
+    needs_course = [one.annealed and not one.affine for one in traits[:-1]] + [traits[-1].annealed]
+    pairs = zip(traits, needs_course, strict=True)
+    asked = [(settings.batch_size or needs) and one.chain_rule for one, needs in pairs]
     descents = tuple(span for span in plan.spans if len(span) > 1 or asked[span[0]])
     return replace(
         plan,

@@ -60,6 +60,7 @@ class Prototypes(Stage):
     n_components_ : int
     """
 
+    _matrices = "axes", "prototypes", "values"
     _traits = Traits(
         chain_rule=True,
         annealed=True,
@@ -114,7 +115,8 @@ class Prototypes(Stage):
         )
         # The pilot fits have as many rows to a prototype as this one.
         fewer = min(count, max(count * n_drawn // rows.n_rows, 2 * len(np.unique(sample.groups))))
-        noise = choose_noise(sample, fewer, n_axes, unit.spread, random)
+        if (noise := context.noise) is None:
+            noise = choose_noise(sample, fewer, n_axes, unit.spread, random)
         steps = int(np.clip(PASSES * rows.n_rows // BATCH_SIZE, LEAST_STEPS, MOST_STEPS))
         rate = RATE * min(steps / 1000, 1.0)
         unit = replace(unit, noise=noise, course=Course(steps, BATCH_SIZE, rate))

@@ -50,6 +50,8 @@ class Codebook(Coder):
     n_components_ : int
     """
 
+    _matrices, _input_axis = ("words",), 1
+
     def __init__(
         self,
         n_words: int,

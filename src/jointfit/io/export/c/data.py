@@ -140,6 +140,12 @@ class Data:
         if (abs(singles) < 2**24).all() and np.array_equal(singles.round(), singles):
             whole = self.integers(singles)
             ways.append(Stored(whole.n_bytes, lambda at: f"(float){whole.read(at)}"))
+        fractions, exponents = np.frexp(singles)
+        if (fractions == 0.5).all():
+            powers = self.integers(exponents - exponents.min())
+            least = self._plain(singles.min(keepdims=True), "ldexpf({}")
+            n_bytes = least.n_bytes + powers.n_bytes
+            ways.append(Stored(n_bytes, lambda at: f"{least.read('0')}, {powers.read(at)})"))
         return min(ways, key=lambda way: way.n_bytes)
 
     def repetitive(self, values: np.ndarray) -> Stored:

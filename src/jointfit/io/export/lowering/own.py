@@ -83,6 +83,12 @@ def _logits(model: Any, data: Data) -> Outputs:
     return {"predict": labels, "predict_proba": graph.sigmoid(scores), "decision_function": scores}
 
 
+@lowers("jointfit", "CoarseScaler")
+def _coarse_scaler(scaler: Any, data: Data) -> Outputs:
+    return {"transform": (checked(scaler, data) * scaler.factor_ - scaler.shift_) * scaler.step}
+
+
+@lowers("jointfit", "Constrained")
 @lowers("jointfit", "Prototypes")
 @lowers("jointfit", "Linear RBF Dense Learner Select Binary LowRank")
 def _stage(stage: Any, data: Data) -> Outputs:

@@ -1,0 +1,1 @@
+"""The most accurate model whose exported C has at most so many bytes of constant data."""

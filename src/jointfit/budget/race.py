@@ -1,0 +1,207 @@
+"""Short trials on held-out rows, which drop the losers early, and the winner's long course."""
+
+import warnings
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
+from time import perf_counter
+from typing import Any, NamedTuple
+
+import numpy as np
+from sklearn.pipeline import Pipeline
+
+from jointfit.budget.families import Design
+from jointfit.budget.folds import Fold, Front
+from jointfit.budget.training import is_one_course, take_course
+from jointfit.nested.chain import Chain, Step, read_chain
+from jointfit.nested.data import Data
+from jointfit.nested.heads import head_for
+from jointfit.nested.settings import Settings
+
+# The winner's course. Sparse rows are learnt in fewer passes.
+PASSES, SPARSE_PASSES, BATCH_SIZE, LEAST_STEPS, MOST_STEPS = 100, 30, 256, 500, 6000
+# The parts of that course that a heat and the final take, and the fewest steps of either.
+HEAT, FINAL, LEAST_TRIAL_STEPS = 1 / 10, 1 / 4, 120
+MEASURING_STEPS = 3
+HEAT_FOLDS, FINALISTS = 2, 3
+# A short course flatters some kinds of model, so the best of another kind reaches the final
+# unless it loses this many times as much as the leader.
+HOPELESS = 1.5
+# The shares of the budget at which the leader is tried too.
+SMALLER = 1 / 2, 1 / 4, 1 / 8
+# The share of max_time for the race.
+RACE_SHARE = 0.5
+# The data is padded to whole floats.
+ALIGNMENT = 4
+
+
+class Fitted(NamedTuple):
+    """A candidate's steps after its front, and the bytes of both."""
+
+    front: Front
+    steps: list[Step]
+    n_bytes: int
+
+    @property
+    def whole(self) -> list[Step]:
+        return [*self.front.steps, *self.steps]
+
+
+class Trial(NamedTuple):
+    """A design's results over some folds, with its model from the first.
+
+    The race goes by `loss`. `score` is for people: accuracy, R^2, or that of `scoring`.
+    """
+
+    design: Design
+    fitted: Fitted
+    loss: float
+    score: float
+    n_steps: int
+
+
+@dataclass
+class Race:
+    """The trials so far.
+
+    Attributes
+    ----------
+    fit_jointly : callable
+        Fits steps that one course cannot train, and returns them.
+    least_bytes : int
+        Of the smallest model that was fitted and found too large.
+    """
+
+    folds: list[Fold]
+    settings: Settings
+    fit_jointly: Callable[[list[Step], Data], list[Step]]
+    n_steps: int
+    trials: dict[Design, Trial] = field(default_factory=dict)
+    least_bytes: int = np.iinfo(np.int64).max
+    _noise: dict[int, float] = field(default_factory=dict)
+    _seen: set[str] = field(default_factory=set)
+    _seconds_per_step: dict[Design, float] = field(default_factory=dict)
+
+    def heat(self, designs: Iterable[Design], most: int | None = None) -> None:
+        """Give a short trial to each new design that fits, until `most` have had one."""
+        for design in designs:
+            if len(self.trials) == most or (self.trials and self.settings.is_late(RACE_SHARE)):
+                return
+            if (key := self._key(design)) is not None and key not in self._seen:
+                self._seen.add(key)
+                if trial := self._try(design, self.folds[:HEAT_FOLDS], HEAT):
+                    self.trials[design] = trial
+
+    def winner(self) -> Trial:
+        """Go on from the opening heats: search around the leader, and hold the final."""
+        self.heat(self._ranked()[0].design.neighbours())
+        leader = self._ranked()[0].design
+        self.heat(leader.shrunk(share) for share in SMALLER)
+        if leader.is_settled:
+            return self.trials[leader]
+        best, *others = self._ranked()
+        rivals = [one for one in others if one.design.name != best.design.name][:1]
+        rivals = [one for one in rivals if one.loss - best.loss < (HOPELESS - 1) * abs(best.loss)]
+        finals = []
+        for design in [*{one.design: None for one in (best, *rivals, *others)}][:FINALISTS]:
+            if self.settings.is_late(RACE_SHARE):
+                break
+            if trial := self._try(design, self.folds, FINAL):
+                finals.append(trial)
+                self.trials[design] = trial
+        return min(finals, key=lambda trial: trial.loss, default=best)
+
+    def finish(self, winner: Trial, everything: Fold) -> Fitted:
+        """Train the winner on all rows. If that outgrows the budget, its trial's model serves."""
+        n_steps, settings = self.n_steps, self.settings
+        if settings.max_time is not None:
+            left = settings.max_time - (perf_counter() - settings.began)
+            n_steps = min(n_steps, int(left / self._seconds_per_step[winner.design]))
+        if n_steps < winner.n_steps:
+            return winner.fitted
+        return self._fit(winner.design, everything, n_steps) or winner.fitted
+
+    def _ranked(self) -> list[Trial]:
+        return sorted(self.trials.values(), key=lambda trial: (trial.loss, trial.fitted.n_bytes))
+
+    def _key(self, design: Design) -> str | None:
+        """Return what tells the design's model from others, or None if it cannot fit."""
+        fold = self.folds[0]
+        if not fold.source.affords(design.n_columns, design.budget):
+            return None
+        front = fold.front(design.n_columns)
+        steps = design.steps(front.problem, _room(design, front))
+        return steps and f"{front.problem.n_inputs} {design.noise} {steps}"  # type: ignore[return-value]
+
+    def _try(self, design: Design, folds: list[Fold], share: float) -> Trial | None:
+        n_steps, models, results = max(int(share * self.n_steps), LEAST_TRIAL_STEPS), [], []
+        for fold in folds:
+            began = perf_counter()
+            with warnings.catch_warnings(action="ignore"):  # the winner's fit is the one to warn
+                if (fitted := self._fit(design, fold, n_steps)) is None:
+                    return None
+                self._seconds_per_step[design] = (perf_counter() - began) / n_steps
+                models.append(fitted)
+                results.append(self._judge(fitted, fold))
+        loss, score = np.average(results, 0, [len(fold.raw_held) for fold in folds])
+        return Trial(design, models[0], np.nan_to_num(loss, nan=np.inf), float(score), n_steps)
+
+    def _fit(self, design: Design, fold: Fold, n_steps: int) -> Fitted | None:
+        """Return the design's largest model that is measured to be within its budget."""
+        front, task = fold.front(design.n_columns), self.settings.task
+        room, too_large, is_measured = _room(design, front), None, design.is_planned
+        while (steps := design.steps(front.problem, room)) and repr(steps) != too_large:
+            chain = read_chain(steps, classify=task.classifies, seed=self.settings.seed, warn=False)
+            if is_one_course(chain):
+                count = n_steps if is_measured else MEASURING_STEPS
+                fitted = self._take_course(chain, front, count, design.noise)
+            elif chain.body:
+                fitted, is_measured = self.fit_jointly(steps, front.train), True
+            else:
+                fitted, is_measured = [head_for(chain, task).fit(front.train, self.settings)], True
+            n_bytes = fold.measure([*front.steps, *fitted])
+            if n_bytes > design.budget:
+                self.least_bytes = min(self.least_bytes, n_bytes)
+                room, too_large = room - (n_bytes - design.budget) - ALIGNMENT, repr(steps)
+            elif is_measured:
+                return Fitted(front, fitted, n_bytes)
+            else:
+                is_measured = True
+        return None
+
+    def _take_course(self, chain: Chain, front: Front, n_steps: int, factor: float) -> list[Step]:
+        """The first stage to need noise chooses it, and later ones take `factor` times as much."""
+        usual = self._noise.get(key := front.problem.n_inputs)
+        steps = take_course(chain, front.train, self.settings, n_steps, usual and factor * usual)
+        for _, step in steps:
+            if hasattr(step, "noise_"):
+                self._noise.setdefault(key, step.noise_)
+        return steps
+
+    def _judge(self, fitted: Fitted, fold: Fold) -> tuple[float, float]:
+        """Return the loss and the score on the fold's held-out rows."""
+        task, scorer, held = self.settings.task, self.settings.scorer, fitted.front.held
+        if scorer is not None:
+            weights = {} if held.weight is None else {"sample_weight": held.weight}
+            score = scorer(Pipeline(fitted.whole), fold.raw_held.X, held.y, **weights)
+            return -score, score
+        losses, wrong = task.row_losses(fitted.steps[-1].estimator, last_inputs(fitted), held.y)
+        loss, error = np.average([losses, wrong], 1, task.row_weights(held.y, held.weight))
+        if task.classifies:
+            # The Brier score is the less noisy, but it is mistakes that people count.
+            return loss + error, 1 - error
+        return loss, 1 - loss / task.variance if task.objective().loss.is_quadratic else -loss
+
+
+def last_inputs(fitted: Fitted) -> Any:
+    """Return the held-out rows as the last step gets them."""
+    body, X = fitted.steps[:-1], fitted.front.held.X
+    return Pipeline(body).transform(X) if body else X
+
+
+def course_length(n_rows: int, is_sparse: bool) -> int:
+    passes = SPARSE_PASSES if is_sparse else PASSES
+    return int(np.clip(passes * n_rows // BATCH_SIZE, LEAST_STEPS, MOST_STEPS))
+
+
+def _room(design: Design, front: Front) -> int:
+    return design.budget // ALIGNMENT * ALIGNMENT - front.n_bytes
