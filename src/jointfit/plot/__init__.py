@@ -5,6 +5,7 @@ they are written, never as mathtext.
 """
 
 from jointfit.plot.curves import learning_curve, regularization_path, size_curve, spectrum
+from jointfit.plot.dictionaries import words
 from jointfit.plot.maps import class_embedding, decision_map
 from jointfit.plot.reconstructions import reconstructions
 
@@ -16,4 +17,5 @@ __all__ = [
     "regularization_path",
     "size_curve",
     "spectrum",
+    "words",
 ]
