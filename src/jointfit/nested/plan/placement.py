@@ -14,9 +14,11 @@ MOST_BATCH_ROWS = 500
 def place_coordinates(chain: Chain, traits: list[Traits], settings: Settings) -> list[bool]:
     """Say for each layer whether its output gets coordinates. `traits` end with the head's."""
     names = [*(layer.step.name for layer in chain.layers), chain.last.name]
-    # A step that chooses its own parameters needs a W step to itself.
+    # A step that chooses its own parameters needs a W step to itself, unless it starts afresh.
     choosers = [
-        k for k, name in enumerate(names[:-1]) if settings.grid and name in settings.grid.values
+        k
+        for k, name in enumerate(names[:-1])
+        if settings.grid and name in settings.grid.values and not traits[k].annealed
     ]
     needed = {j for k in choosers for j in (k - 1, k)}
     if isinstance(settings.coordinates, str):

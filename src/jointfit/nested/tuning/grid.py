@@ -18,7 +18,7 @@ from jointfit.stages.base import Stage
 Choice: TypeAlias = tuple[int, ...]
 
 OUTSIDE = "To compare its values, put the whole model in GridSearchCV."
-WIDTHS = ("n_components", "n_bits", "k", "max_rank", "n_words", "regions")
+WIDTHS = ("n_components", "n_bits", "k", "max_rank")
 
 
 @dataclass(frozen=True)
@@ -115,7 +115,9 @@ def _reason_to_refuse(chain: Chain, step: Step, parameter: str) -> str | None:
     if not chain.layers:
         return f"no step is trained jointly. {OUTSIDE}"
     is_layer = any(layer.step is step for layer in chain.layers)
-    if is_layer and parameter.rpartition("__")[2] in WIDTHS:
+    if isinstance(step.estimator, Stage) and is_layer and step.estimator._traits.annealed:
+        return None  # each of its candidates starts afresh
+    if is_layer and parameter in WIDTHS:
         return (
             "a width changes the coordinates themselves. Use LowRank, which finds its own width, "
             "or put the whole model in GridSearchCV."

@@ -22,6 +22,7 @@ from jointfit.nested.judge import Judge, Verdict
 from jointfit.nested.plan.planner import Plan
 from jointfit.nested.run import Run, coordinates
 from jointfit.nested.sequence import Flow
+from jointfit.nested.starts.afresh import restarted
 from jointfit.nested.tasks import Task
 from jointfit.nested.tuning.grid import Choice, Grid, full_key
 from jointfit.nested.tuning.search import search
@@ -135,8 +136,12 @@ class Selection:
             return False
         before, reach = dict(self.choices), FIRST_REACH if iteration == ROUNDS[0] else LATER_REACH
         for k, layer in enumerate(self.base.layers):
-            if layer.step.name in self.choices:
+            if layer.step.name not in self.choices:
+                continue
+            if not layer.stage._traits.annealed:
                 self._choose_layer(run, k, judge, mu, reach)
+            elif iteration == ROUNDS[0]:
+                self._choose_afresh(run, layer.step.name, judge, mu, reach)
         if self.base.last.name in self.choices:
             self.choose_last(judge, judge.forward(run), reach)
         last = self.base.last.name
@@ -183,6 +188,28 @@ class Selection:
             run.rows.store(("anchor", k), run.layers[k].fit.outputs)
         if k == 0:
             self.prepared = used
+
+    def _choose_afresh(self, run: Run, name: str, judge: Judge, mu: float, reach: float) -> None:
+        """Choose for a layer whose words or centres no coordinates could hand on to another.
+
+        Each candidate is a run of its own, which goes as far as `run` has: one iteration.
+        """
+        runs = {self.choices[name]: run}
+
+        def verdict_of(choice: Choice) -> Verdict:
+            if choice not in runs:
+                chain = self.chain(self.choices | {name: choice})
+                for layer in chain.layers:
+                    layer.stage._check_parameters()
+                runs[choice] = restarted(run, self.planner(chain))
+                for _ in range(runs[choice].plan.pace.sweeps):
+                    runs[choice].z_step(mu)
+                    runs[choice].w_step(mu)
+            return judge.under(runs[choice].plan).of_run(runs[choice])
+
+        self._search(name, lambda choices: [_attempt(verdict_of, c) for c in choices], judge, reach)
+        vars(run).update(vars(runs[self.choices[name]]))
+        judge.plan = run.plan
 
     def _family(self, name: str, choice: Choice) -> Choice:
         """Return a key shared by choices that differ in a numeric ridge alone."""
