@@ -7,14 +7,18 @@ from scipy.special import softmax
 from sklearn.cluster import KMeans
 from sklearn.decomposition import DictionaryLearning, sparse_encode
 from sklearn.linear_model import LogisticRegression, Ridge
+from sklearn.neighbors import KNeighborsClassifier
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from jointfit import JointClassifier, JointRegressor
 from jointfit.losses import Squared
 from jointfit.maps import Affine
 from jointfit.maps.words import Assignments, Distances, KernelFeatures, SparseCodes
-from jointfit.nested.domains.codes import best_word
+from jointfit.nested.domains.codes import LOOSENESS, best_word
+from jointfit.rows import Rows, features_of
 from jointfit.stages import Codebook
+from jointfit.stages.fit import Context
+from jointfit.stages.words.noise import choose_noise, with_noise
 from jointfit.stages.words.units import SoftWords, UnitWords, Words
 
 CODINGS = "soft", "hard", "sparse"
@@ -129,8 +133,40 @@ def test_the_z_step_of_hard_words_finds_the_best_word():
     model, targets = Affine(WORDS, np.zeros(4), np.zeros(7)), X / 3
     anchor = np.eye(7)[np.arange(200) % 7]
     costs = cdist(targets, WORDS, "sqeuclidean") + 0.7 * cdist(anchor, np.eye(7), "sqeuclidean")
-    found = best_word(model, Squared(), targets, anchor, anchor, 0.7)
+    found = best_word(model, Squared(), targets, anchor, anchor, 0.7 / LOOSENESS)
     assert_array_equal(found, np.eye(7)[costs.argmin(axis=1)])
+
+
+@pytest.mark.parametrize("coding", CODINGS[:2])
+def test_words_learn_before_a_step_without_a_derivative(faint_classes, coding):
+    X, y, X_new, y_new = faint_classes
+    model = JointClassifier([Codebook(6, coding=coding), KNeighborsClassifier(15)], random_state=0)
+    assert model.fit(X, y).score(X_new, y_new) > 0.9
+
+
+def test_hard_words_learn_by_coordinates(faint_classes):
+    X, y, X_new, y_new = faint_classes
+    steps = [Codebook(6, coding="hard"), LogisticRegression()]
+    model = JointClassifier(steps, coordinates=["codebook"], random_state=0)
+    assert model.fit(X, y).score(X_new, y_new) > 0.85
+    assert "the best of all words" in " ".join(model.explain().split())
+
+
+def test_param_grid_chooses_among_words_that_have_each_trained(faint_classes):
+    X, y, X_new, y_new = faint_classes
+    grid = {"codebook__n_words": [1, 6], "codebook__coding": ["hard", "soft"]}
+    model = JointClassifier([Codebook(1), LogisticRegression()], param_grid=grid, random_state=0)
+    assert model.fit(X, y).score(X_new, y_new) > 0.9
+    assert model.best_params_["codebook__n_words"] == model.transform(X).shape[1] == 6
+
+
+def test_noise_follows_each_column_and_grows_with_the_windows_that_are_pooled():
+    rows = Rows(X * [1, 1, 100, 0])
+    alone, pooled = (choose_noise(rows, features_of, Context(n_pooled=n)) for n in (1, 9))
+    assert alone[2] > 3 * alone[0] > alone[3] == 0
+    assert_allclose(pooled, 3 * alone)
+    noise = with_noise(np.zeros((9999, 4)), alone, np.random.default_rng(0))
+    assert_allclose(noise.std(axis=0), alone, 0.03)
 
 
 def test_a_warm_start_goes_on_from_the_trained_words(hidden_classes):

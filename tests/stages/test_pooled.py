@@ -71,7 +71,11 @@ def test_derivatives_match_finite_differences(case, pieces):
     fit = stage._prepare(Rows(X), features_of, features_of, Context()).start(None, 0, Context())
     unit = fit.unit()
     here = unit.parameters()
-    visit = unit.forward(here, X)
+
+    def forward(parameters, X):
+        return unit.forward(parameters, X, np.random.default_rng(2))
+
+    visit = forward(here, X)
     pull, V = random.standard_normal(visit.output.shape), random.standard_normal(X.shape)
     gradients, onward = visit.backward(pull.copy())
 
@@ -80,13 +84,14 @@ def test_derivatives_match_finite_differences(case, pieces):
 
     for name, values in here.items():
         D = random.standard_normal(np.shape(values))
-        moved = change(lambda h: unit.forward(here | {name: values + h * D}, X).output)  # noqa: B023
+        moved = change(lambda h: forward(here | {name: values + h * D}, X).output)  # noqa: B023
         assert np.sum(gradients[name] * D) == pytest.approx(np.sum(pull * moved), 1e-5)
     V[np.isnan(X)] = 0
+    moved = change(lambda h: forward(here, X + h * V).output)
+    assert np.sum(onward() * V) == pytest.approx(np.sum(pull * moved), 1e-5)
     moved, local = change(lambda h: fit.model(X + h * V)), fit.model.linearize(X)
     assert_allclose(local.push(V), moved, atol=1e-6)
-    assert np.sum(onward() * V) == pytest.approx(np.sum(pull * moved), 1e-5)
-    assert_allclose(local.pull(pull), onward(), atol=1e-12)
+    assert np.sum(local.pull(pull) * V) == pytest.approx(np.sum(pull * moved), 1e-5)
 
 
 @pytest.mark.parametrize(

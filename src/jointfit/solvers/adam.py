@@ -12,9 +12,13 @@ DECAYS = 0.9, 0.99
 
 @dataclass
 class Adam:
-    """Moves each parameter by about its unit's scale for it, times the rate."""
+    """Moves each parameter by about its unit's scale for it, times the rate.
+
+    The rate rises to `peak`. Units with a course of their own rise to the rate of that instead.
+    """
 
     span: Span
+    peak: float
     count: int = 0
     scales: np.ndarray = field(init=False)
     moments: np.ndarray = field(init=False)
@@ -31,7 +35,11 @@ class Adam:
         features, _, weight = map(to_host, sample)
         pairs = zip(self.span.units, self.span.forward(theta, features), strict=True)
         scales = [unit.scales(visit, weight / weight.sum()) for unit, (visit, _) in pairs]
-        self.scales = self.span.join(scales, 1.0).astype(theta.dtype)
+        rates = [
+            dict.fromkeys(unit.parameters(), unit.course.rate / self.peak) if unit.course else {}
+            for unit in self.span.units
+        ]
+        self.scales = (self.span.join(scales, 1.0) * self.span.join(rates, 1.0)).astype(theta.dtype)
         self.moments = np.zeros((2, len(theta)), theta.dtype)
 
     def move(self, theta: np.ndarray, value: float, gradient: np.ndarray, rate: float) -> None:

@@ -38,7 +38,7 @@ class Descent:
     """Trains `units`, whose first receives `inputs`.
 
     Affine units take steps that are preconditioned by their curvature. If any unit has a
-    `Course`, all take the Adam steps of the longest.
+    `Course`, all take the Adam steps of the longest, in the smallest of the batches.
 
     Parameters
     ----------
@@ -60,9 +60,10 @@ class Descent:
     ) -> None:
         first, self.features = units[0].as_first(inputs)
         self.span = Span((first, *units[1:]), loss)
-        self.course = max((unit.course for unit in units if unit.course), default=None)
-        self.batch_size = batch_size or (self.course.batch_size if self.course else None)
-        self.rule: Any = Adam(self.span) if self.course else Kronecker(self.span)
+        courses = [unit.course for unit in units if unit.course]
+        self.course = max(courses, default=None)
+        self.batch_size = batch_size or min((one.batch_size for one in courses), default=None)
+        self.rule: Any = Adam(self.span, self.course.rate) if self.course else Kronecker(self.span)
         self.rounds, self.taken = rounds, 0
         self.random = np.random.default_rng(seed)
         self.theta = self.average = self.span.theta()

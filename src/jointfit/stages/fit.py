@@ -26,6 +26,8 @@ class Context(NamedTuple):
     """The goal is the chain's own input."""
     is_last: bool = False
     random_start: bool = False
+    n_pooled: float = 1.0
+    """How many of the stage's rows are windows of one row of the data, on average."""
     hurried: bool = False
     """It is one of many that a race prepares, so it takes a start that costs little."""
     noise: float | None = None

@@ -26,7 +26,7 @@ from jointfit.stages.base import Stage, Traits
 from jointfit.stages.fit import Context
 from jointfit.stages.foreign import weight_argument
 from jointfit.stages.words.coder import CODES
-from jointfit.stages.words.units import UnitWords, Words, WordsFit, course_for
+from jointfit.stages.words.units import UnitWords, Words, WordsFit
 
 
 class UserWords(Stage):
@@ -43,7 +43,7 @@ class UserWords(Stage):
         return CODES._replace(in_place=True, on_device=False, countable=False)
 
     def _prepare(self, rows: Rows, inputs: Column, goal: Column, context: Context) -> "UserFit":
-        return UserFit(inputs, context, self, course_for(rows.n_rows))
+        return UserFit.of(self, rows, inputs, context)
 
     def _first_words(self, rows: Rows, inputs: Column, seed: int) -> Any:
         index = rows.bounded(inputs, seed)

@@ -9,6 +9,9 @@ from jointfit.nested.zsteps import ZStep
 from jointfit.rows import Array, cast, to_host
 from jointfit.stages.base import Stage
 
+# Another word is a whole unit away. At the full mu, no row would leave a word that says little.
+LOOSENESS = 0.2
+
 
 class OneHot(Domain):
     """One word for each row."""
@@ -24,4 +27,4 @@ def best_word(
     T, near = to_host(targets), to_host(anchor)
     words = np.eye(near.shape[1], dtype=near.dtype)
     losses = [loss.values(np.tile(scores, (len(near), 1)), T) for scores in model(words)]
-    return cast(words[np.argmin(np.column_stack(losses) - mu * near, axis=1)], anchor)
+    return cast(words[np.argmin(np.column_stack(losses) - LOOSENESS * mu * near, axis=1)], anchor)

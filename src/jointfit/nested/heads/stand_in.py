@@ -5,6 +5,7 @@ from sklearn.tree import BaseDecisionTree
 
 from jointfit.nested.chain import Chain
 from jointfit.nested.heads.base import Head
+from jointfit.nested.heads.lookup import LookupHead
 from jointfit.nested.heads.quick_stand_in import QuickStandInHead
 from jointfit.nested.plan.pacing import SQUARED_PACE, STAND_IN_PACE, Pace
 from jointfit.nested.plan.placement import LEAST_ROWS_FOR_BATCHES
@@ -51,6 +52,8 @@ class StandInHead(Head):
         On few rows they do, since the real step is then cheap and exact W steps regularise well.
         """
         traits = [layer.stage._traits for layer in chain.layers]
+        if traits[-1].output == "one-hot":
+            return LookupHead(self.step, self.task, self)
         is_annealed = any(one.annealed and not one.affine for one in traits)
         is_free = settings.is_accelerated and isinstance(settings.coordinates, str)
         joins = all(one.joins_nets or (one.annealed and one.chain_rule) for one in traits)

@@ -11,7 +11,7 @@ from jointfit.stages.base import Traits, check_number
 from jointfit.stages.fit import Context
 from jointfit.stages.words.coder import CODES, Coder
 from jointfit.stages.words.starts import k_means, learn_dictionary
-from jointfit.stages.words.units import SoftWords, UnitWords, Words, WordsFit, course_for
+from jointfit.stages.words.units import SoftWords, UnitWords, Words, WordsFit
 
 UNIT_TYPES = {"soft": SoftWords, "hard": Words, "sparse": UnitWords}
 OUTPUTS = {"soft": "shares", "hard": "one-hot", "sparse": "codes"}
@@ -84,7 +84,7 @@ class Codebook(Coder):
             raise ValueError(f"coding must be one of {list(UNIT_TYPES)}; got {self.coding!r}.")
 
     def _prepare(self, rows: Rows, inputs: Column, goal: Column, context: Context) -> WordsFit:
-        return WordsFit(inputs, context, self, course_for(rows.n_rows))
+        return WordsFit.of(self, rows, inputs, context)
 
     def _first_words(self, rows: Rows, inputs: Column, seed: int) -> WordMap:
         size = min(max(SAMPLE_ROWS, ROWS_PER_WORD * self.n_words), rows.most_sampled(inputs))
@@ -97,8 +97,10 @@ class Codebook(Coder):
             alpha = float(PENALTY * length if self.alpha == "auto" else self.alpha)
             words = learn_dictionary(X, weight, SparseCodes(words, origin, alpha))
             return SparseCodes(words, origin, alpha)
-        if isinstance(X, np.ndarray):
-            origin = words.mean(axis=0).astype(X.dtype).astype(np.float64)
+        # Words far from zero would lose their digits. Otherwise no origin need be stored.
+        centre = words.mean(axis=0)
+        if isinstance(X, np.ndarray) and centre @ centre > words.var(axis=0).sum():
+            origin = centre.astype(X.dtype).astype(np.float64)
         kind = NearestWord if self.coding == "hard" else Assignments
         return kind(words - origin, origin, float(SHARPNESS[self.coding] / distance))
 

@@ -154,12 +154,13 @@ class Pooled(Coder):
             min(SAMPLE_ROWS, SAMPLE_VALUES // prod(geometry.shape) + 1), context.seed
         )
         X, weight = self._flattened(rows.collect(inputs, index)), rows.weights(index)
-        geometry.extents(X)
+        count = len(geometry.layout(len(X), geometry.extents(X)).cell)
         is_root = self.pooling == "mean" and self.stage._traits.output in ("shares", "one-hot")
         mean, scale = _channel_moments(X, weight, geometry.shape[-1])
         pooling = Pooling(geometry, mean, scale, None, width, "root" if is_root else self.pooling)
-        sample = _sample_windows(pooling, X, weight, context.seed)
-        inner = self.stage._prepare(sample, features_of, features_of, context)
+        sample = _sample_windows(pooling, X, weight, count, context.seed)
+        within = context._replace(n_pooled=count / len(X))
+        inner = self.stage._prepare(sample, features_of, features_of, within)
         size = np.clip(BATCH_WINDOWS // prod(geometry.positions), LEAST_BATCH_ROWS, MOST_BATCH_ROWS)
         course = course_for(rows.n_rows, int(size))
         return PooledFit(inputs, context, pooling, inner, sample, course)
@@ -211,10 +212,11 @@ def _channel_moments(
     return mean, np.where(np.ptp(frames, axis=0) > 0, spread, 1.0)
 
 
-def _sample_windows(pooling: Pooling, X: np.ndarray, weight: np.ndarray, seed: int) -> Rows:
-    """Draw windows from all the rows X, each with its row's weight."""
+def _sample_windows(
+    pooling: Pooling, X: np.ndarray, weight: np.ndarray, total: int, seed: int
+) -> Rows:
+    """Draw some of the `total` windows of the rows X, each with its row's weight."""
     random, geometry = np.random.default_rng(seed), pooling.windows
-    total = len(geometry.layout(len(X), geometry.extents(X)).cell)
     share = max(SAMPLE_WINDOWS, WINDOWS_PER_WORD * pooling.width) / total
     drawn, weights = [], []
     for rows in pooling.pieces(len(X)):

@@ -42,10 +42,13 @@ class PooledUnit(Unit):
         """Of many rows, the windows are made piece by piece, and again in the backward pass."""
         xp, pieces = namespace(X), list(self.pooling.pieces(X.shape[0]))
         if len(pieces) == 1:
-            return self._visit(parameters, X)
+            return self._visit(parameters, X, random)
+        seed = None if random is None else int(random.integers(2**31))
 
         def visit(rows: slice) -> Visit:
-            return self._visit(parameters, slice_rows(X, rows))
+            # Both passes must draw the same noise.
+            own = None if seed is None else np.random.default_rng([seed, rows.start])
+            return self._visit(parameters, slice_rows(X, rows), own)
 
         def backward(pull: Array) -> Gradients:
             def of_piece(rows: slice) -> Gradients:
@@ -58,9 +61,9 @@ class PooledUnit(Unit):
 
         return Visit(xp.concat([visit(rows).output for rows in pieces]), backward, X)
 
-    def _visit(self, parameters: Parameters, X: Array) -> Visit:
+    def _visit(self, parameters: Parameters, X: Array, random: Any) -> Visit:
         layout, windows = self.pooling.cut(X)
-        visit = self.inner.forward(parameters, windows)
+        visit = self.inner.forward(parameters, windows, random)
         after = self.inner.after.linearize(visit.output)
         pool = self.pooling.pool(layout, after.output)
 

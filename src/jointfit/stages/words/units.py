@@ -12,8 +12,9 @@ from jointfit.solvers.centers import mean_squared_distance
 from jointfit.solvers.descent import Descent
 from jointfit.solvers.span import Course, Gradients, Parameters, Unit, Visit
 from jointfit.stages.fit import Context, Fit
+from jointfit.stages.words.noise import choose_noise, with_noise
 
-PASSES, LEAST_STEPS, MOST_STEPS = 50, 400, 1000
+PASSES, LEAST_STEPS, MOST_STEPS = 40, 400, 1000
 BATCH_ROWS, RATE = 256, 0.02
 # The length of a step in the words at a rate of one, in typical standard deviations of a column.
 REACH = 4.0
@@ -28,9 +29,10 @@ def course_for(n_rows: int, batch_size: int = BATCH_ROWS) -> Course:
 
 @dataclass(frozen=True, eq=False)
 class Words(Unit):
-    """A word map whose "words" train."""
+    """A word map whose "words" train, under noise of this standard deviation in each column."""
 
     coder: Any
+    noise: np.ndarray | None = None
 
     def parameters(self) -> Parameters:
         return {"words": self.coder.words}
@@ -42,6 +44,8 @@ class Words(Unit):
         return replace(self, coder=self.coder_with(parameters))
 
     def forward(self, parameters: Parameters, X: Array, random: Any = None) -> Visit:
+        if random is not None and self.noise is not None:
+            X = with_noise(X, self.noise, random)
         coding = self.coder_with(parameters).code(X)
 
         def backward(pull: Array) -> Gradients:
@@ -75,7 +79,7 @@ class UnitWords(Words):
         return replace(self.coder, words=parameters["words"] / _lengths(parameters["words"]))
 
     def forward(self, parameters: Parameters, X: Array, random: Any = None) -> Visit:
-        visit, lengths = super().forward(parameters, X), _lengths(parameters["words"])
+        visit, lengths = super().forward(parameters, X, random), _lengths(parameters["words"])
 
         def backward(pull: Array) -> Gradients:
             gradients, onward = visit.backward(pull)
@@ -119,7 +123,13 @@ class WordsFit(DescendingFit):
 
     stage: Any
     course: Course
+    noise: np.ndarray | None
     coder: WordMap | None = None
+
+    @classmethod
+    def of(cls, stage: Any, rows: Rows, inputs: Column, context: Context) -> Self:
+        noise = choose_noise(rows, inputs, context)
+        return cls(inputs, context, stage, course_for(rows.n_rows), noise)
 
     @property
     def model(self) -> WordMap | None:
@@ -134,7 +144,7 @@ class WordsFit(DescendingFit):
         return replace(self, coder=model)
 
     def unit(self, *, fixed_inputs: bool = False) -> Words:
-        return self.stage._unit_type(self.coder, course=self.course)
+        return self.stage._unit_type(self.coder, self.noise, course=self.course)
 
     def with_unit(self, unit: Any) -> Self:
         return replace(self, coder=unit.coder)
