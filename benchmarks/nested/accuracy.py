@@ -2,7 +2,7 @@
 
 import warnings
 from pathlib import Path
-from time import perf_counter
+from time import process_time
 
 import click
 import numpy as np
@@ -20,11 +20,19 @@ from threadpoolctl import threadpool_limits
 from benchmarks.nested.bottleneck_net import tuned_nets
 from benchmarks.nested.datasets import load
 from jointfit import JointClassifier, JointRegressor
-from jointfit.stages import RBF, Learner
+from jointfit.stages import RBF, Dense, Learner, Linear, Prototypes
 
 TASKS = {
     "usps-rbf": [RBF(2), LogisticRegression()],
     "letter-rbf": [RBF(3), LogisticRegression()],
+    "usps-prototypes": [Prototypes(2), LogisticRegression()],
+    "letter-prototypes": [Prototypes(3), LogisticRegression()],
+    "letter-dense": [
+        StandardScaler(),
+        Dense(256, activation="relu"),
+        Linear(3),
+        LogisticRegression(),
+    ],
     "usps-svc": [PCA(2), SVC()],
     "letter-svc": [StandardScaler(), PCA(4), SVC()],
     "pendigits-tree": [PCA(4), DecisionTreeClassifier(max_leaf_nodes=32)],
@@ -36,6 +44,9 @@ TASKS = {
         LogisticRegression(C=30),
     ],
     "sarcos-rbf": [StandardScaler(), PCA(3), RBF()],
+    # Each has 5,300 parameters, to within 1%.
+    "sarcos-prototypes": [StandardScaler(), Prototypes(n_prototypes=174)],
+    "sarcos-centres": [StandardScaler(), RBF(n_centers=189)],
 }
 
 
@@ -43,9 +54,9 @@ def measure(label, models, splits):
     """Print the models' mean test error and fit time. Return that time."""
     errors, seconds = [], []
     for model, data in zip(models, splits, strict=True):
-        began = perf_counter()
+        began = process_time()
         model.fit(data.X, data.y)
-        seconds.append(perf_counter() - began)
+        seconds.append(process_time() - began)
         errors.append(data.error(model))
     report(label, errors, np.mean(seconds))
     return np.mean(seconds)
@@ -54,6 +65,11 @@ def measure(label, models, splits):
 def report(label, errors, seconds):
     each = ", ".join(f"{error:.2f}" for error in errors)
     print(f"  {label:<24} {np.mean(errors):6.2f}% ({each}) in {seconds:.1f} s", flush=True)
+
+
+def report_nets(data, widths, seconds, seeds):
+    nets = tuned_nets(data, widths, seconds, seeds)
+    report(f"net, step size {nets[0].step_size}", list(map(data.error, nets)), seconds)
 
 
 def run(folder, task, seeds, peers):
@@ -67,8 +83,11 @@ def run(folder, task, seeds, peers):
     measure("sequential", [Joint(steps, max_iter=0, random_state=s) for s in range(seeds)], splits)
     seconds = measure("joint", [Joint(steps, random_state=s) for s in range(seeds)], splits)
     if peers and isinstance(steps[0], RBF):
-        nets = tuned_nets(data, steps[0].n_components, 3 * seconds, seeds)
-        report(f"net, step size {nets[0].step_size}", list(map(data.error, nets)), 3 * seconds)
+        report_nets(data, (800, steps[0].n_components), 3 * seconds, seeds)
+    if peers and task == "letter-dense":
+        scaler = StandardScaler().fit(data.X)
+        scaled = data._replace(X=scaler.transform(data.X), X_test=scaler.transform(data.X_test))
+        report_nets(scaled, (256, 3), seconds, seeds)
     if peers and task == "usps-svc":
         nca = make_pipeline(NeighborhoodComponentsAnalysis(2, random_state=0), SVC())
         ratio = seconds / measure("NCA(2) -> SVC", [nca], [data])

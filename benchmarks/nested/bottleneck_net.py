@@ -1,6 +1,6 @@
-"""The peer of an RBF stage: an 800-unit net with the same bottleneck, trained by Adam."""
+"""The peer of a nonlinear map: a ReLU net with the same bottleneck, trained by Adam."""
 
-from time import perf_counter
+from time import process_time
 
 import numpy as np
 import torch
@@ -14,8 +14,9 @@ BATCH = 128
 class BottleneckNet:
     """Trains for `seconds` with a cosine decay, and keeps the epoch best on validation rows."""
 
-    def __init__(self, width, step_size, seconds, seed):
-        self.width, self.step_size, self.seconds, self.seed = width, step_size, seconds, seed
+    def __init__(self, widths, step_size, seconds, seed):
+        self.hidden, self.width = widths
+        self.step_size, self.seconds, self.seed = step_size, seconds, seed
 
     def _tensor(self, X):
         return torch.tensor((X - self.mean) / self.scale, dtype=torch.float32)
@@ -31,14 +32,14 @@ class BottleneckNet:
         )
         X, X_val, y, y_val = self._tensor(X), self._tensor(X_val), *map(torch.tensor, (y, y_val))
         self.net = nn.Sequential(
-            nn.Linear(X.shape[1], 800),
+            nn.Linear(X.shape[1], self.hidden),
             nn.ReLU(),
-            nn.Linear(800, self.width),
+            nn.Linear(self.hidden, self.width),
             nn.Linear(self.width, len(self.classes)),
         )
         adam = torch.optim.Adam(self.net.parameters(), self.step_size, fused=True)
-        self.validation_error, began = np.inf, perf_counter()
-        while (spent := (perf_counter() - began) / self.seconds) < 1:
+        self.validation_error, began = np.inf, process_time()
+        while (spent := (process_time() - began) / self.seconds) < 1:
             adam.param_groups[0]["lr"] = self.step_size * (1 + np.cos(np.pi * spent)) / 2
             for batch in torch.randperm(len(y)).split(BATCH):
                 adam.zero_grad()
@@ -57,9 +58,9 @@ class BottleneckNet:
             return self.classes[self.net(self._tensor(X)).argmax(1).numpy()]
 
 
-def tuned_nets(data, width, seconds, seeds):
+def tuned_nets(data, widths, seconds, seeds):
     """Choose the step size on the first seed's validation rows; tuning time is not counted."""
-    nets = [BottleneckNet(width, size, seconds, 0).fit(data.X, data.y) for size in STEP_SIZES]
+    nets = [BottleneckNet(widths, size, seconds, 0).fit(data.X, data.y) for size in STEP_SIZES]
     best = min(nets, key=lambda net: net.validation_error)
-    others = [BottleneckNet(width, best.step_size, seconds, seed) for seed in range(1, seeds)]
+    others = [BottleneckNet(widths, best.step_size, seconds, seed) for seed in range(1, seeds)]
     return [best, *(net.fit(data.X, data.y) for net in others)]

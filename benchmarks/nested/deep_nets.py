@@ -1,16 +1,17 @@
 """Deep sigmoid nets on USPS, on one thread: an autoencoder against its peers, and a classifier.
 
-python -m benchmarks.nested.deep_nets DATA_FOLDER [race] [depth] [--plot FILE]
+python -m benchmarks.nested.deep_nets DATA_FOLDER [race] [talk] [depth] [--plot FILE]
 """
 
 import argparse
 from pathlib import Path
-from time import perf_counter
+from time import perf_counter, process_time
 
 import numpy as np
 import torch
 from matplotlib.figure import Figure
 from sklearn.base import clone
+from sklearn.decomposition import PCA
 from sklearn.linear_model import LogisticRegression
 from threadpoolctl import threadpool_limits
 
@@ -21,6 +22,7 @@ from jointfit.stages import Dense, Linear
 
 HIDDEN = (300, 100, 20, 100, 300)
 ROWS, SECONDS, TUNING_SECONDS = 5000, 60, 8
+TALK_ITERATIONS = 2
 
 
 def half_error(model, X):
@@ -110,6 +112,24 @@ def race(data, plot):
         draw(curves).savefig(plot, dpi=80)
 
 
+def talk(data):
+    """The method as its authors ran it: a random start, and coordinates at every layer."""
+    X = data.X[np.random.default_rng(0).permutation(len(data.X))[:ROWS]]
+    everywhere = [f"dense-{index + 1}" for index in range(len(HIDDEN))]
+    began = process_time()
+    options = {"init": "random", "coordinates": everywhere, "validation_fraction": None}
+    model = autoencoder(max_iter=TALK_ITERATIONS, **options).fit(X)
+    seconds, pca = process_time() - began, PCA(min(HIDDEN)).fit(X)
+    print(
+        f"talk: {half_error(model, X):.2f} / {half_error(model, data.X_test):.2f}, {seconds:.1f} s"
+    )
+    errors = [
+        np.sum((pca.inverse_transform(pca.transform(A)) - A) ** 2) / (2 * len(A))
+        for A in (X, data.X_test)
+    ]
+    print(f"PCA: {errors[0]:.2f} / {errors[1]:.2f}")
+
+
 def draw(curves):
     figure = Figure(figsize=(11, 4), layout="constrained")
     for column, axes in enumerate(figure.subplots(1, 2, sharey=True), 1):
@@ -136,7 +156,7 @@ def depth(data):
 def main():
     parser = argparse.ArgumentParser()
     parser.add_argument("folder", type=Path)
-    parser.add_argument("parts", nargs="*", default=["race", "depth"])
+    parser.add_argument("parts", nargs="*", default=["race", "talk", "depth"])
     parser.add_argument("--plot")
     arguments = parser.parse_args()
     data = load(arguments.folder, "usps")
@@ -144,6 +164,8 @@ def main():
     with threadpool_limits(1):
         if "race" in arguments.parts:
             race(data, arguments.plot)
+        if "talk" in arguments.parts:
+            talk(data)
         if "depth" in arguments.parts:
             depth(data)
 

@@ -138,3 +138,11 @@ def test_boosting_takes_the_users_loss():
     assert model.named_steps_["histgradientboostingregressor"].quantile == 0.7
     model.set_params(loss=Huber()).fit(X, y)
     assert "boosted" not in words(model)
+
+
+def test_prototypes_are_chosen_where_a_few_slanted_directions_of_many_matter():
+    X = np.random.default_rng(0).standard_normal((900, 20))
+    y = np.sin(X[:, :10].sum(axis=1) / 1.5)
+    model = JointRegressor(random_state=0).fit(X[:700], y[:700])
+    assert "prototypes" in model.named_steps_
+    assert model.score(X[700:], y[700:]) > 0.8

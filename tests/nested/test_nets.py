@@ -12,6 +12,7 @@ from sklearn.tree import DecisionTreeClassifier
 
 from jointfit import JointClassifier, JointRegressor
 from jointfit.nested import training
+from jointfit.solvers.readout import Readout
 from jointfit.stages import RBF, Dense, Learner, Linear
 
 RIDGE = 0.01
@@ -167,6 +168,23 @@ def test_a_warm_start_may_move_the_coordinates(moons):
         model.set_params(coordinates=coordinates).fit(*moons[:2])
         assert model.history_[0]["validation"] == pytest.approx(before, rel=0.05)
         assert model.history_[1]["validation"] > before - 0.02
+
+
+def test_only_an_automatic_ridge_brings_noise_to_a_classifiers_first_layer(moons, monkeypatch):
+    noises, forward = [], Readout.forward
+
+    def watched(unit, parameters, X, random=None):
+        visit = forward(unit, parameters, X, random)
+        if random is not None and X.shape[1] == 2:
+            noises.append(np.std(visit.features - X))
+        return visit
+
+    monkeypatch.setattr(Readout, "forward", watched)
+    for ridge in (1e-4, "auto"):
+        noises.clear()
+        JointClassifier([Dense(5, ridge=ridge), LogisticRegression()], max_iter=1).fit(*moons[:2])
+        # The moons are about 0.45 apart.
+        assert np.mean(noises) == pytest.approx(0.03 if ridge == "auto" else 0, abs=0.01)
 
 
 def test_minibatches_train_a_shallow_chain(hidden_classes):

@@ -15,7 +15,8 @@ from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
 from jointfit import JointAutoencoder, JointClassifier, JointRegressor
 from jointfit.rows import Place, fetched, place_of, table
-from jointfit.stages import RBF, Dense, Learner, Linear
+from jointfit.stages import RBF, Dense, Learner, Linear, Prototypes
+from jointfit.stages.prototypes import stage as prototypes
 
 # A number for mu keeps the coordinates in float64, so that rounding hides no mistake.
 QUICK = {"mu": 1.0, "max_iter": 1, "random_state": 0}
@@ -75,6 +76,19 @@ def test_minibatches_train_as_well_on_a_device(blobs, put, place):
     expected = model.fit(X, y).history_[-1]["validation"]
     found = model.fit(put(X, place), y).history_[-1]["validation"]
     assert found == pytest.approx(expected, rel=0.05)
+
+
+@pytest.mark.parametrize(
+    ("place", "is_last"), [("disk", False), ("device", False), ("torch", True), ("cluster", True)]
+)
+def test_prototypes_train_as_well_in_every_place(blobs, put, place, is_last, monkeypatch):
+    steps = [Prototypes(n_prototypes=12)] if is_last else [Prototypes(2, n_prototypes=12), LOGISTIC]
+    monkeypatch.setattr(prototypes, "PASSES", 1)
+    monkeypatch.setattr(prototypes, "LEAST_STEPS", 100)
+    X, y = blobs[0][:1500], blobs[1][:1500]
+    model, moved = JointClassifier(steps, max_iter=1, random_state=0), put(X, place)
+    expected = model.fit(X, y).predict_proba(X)
+    assert abs(fetched(model.fit(moved, y).predict_proba(moved)) - expected).mean() < 0.02
 
 
 def test_predictions_live_where_the_rows_do(blobs, put, place):

@@ -21,9 +21,8 @@ from jointfit.losses import Poisson, Quantile, Softmax, Squared
 from jointfit.maps import Affine, ClassScores
 from jointfit.solvers.readout import Readout
 from jointfit.solvers.span import Span
-from jointfit.stages import Dense, Learner, Linear, Prototypes
+from jointfit.stages import Dense, Learner, Linear, Prototypes, sample
 from jointfit.stages.prototypes import stage as module
-from jointfit.stages.prototypes import start
 from jointfit.stages.prototypes.unit import PrototypeUnit
 
 DRAWN = "Minibatches of weighted rows are not those of repeated rows."
@@ -205,7 +204,7 @@ def test_wide_sparse_rows_are_learnt_without_being_made_dense():
 
 
 def test_a_class_of_two_rows_among_many_gets_a_prototype(monkeypatch):
-    monkeypatch.setattr(start, "SAMPLE_ROWS", 50)
+    monkeypatch.setattr(sample, "SAMPLE_ROWS", 50)
     X, y = np.random.default_rng(0).standard_normal((600, 2)), np.arange(600) % 2
     X[:2], y[:2] = 6, 2
     model = JointClassifier([Prototypes()], random_state=0).fit(X, y)

@@ -23,6 +23,7 @@ class Schedule:
     patience: int
     tol: float
     iterations: int | None = None
+    most_mu: float = np.inf
     best: float = -np.inf
     stalls: int = 0
     count: int = 0
@@ -33,7 +34,9 @@ class Schedule:
 
     @property
     def finished(self) -> bool:
-        return self.count >= self.iterations if self.iterations else self.stalls >= self.patience
+        if self.iterations:
+            return self.count >= self.iterations
+        return self.stalls >= self.patience or self.mu > self.most_mu
 
     def restart(self) -> None:
         """Forget the scores so far, which were those of another architecture."""
@@ -53,7 +56,7 @@ class Schedule:
 
 def make_schedule(mu: object, pace: Pace, tol: float) -> Schedule:
     if isinstance(mu, str):
-        values, growth = [pace.mu], GROWTH ** (1 / pace.patience)
-    else:
-        values, growth = np.asarray(mu, float).ravel().tolist(), 1.0
-    return Schedule(values, growth, pace.patience, tol, pace.iterations)
+        growth, most = GROWTH ** (1 / pace.patience), pace.most_growth * pace.mu
+        return Schedule([pace.mu], growth, pace.patience, tol, pace.iterations, most)
+    values = np.asarray(mu, float).ravel().tolist()
+    return Schedule(values, 1.0, pace.patience, tol, pace.iterations)

@@ -147,7 +147,7 @@ class Descent:
             at, index, random = shard
             X, y, part = (take_rows(values, index) for values in (features, T, share))
             value, gradient = span.sums(at, X, y, part, random)
-            return value, to_host(gradient)
+            return float(value), to_host(gradient)
 
         steps = -(-self.course.steps // self.rounds) if self.course else steps
         batches = self._batches(len(weight), count)

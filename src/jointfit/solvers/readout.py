@@ -28,6 +28,8 @@ class Readout(Unit):
         The features, if they never change.
     shifted : bool
         Whether the unit is handed its features less the origin of `affine`.
+    noise : float
+        The standard deviation of the Gaussian noise on dense features in minibatch steps.
     """
 
     basis: GaussianBasis | None
@@ -36,6 +38,7 @@ class Readout(Unit):
     mask: np.ndarray | None = None
     design: Design | None = None
     shifted: bool = False
+    noise: float = 0.0
 
     def parameters(self) -> Parameters:
         return {"weights": self.affine.weight, "bias": self.affine.bias}
@@ -62,6 +65,8 @@ class Readout(Unit):
         A = X if self.basis is None else self.basis(X)
         if not (self.shifted or sparse.issparse(A)):
             A = A - cast(self.affine.origin, A)
+        if random is not None and self.noise:
+            A = A + cast(self.noise * random.standard_normal(tuple(A.shape), np.float32), A)
         W = cast(parameters["weights"], A)
         scores = A @ W
         scores += cast(parameters["bias"], A)

@@ -10,7 +10,7 @@ from sklearn.utils import Tags
 from jointfit.losses import Squared
 from jointfit.maps import Activation, Affine, Composed
 from jointfit.maps.activation import RANGES
-from jointfit.rows import Array, Block, Column, Rows
+from jointfit.rows import Array, Block, Column, Rows, features_of
 from jointfit.solvers.conjugate import conjugate_gradients
 from jointfit.solvers.descent import Descent
 from jointfit.solvers.design import make_design
@@ -19,6 +19,7 @@ from jointfit.stages.base import Stage, Traits, check_number
 from jointfit.stages.fit import Context
 from jointfit.stages.linear import AFFINE
 from jointfit.stages.ridge import RidgeFit, mean_error
+from jointfit.stages.sample import RowSample
 
 # The spread of a unit's first inputs: enough to bend, too little to saturate.
 SPREAD = {"sigmoid": 1.0, "tanh": 0.5, "relu": 1.0}
@@ -43,7 +44,8 @@ class Dense(Stage):
     activation : {"sigmoid", "tanh", "relu"}, default="sigmoid"
     ridge : float or "auto", default="auto"
         The weight decay. "auto" grows with the input's total variance, and falls with the number
-        of rows.
+        of rows. As a classifier's first trained step, it also puts noise on dense inputs in
+        minibatch steps.
     mask : array-like of shape (n_components, n_features), default=None
         Where it is zero or False, `coef_` is zero.
 
@@ -101,7 +103,11 @@ class Dense(Stage):
         automatic = self.ridge == "auto"
         ridge = design.variance.sum() / rows.total_weight if automatic else float(self.ridge)
         ridges = np.full(n_features, ridge)
-        return DenseFit(design, ridges, automatic, activation=self._traits.activation, mask=mask)
+        fit = DenseFit(design, ridges, automatic, activation=self._traits.activation, mask=mask)
+        if automatic and context.classes and inputs is features_of and not rows.is_sparse:
+            sample = RowSample.of(rows, inputs, goal, True, context.seed)
+            return replace(fit, noise=sample.neighbours().noise if sample.is_one_hot else 0.0)
+        return fit
 
     def _describe(self, fit: "DenseFit") -> None:
         self.coef_ = fit.readout.weight.T
@@ -125,6 +131,7 @@ class DenseFit(RidgeFit):
     mask: np.ndarray | None = None
     activated: bool = True
     scaled: bool = False
+    noise: float = 0.0
 
     @property
     def model(self) -> Any:
@@ -164,7 +171,8 @@ class DenseFit(RidgeFit):
 
     def unit(self, *, fixed_inputs: bool = False) -> Readout:
         after = Composed((self.activation,) if self.activated else ())
-        return replace(super().unit(fixed_inputs=fixed_inputs), mask=self.mask, after=after)
+        unit = super().unit(fixed_inputs=fixed_inputs)
+        return replace(unit, mask=self.mask, after=after, noise=self.noise)
 
     def with_curvature(self, curvature: float) -> Self:
         return replace(super().with_curvature(curvature), scaled=True)

@@ -28,7 +28,8 @@ def suits_device(chain: Chain, head: Head, X: Any) -> bool:
         return True
     problem = (
         f"Step {' and step '.join(map(repr, names))} cannot run on the device of X. Those that can "
-        "are Linear, RBF, Dense, Codebook, Pooled, PCA, Normalizer and the scalers and, last, "
+        "are Linear, RBF, Dense, Prototypes, Codebook, Pooled, PCA, Normalizer and "
+        "the scalers and, last, "
         "LogisticRegression, LinearRegression and Ridge."
     )
     if is_torch_array(X) and X.device.type == "cpu":

@@ -17,7 +17,8 @@ from jointfit.losses import Poisson, Quantile
 from jointfit.nested.tasks.base import Task
 from jointfit.rows import Place
 from jointfit.solvers.centers import mean_squared_distance
-from jointfit.stages import RBF, Learner, Linear, LowRank
+from jointfit.stages import RBF, Learner, Linear, LowRank, Prototypes
+from jointfit.stages.prototypes.stage import ROWS_PER_PROTOTYPE
 from jointfit.stages.rbf import MOST_CENTERS
 
 MOST_WIDTH = 32
@@ -31,6 +32,7 @@ FULL_SHARE, MOST_SPARSE_COLUMNS = 0.8, 200
 LEAST_ROUNDS, MOST_ROUNDS = 60, 400
 # Rough costs on one core, in seconds. They size the candidates, and so never depend on the clock.
 PER_PRODUCT, PER_LEAF, PER_TREE_CELL, PER_TREE_BIN = 1e-10, 1e-4, 2e-9, 4e-9
+PROTOTYPE_SECONDS, PER_ROW = 0.5, 2e-4
 # Without max_time, boosting gets this long, and more for many rows.
 TREE_SECONDS, TREE_SECONDS_PER_ROW = 4.0, 1e-3
 
@@ -57,7 +59,8 @@ def candidates(situation: Situation) -> list[Candidate]:
     """Return the chains worth trying. The first serves when there is no trial."""
     if situation.task.reconstructs:
         return _autoencoders(situation)
-    return [_network(situation), *_linear(situation), *_boosting(situation)]
+    others = _prototypes(situation), _linear(situation), _boosting(situation)
+    return [_network(situation), *(candidate for some in others for candidate in some)]
 
 
 def _rbf(situation: Situation, width: int | None) -> RBF:
@@ -74,6 +77,16 @@ def _network(situation: Situation) -> Candidate:
     width = max(min(n_outputs, situation.n_rows // 2, MOST_WIDTH), 1)
     last = _for_each_label(LogisticRegression(max_iter=1000), task) if task.classifies else Linear()
     return Candidate("an RBF network", (_rbf(situation, width), last), measures=True)
+
+
+def _prototypes(situation: Situation) -> list[Candidate]:
+    X, task, n_rows, _, seconds = situation
+    # They need several rows to learn each column's weights from, and to each class.
+    is_tall = X.shape[0] >= max(ROWS_PER_PROTOTYPE * task.width, 4 * X.shape[1], LEAST_TREE_ROWS)
+    is_slow = seconds is not None and seconds < PROTOTYPE_SECONDS + min(n_rows, 20_000) * PER_ROW
+    if not is_tall or is_slow or sparse.issparse(X):
+        return []
+    return [Candidate("prototypes", (Prototypes(),), measures=True)]
 
 
 def _for_each_label(classifier: Any, task: Task) -> Any:

@@ -16,8 +16,9 @@ from jointfit.solvers.span import Course
 from jointfit.stages.base import Traits
 from jointfit.stages.fit import Context, Fit
 from jointfit.stages.prototypes.fit import PrototypesFit
-from jointfit.stages.prototypes.start import Sample, place_prototypes
+from jointfit.stages.prototypes.start import place_prototypes
 from jointfit.stages.prototypes.unit import PrototypeUnit
+from jointfit.stages.sample import RowSample
 
 PER_CLASS, LEAST_PROTOTYPES = 6, 24
 # The first gamma, times the number of inputs.
@@ -57,7 +58,7 @@ class QuickStandInHead(Head):
 
     def guide(self, rows: Rows, inputs: Column, context: Context) -> Fit:
         goal, random = self.task.goal, np.random.default_rng(context.seed)
-        sample = Sample.of(rows, inputs, goal, True, context.seed)
+        sample = RowSample.of(rows, inputs, goal, True, context.seed)
         origin, width = sample.share @ sample.X, sample.X.shape[1]
         spread = (mean_squared_distance(sample.X, sample.share) / (2 * width)) ** 0.5 or 1.0
         count = max(PER_CLASS * self.task.width, LEAST_PROTOTYPES)
@@ -65,4 +66,4 @@ class QuickStandInHead(Head):
         centers, classes = place_prototypes(Z, sample.groups, sample.share, count, random)
         unit = PrototypeUnit(origin, axes, centers, SHARPNESS / width, 0.0, spread, course=COURSE)
         unit = replace(unit, scores=ClassScores(classes, self.task.width), moves_axes=False)
-        return PrototypesFit(unit, inputs, goal, axes, classes, context, Softmax())
+        return PrototypesFit(unit, inputs, goal, None, classes, context, Softmax())

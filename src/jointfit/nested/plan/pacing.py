@@ -31,6 +31,8 @@ class Pace(NamedTuple):
     """The steps of a W step that goes by the chain rule."""
     iterations: int | None = None
     """The iterations that a course of Adam steps is spread over. They replace `patience`."""
+    most_growth: float = float("inf")
+    """The fit ends once stalls have multiplied mu by more than this."""
 
 
 SQUARED_PACE = Pace(0.3, 8, 0.85, forward=False)
@@ -42,6 +44,10 @@ STAND_IN_PACE = Pace(1.0, 10, 0.8, forward=True, patience=7, curvature=1.0)
 TREE_PACE = Pace(0.5, 5, 0.8, forward=True, patience=10)
 # Without coordinates, an iteration is one long W step.
 NET_STEPS, NET_STEPS_ON_ALL_ROWS, NET_CURVATURE = 40, 25, 0.03
+# A classifier's score is noisy, so that few passes between two scorings would look like a stall.
+# Its last, shortest steps then gain nothing.
+NET_PASSES, MOST_NET_STEPS, MOST_NET_GROWTH = 4, 160, 40.0
+MOST_RIDGE_ROWS = 500
 LEARNER_MU = 0.5
 DECODER_SHARE = 0.03
 COURSE_ITERATIONS = 6
@@ -66,9 +72,14 @@ def _adapted(
     costly = [one.costly for one in traits[:-1]]
     if not any(link.placed for link in links):
         is_linear = links[-1].stand_in and all(one.affine for one in traits[:-1])
+        size = choose_batch_size(n_rows, settings)
+        steps = NET_STEPS if size else NET_STEPS_ON_ALL_ROWS
+        if size and task.classifies:
+            steps = max(steps, min(NET_PASSES * n_rows // size, MOST_NET_STEPS))
+            pace = pace._replace(most_growth=MOST_NET_GROWTH)
         return pace._replace(
             sweeps=min(-(-n_rows // MOST_DRAWN_ROWS), 10),
-            steps=NET_STEPS if choose_batch_size(n_rows, settings) else NET_STEPS_ON_ALL_ROWS,
+            steps=steps,
             curvature=pace.curvature if loss.is_quadratic or is_linear else NET_CURVATURE,
         )
     if not any(link.z_step.moves for link in links):
@@ -84,6 +95,9 @@ def _adapted(
     if settings.automatic_mu and is_smooth and is_net:
         # Through a nonlinearity, loose coordinates mislead and tight ones move slowly. So they
         # are held tight and given much momentum.
+        if task.reconstructs:
+            # Large weights make each Z step stiff, so the ridge stops falling with the rows.
+            pace = pace._replace(curvature=pace.curvature * max(n_rows / MOST_RIDGE_ROWS, 1.0))
         momentum = 0.85 if settings.lagrangian else 0.97
         return pace._replace(mu=unit, sweeps=16, momentum=momentum, forward=False, patience=6)
     if not settings.is_accelerated:

@@ -13,6 +13,7 @@ from jointfit.solvers.span import Course
 from jointfit.stages.fit import Context, Fit
 from jointfit.stages.prototypes import start
 from jointfit.stages.prototypes.unit import PrototypeUnit
+from jointfit.stages.sample import RowSample
 
 # The steps of a W step that goes on from an earlier one, outside the loop's own descent.
 LATER = Course(40, 256, 0.02)
@@ -24,8 +25,8 @@ class PrototypesFit(Fit):
 
     Attributes
     ----------
-    patterns : ndarray of shape (n_axes, features)
-        The covariance of the first axes with the inputs.
+    examples : array of shape (rows, features)
+        A few rows of input, which show the way back from the axes.
     classes : ndarray of shape (n_prototypes,) or None
         The class whose rows each prototype began among.
     """
@@ -33,7 +34,7 @@ class PrototypesFit(Fit):
     state: PrototypeUnit
     inputs: Column
     goal: Column
-    patterns: np.ndarray
+    examples: Array
     classes: np.ndarray | None
     context: Context
     loss: Loss = Fit.loss
@@ -68,7 +69,7 @@ class PrototypesFit(Fit):
         return self._with(values=values + 1e-2 * random.standard_normal(values.shape))
 
     def _means(self, rows: Rows, targets: Column) -> np.ndarray:
-        sample = start.Sample.of(rows, self.inputs, targets, False, self.context.seed)
+        sample = RowSample.of(rows, self.inputs, targets, False, self.context.seed)
         return start.mean_targets(self.state, sample)
 
     def _with(self, **changes: Any) -> Self:

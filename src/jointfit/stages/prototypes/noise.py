@@ -5,22 +5,17 @@ pilot fits lower the noise step by step for as long as held-out rows gain.
 """
 
 from dataclasses import replace
-from typing import NamedTuple
 
 import numpy as np
-from scipy import sparse
-from sklearn.metrics import euclidean_distances
 
 from jointfit.losses import Softmax, Squared
 from jointfit.maps import ClassScores
 from jointfit.rows import Rows, features_of, targets_of
 from jointfit.solvers.descent import Descent
 from jointfit.solvers.span import Course
-from jointfit.stages.prototypes.start import Sample, lay_out, mean_targets
+from jointfit.stages.prototypes.start import lay_out, mean_targets
+from jointfit.stages.sample import RowSample
 
-PROBES = 300
-# The least noise, over the distance to the nearest row of another class, or to the nearest row.
-CLASS_NOISE, NUMBER_NOISE = 0.07, 0.02
 # Neighbours agree if they differ by less than this share of what any two rows do.
 AGREEMENT = 0.15
 LEVEL_RATIO, MOST_LEVELS = 1.7, 7
@@ -28,34 +23,11 @@ LEAST_PILOT_ROWS, FOLDS, ENOUGH_HELD = 20, 4, 300
 PILOT = Course(50, 256, 0.1)
 
 
-class Neighbours(NamedTuple):
-    gap: float
-    """The median distance to the nearest row, which for classes must be of another."""
-    disagreement: float
-    """The targets' squared difference between nearest rows, over that between any two."""
-
-
-def _neighbours(sample: Sample) -> Neighbours:
-    X, goal = sample.X, sample.goal
-    probes = np.arange(0, len(goal), -(-len(goal) // PROBES))
-    X = X if sparse.issparse(X) else X - X[0]
-    distances = euclidean_distances(X[probes], X)
-    distances[np.arange(len(probes)), probes] = np.inf
-    misses = np.mean((goal[probes] - goal[distances.argmin(axis=1)]) ** 2)
-    if sample.is_one_hot:
-        distances[sample.groups[probes, None] == sample.groups] = np.inf
-    # Rows that are repeated say nothing of the distances between the others.
-    gaps = distances.min(axis=1, where=distances > 0, initial=np.inf)
-    gap = float(np.median(gaps[np.isfinite(gaps)])) if np.isfinite(gaps).any() else 0.0
-    return Neighbours(gap, misses / (2 * goal.var(axis=0).mean() or 1.0))
-
-
 def choose_noise(
-    sample: Sample, count: int, n_axes: int, spread: float, random: np.random.Generator
+    sample: RowSample, count: int, n_axes: int, spread: float, random: np.random.Generator
 ) -> float:
     """Return the standard deviation of the noise, for `count` prototypes on the sample's rows."""
-    gap, disagreement = _neighbours(sample)
-    least, n_rows = gap * (CLASS_NOISE if sample.is_one_hot else NUMBER_NOISE), len(sample.goal)
+    (gap, disagreement, least), n_rows = sample.neighbours(), len(sample.goal)
     if disagreement < AGREEMENT or n_rows < LEAST_PILOT_ROWS or not least:
         return least
     most, least = max(gap, spread) / 2, least / LEVEL_RATIO
@@ -75,10 +47,15 @@ class _Pilot:
     """Prototypes that predict the goal from all of the sample but the rows `held`."""
 
     def __init__(
-        self, sample: Sample, held: np.ndarray, count: int, n_axes: int, random: np.random.Generator
+        self,
+        sample: RowSample,
+        held: np.ndarray,
+        count: int,
+        n_axes: int,
+        random: np.random.Generator,
     ) -> None:
         train, self.held = sample.take(~held), sample.take(held)
-        unit, _, classes = lay_out(train, count, n_axes, random)
+        unit, classes = lay_out(train, count, n_axes, random)
         if classes is None:
             self.unit = replace(unit, values=mean_targets(unit, train))
         else:

@@ -9,15 +9,16 @@ from sklearn.utils.validation import check_is_fitted
 
 from jointfit.losses import Loss
 from jointfit.maps import ClassScores
-from jointfit.rows import Column, Rows, check_memory
+from jointfit.rows import Array, Column, Rows, check_memory
 from jointfit.solvers.span import Course
 from jointfit.stages.base import Stage, Traits, check_number
 from jointfit.stages.fit import Context, Fit
 from jointfit.stages.prototypes import start
 from jointfit.stages.prototypes.fit import PrototypesFit
 from jointfit.stages.prototypes.noise import choose_noise
+from jointfit.stages.sample import RowSample
 
-MOST_AXES = 40
+MOST_AXES, EXAMPLES_PER_AXIS = 40, 8
 ROWS_PER_PROTOTYPE, LEAST_PROTOTYPES, MOST_PROTOTYPES = 20, 16, 1000
 BATCH_SIZE, PASSES, LEAST_STEPS, MOST_STEPS = 256, 50, 300, 4000
 # The peak rate of a course of 1,000 steps. A shorter one has few rows, and a lower rate.
@@ -66,7 +67,6 @@ class Prototypes(Stage):
         annealed=True,
         gives_logits=True,
         reads_distances=True,
-        by_sums=False,
         on_device=True,
         countable=True,
     )
@@ -105,22 +105,23 @@ class Prototypes(Stage):
 
     def _prepare(self, rows: Rows, inputs: Column, goal: Column, context: Context) -> Fit:
         random = np.random.default_rng(context.seed)
-        sample = start.Sample.of(rows, inputs, goal, context.classes, context.seed)
+        sample = RowSample.of(rows, inputs, goal, context.classes, context.seed)
         n_drawn, n_features = sample.X.shape
         count, n_axes = self._sizes(rows.n_rows, n_features, len(np.unique(sample.groups)))
         check_memory({"the prototypes' shares": 16 * count * n_drawn}, "Lower n_prototypes")
         encodes = context.reconstructs and not context.is_last
-        unit, patterns, classes = start.lay_out(
-            sample, count, n_axes, random, supervised=not encodes
-        )
+        unit, classes = start.lay_out(sample, count, n_axes, random, supervised=not encodes)
         # The pilot fits have as many rows to a prototype as this one.
         fewer = min(count, max(count * n_drawn // rows.n_rows, 2 * len(np.unique(sample.groups))))
-        if (noise := context.noise) is None:
+        if (noise := context.noise) is None and encodes:
+            noise = sample.neighbours().noise
+        elif noise is None:
             noise = choose_noise(sample, fewer, n_axes, unit.spread, random)
         steps = int(np.clip(PASSES * rows.n_rows // BATCH_SIZE, LEAST_STEPS, MOST_STEPS))
         rate = RATE * min(steps / 1000, 1.0)
         unit = replace(unit, noise=noise, course=Course(steps, BATCH_SIZE, rate))
-        return PrototypesFit(unit, inputs, goal, patterns, classes, context)
+        examples = sample.X[random.permutation(n_drawn)[: EXAMPLES_PER_AXIS * n_axes]]
+        return PrototypesFit(unit, inputs, goal, examples, classes, context)
 
     def _under(self, fit: Any, goal: Column, loss: Loss, width: int) -> Fit:
         if not getattr(loss, "shift_invariant", False):
@@ -136,7 +137,7 @@ class Prototypes(Stage):
     def _describe(self, fit: PrototypesFit) -> None:
         unit = fit.state
         self.axes_, self.gamma_, self.noise_ = unit.axes.T, unit.gamma, unit.noise
-        self._patterns = np.linalg.pinv(fit.patterns @ unit.axes) @ fit.patterns
+        self._patterns = _patterns(fit.examples, unit.origin, unit.axes)
         self.__dict__.pop("values_" if unit.scores else "prototype_classes_", None)
         if unit.scores is None:
             self.values_ = unit.values + self._offset
@@ -161,3 +162,11 @@ class Prototypes(Stage):
     def _summary(self) -> str:
         count, n_axes = self._model.maps[1].centers.shape
         return f" ({count} prototypes on {n_axes} axes)"
+
+
+def _patterns(X: Array, origin: np.ndarray, axes: np.ndarray) -> np.ndarray:
+    """Return the linear map from the axes back to the inputs, by least squares on the rows X."""
+    inverse = np.linalg.pinv(X @ axes - origin @ axes)
+    patterns = (X.T @ inverse.T).T - np.outer(inverse.sum(axis=1), origin)
+    # Along axes that these rows do not vary on, the shortest way back serves.
+    return patterns + (np.eye(len(patterns)) - patterns @ axes) @ np.linalg.pinv(axes)

@@ -6,13 +6,11 @@ import numpy as np
 from scipy import linalg, sparse
 
 from jointfit.maps import Composed
-from jointfit.rows import Array, Column, Rows, namespace
+from jointfit.rows import Array
 from jointfit.solvers.centers import k_means
 from jointfit.stages.prototypes.unit import PrototypeUnit
+from jointfit.stages.sample import RowSample
 
-SAMPLE_ROWS, LEAST_SAMPLE_ROWS, MOST_SAMPLE_VALUES = 5000, 500, 10_000_000
-# The sample has this many rows of each class, if there are as many.
-LEAST_CLASS_ROWS = 16
 # The first gamma, times the number of axes.
 SHARPNESS = 15.0
 # With more columns, the axes are sought in a subspace.
@@ -22,61 +20,24 @@ KMEANS_STEPS = 5
 REPULSION_STEPS = 100
 
 
-class Sample(NamedTuple):
-    """Rows on the host, with their shares of the weight."""
-
-    X: Array
-    goal: np.ndarray
-    share: np.ndarray
-    is_one_hot: bool = False
-
-    @classmethod
-    def of(cls, rows: Rows, inputs: Column, goal: Column, classes: bool, seed: int) -> "Sample":
-        """Draw the rows. If the goal marks `classes`, none of those is lost."""
-        size = max(rows.collect(column, np.arange(1)).size for column in (inputs, goal))
-        most = np.clip(MOST_SAMPLE_VALUES // size, LEAST_SAMPLE_ROWS, None)
-        index = rows.sample(min(SAMPLE_ROWS, most), seed)
-        if classes and len(index) < rows.n_rows:
-            codes = rows.collect(lambda block: namespace(block.weight).argmax(goal(block), axis=1))
-            drawn = np.bincount(codes[index], minlength=codes.max() + 1)
-            for code in np.flatnonzero(drawn < LEAST_CLASS_ROWS):
-                index = np.union1d(index, np.flatnonzero(codes == code)[:LEAST_CLASS_ROWS])
-        T, weight = rows.collect(goal, index).astype(float), rows.weights(index)
-        is_one_hot = classes and bool(np.all(T.sum(axis=1) == 1))
-        return cls(rows.collect(inputs, index), T, weight / weight.sum(), is_one_hot)
-
-    @property
-    def groups(self) -> np.ndarray:
-        """Each row's class, or zero."""
-        return self.goal.argmax(axis=1) * self.is_one_hot
-
-    def take(self, chosen: np.ndarray) -> "Sample":
-        share = self.share[chosen] / self.share[chosen].sum()
-        return Sample(self.X[chosen], self.goal[chosen], share, self.is_one_hot)
-
-
-class Layout(NamedTuple):
-    """Prototypes that have no values yet."""
-
-    unit: PrototypeUnit
-    patterns: np.ndarray
-    """The covariance of the axes with the inputs, of shape (n_axes, features)."""
-    classes: np.ndarray | None
-    """The class whose rows each prototype began among, if every class has one."""
-
-
 def lay_out(
-    sample: Sample, count: int, n_axes: int, random: np.random.Generator, *, supervised: bool = True
-) -> Layout:
+    sample: RowSample,
+    count: int,
+    n_axes: int,
+    random: np.random.Generator,
+    *,
+    supervised: bool = True,
+) -> tuple[PrototypeUnit, np.ndarray | None]:
+    """Return prototypes without values, and the class of each if every class can have one."""
     axes = find_axes(sample.X, sample.goal if supervised else None, sample.share, n_axes, random)
     Z = sample.X @ axes.weight - axes.origin @ axes.weight
     by_class = sample.is_one_hot and count >= len(np.unique(sample.groups))
     centers, classes = place_prototypes(Z, sample.groups * by_class, sample.share, count, random)
     unit = PrototypeUnit(axes.origin, axes.weight, centers, SHARPNESS / n_axes, 0.0, axes.spread)
-    return Layout(unit, axes.patterns, classes if by_class else None)
+    return unit, classes if by_class else None
 
 
-def mean_targets(unit: PrototypeUnit, sample: Sample) -> np.ndarray:
+def mean_targets(unit: PrototypeUnit, sample: RowSample) -> np.ndarray:
     """Return the mean of the sample's goal under each prototype's shares."""
     shares = Composed(unit.shares)(sample.X).T * sample.share
     return shares @ sample.goal / shares.sum(axis=1, keepdims=True)
@@ -87,7 +48,6 @@ class Axes(NamedTuple):
 
     origin: np.ndarray
     weight: np.ndarray
-    patterns: np.ndarray
     spread: float
 
 
@@ -131,7 +91,7 @@ def find_axes(
     turns = linalg.eigh(total, within)[1][:, ::-1][:, :count]
     Z = scores @ turns
     unit = np.sqrt(np.mean(share @ Z**2)) or 1.0
-    return Axes(origin, basis @ turns / unit, covary(Z).T, variance**0.5)
+    return Axes(origin, basis @ turns / unit, variance**0.5)
 
 
 def place_prototypes(
