@@ -41,7 +41,7 @@ def timed(model, *data):
 
 def aic(folder):
     X, X_held, *_ = coil.split(folder, 0)
-    options = {"init": Fixed(tsne_start(X, len(X), 0)), "validation_fraction": None, "max_iter": 10}
+    options = {"init": Fixed(tsne_start(X, 0)), "validation_fraction": None, "max_iter": 10}
 
     def report(label, model):
         model, seconds = timed(model, X)

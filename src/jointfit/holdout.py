@@ -137,7 +137,8 @@ def enough_splits(
 
 def _places(units: np.ndarray, strata: Any, seed: int) -> np.ndarray:
     """Return each row's unit's place in a random order that is sorted by its rarest class."""
-    units = _codes(units)
+    _, first, units = np.unique(units, return_index=True, return_inverse=True)
+    units = np.argsort(np.argsort(first))[units]  # numbered as they come, whatever they were called
     order = np.random.default_rng(seed).permutation(units.max() + 1)
     if strata is not None and strata.ndim == 1:
         classes, stratum = _codes(strata), np.zeros(len(order), int)

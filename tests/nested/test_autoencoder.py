@@ -122,7 +122,7 @@ def test_the_embedding_has_every_given_row_and_sparse_input_is_the_same(spiral):
     Z = model.fit(spiral, sample_weight=weight).embedding_
     is_own = (model.transform(spiral) != Z)[:, 0]
     assert not is_own[weight == 0].any()
-    assert is_own[weight > 0].mean() == pytest.approx(0.9, abs=0.01)
+    assert is_own[weight > 0].mean() == pytest.approx(0.8, abs=0.01)
     assert np.corrcoef(Z[:, 0], model.transform(spiral)[:, 0])[0, 1] > 0.8
     assert_allclose(model.fit(sparse.csr_array(spiral), None, weight).embedding_, Z, atol=1e-3)
 

@@ -132,7 +132,7 @@ def test_pandas_output_changes_only_the_container(hidden_classes):
     plain = clone(model).fit_transform(X, y)
     assert_allclose(clone(model).set_output(transform="pandas").fit_transform(X, y), plain)
     with config_context(transform_output="pandas"):
-        assert list(model.fit_transform(X, y).columns) == ["linear0", "linear1"]
+        assert list(model.fit_transform(X, y).columns) == ["pca0", "pca1"]
         assert model.score(X, y) > 0.9
 
 

@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
+from sklearn.base import clone
 from sklearn.decomposition import PCA
 from sklearn.exceptions import FitFailedWarning
 from sklearn.linear_model import LinearRegression, LogisticRegression, Ridge
@@ -48,6 +49,16 @@ def test_a_last_step_chooses_on_the_forward_pass(hidden_classes, last, key, bad,
     assert model.score(*hidden_classes[2:]) > 0.9
 
 
+def test_a_value_is_judged_after_the_other_steps_have_adapted():
+    # One centre can pull the axis nowhere, so a candidate that inherits its axis gains nothing.
+    X = np.random.default_rng(0).standard_normal((1000, 3))
+    y = (X[:, 0] + X[:, 1]) ** 2
+    steps = [PCA(1), RBF(n_centers=1)]
+    model = JointRegressor(steps, param_grid={"rbf__n_centers": [1, 12]}, **BRIEF)
+    assert model.fit(X[:500], y[:500]).best_params_ == {"rbf__n_centers": 12}
+    assert model.score(X[500:], y[500:]) > 0.9
+
+
 def test_a_learner_and_a_dense_layer_choose_too(hidden_classes):
     X, y, *_ = hidden_classes
     steps = [Learner(DecisionTreeRegressor(max_depth=1), 2), LogisticRegression()]
@@ -90,15 +101,19 @@ def test_a_criterion_shrinks_a_stage_that_is_too_large():
     assert len(model.named_steps_["rbf"].centers_) == 8
 
 
-def test_ridges_share_one_gram_matrix_and_threads_change_nothing(hidden_classes, monkeypatch):
+@pytest.mark.parametrize("criterion", ["aic", "cv"])
+def test_threads_change_nothing_and_shallow_fits_share_a_gram(
+    hidden_classes, monkeypatch, criterion
+):
     X, y, *_ = hidden_classes
     steps = [RBF(2, n_centers=30, gamma=0.01), LogisticRegression()]
     grid = {"rbf__ridge": np.logspace(-8, -1, 6), "logisticregression__C": [0.01, 1, 100]}
     built, build = [], rbf._design
     monkeypatch.setattr(rbf, "_design", lambda *args: built.append(1) or build(*args))
-    one = JointClassifier(steps, param_grid=grid, **BRIEF).fit(X, y)
-    assert len(built) <= 3
-    two = JointClassifier(steps, param_grid=grid, n_jobs=2, **BRIEF).fit(X, y)
+    model = JointClassifier(steps, param_grid=grid, criterion=criterion, **BRIEF)
+    one = clone(model).fit(X, y)
+    assert len(built) <= 3 or criterion == "cv"
+    two = model.set_params(n_jobs=2).fit(X, y)
     assert one.best_params_ == two.best_params_
     assert_allclose(one.predict_proba(X), two.predict_proba(X), atol=1e-8)
 
@@ -144,7 +159,10 @@ def test_a_failing_candidate_is_skipped_with_one_warning(hidden_classes, steps, 
         ({"param_grid": {"kneighborsclassifier__p": [-1, -2]}}, "Every candidate"),
         ({"param_grid": {"kneighborsclassifier__p": [1]}, "criterion": "aic"}, "kneighbors.*'cv'"),
         ({"param_grid": {"rbf__gamma": [1]}, "validation_fraction": None}, "validation rows"),
-        ({"param_grid": {"rbf__gamma": [1]}, "coordinates": ["rbf"]}, "Add 'pca'"),
+        (
+            {"param_grid": {"rbf__gamma": [1]}, "coordinates": ["rbf"], "criterion": "aic"},
+            "Add 'pca'",
+        ),
         ({"criterion": "gini"}, "criterion must be"),
     ],
 )

@@ -171,8 +171,9 @@ def test_time_ordered_rows_validate_on_the_last(hidden_classes):
 
 @pytest.mark.parametrize("cv", [None, GroupKFold(5)])
 def test_groups_are_held_out_whole(hidden_classes, cv):
-    groups = np.arange(500) % 20
-    assert set(np.bincount(groups[rows_seen(hidden_classes, groups, cv=cv)])) == {0, 25}
+    groups = np.arange(500) // 2
+    seen = rows_seen(hidden_classes, groups, cv=cv, validation_fraction=0.2)
+    assert set(np.bincount(groups[seen])) == {0, 2}
 
 
 def test_class_weights_steer_the_stage():
@@ -210,7 +211,7 @@ def test_ctrl_c_raises_and_leaves_the_best_chain_so_far(hidden_classes):
                 raise KeyboardInterrupt
             return super().fit(X, y)
 
-    model = JointClassifier([PCA(2), Impatient()], random_state=0)
+    model = JointClassifier([PCA(2), Impatient()], validation_fraction=0.1, random_state=0)
     with pytest.raises(KeyboardInterrupt):
         model.fit(X, y)
     assert model.best_iteration_ == 1

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
+from jointfit.holdout import random_split
 from jointfit.io.cells import Cells
 from jointfit.io.table import TableError
 
@@ -29,11 +30,12 @@ def hold_out(
     labels: np.ndarray | None = None,
     order: np.ndarray | None = None,
     groups: np.ndarray | None = None,
+    copies: np.ndarray | None = None,
 ) -> Holdout:
     """Hold out the last rows by `order`, whole `groups`, the last groups, or else random rows.
 
-    Rows of equal order stay together. Random rows are an even share of each of the `labels`, and
-    never all of one.
+    Rows of equal order stay together, and so do random rows with the same number in `copies`. Those
+    are an even share of each of the `labels`, and never all of one.
     """
     if share is None:
         share = min(SHARE, MOST_ROWS / n_rows) if n_rows >= FEWEST_ROWS else 0
@@ -45,7 +47,10 @@ def hold_out(
     elif order is not None:
         held = _last(order, share)
     else:
-        held = _stratified(np.zeros(n_rows) if labels is None else labels, share, random)
+        units = np.arange(n_rows) if copies is None else copies
+        held = np.isin(
+            np.arange(n_rows), random_split(units, labels, share, seed).test if share else []
+        )
     rows = np.arange(n_rows) if order is None else np.argsort(order, kind="stable")
     return Holdout(rows[~held[rows]], np.flatnonzero(held))
 
@@ -57,16 +62,6 @@ def _last(keys: np.ndarray, share: float) -> np.ndarray:
         return np.zeros(len(keys), bool)
     shares_above = 1 - np.cumsum(counts)[:-1] / len(keys)
     return keys > values[np.argmin(abs(shares_above - share))]
-
-
-def _stratified(labels: np.ndarray, share: float, random: np.random.RandomState) -> np.ndarray:
-    codes = np.unique(labels, return_inverse=True)[1]
-    order = np.lexsort([random.random_sample(len(codes)), codes])
-    steps = np.diff(np.floor(share * np.arange(len(codes) + 1))) > 0
-    is_first_of_class = np.diff(codes[order], prepend=-1) > 0
-    held = np.zeros(len(codes), bool)
-    held[order] = steps & ~is_first_of_class
-    return held
 
 
 def read_order(cells: Cells, name: str) -> np.ndarray:

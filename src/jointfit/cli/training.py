@@ -10,6 +10,7 @@ from typing import Any
 
 import click
 import numpy as np
+import pandas as pd
 from sklearn.base import clone
 
 from jointfit.cli.columns import read_columns
@@ -20,6 +21,7 @@ from jointfit.cli.options import Dialect
 from jointfit.cli.scores import Yardstick, guesser, rare_class, usual_score
 from jointfit.cli.summary import describe_scores, describe_table
 from jointfit.cli.targets import Task, fingerprint, read_targets
+from jointfit.holdout import find_units
 from jointfit.io.cells import Cells
 from jointfit.io.model_file import save
 from jointfit.io.table import TableError
@@ -67,8 +69,15 @@ def run(path: Path, output: Path, dialect: Dialect, choices: Choices) -> None:
     groups = None if choices.group is None else read_groups(cells, choices.group)
     readings = _readings(everything, targets, choices)
     n_rows = len(cells.table.rows)
+    copies = find_units(pd.DataFrame({name: cells.strings(name) for name in readings}), y)
     split = hold_out(
-        n_rows, choices.holdout, choices.seed, labels=labels, order=order, groups=groups
+        n_rows,
+        choices.holdout,
+        choices.seed,
+        labels=labels,
+        order=order,
+        groups=groups,
+        copies=copies,
     )
     if labels is not None:
         _check_classes(cells, targets[0], labels, split)

@@ -14,6 +14,7 @@ from sklearn.pipeline import Pipeline
 from sklearn.utils import Tags, check_random_state, get_tags
 from sklearn.utils.validation import check_is_fitted, validate_data
 
+from jointfit.holdout import Split, check_not_identifiers
 from jointfit.nested.adapters.forward import run_pipeline
 from jointfit.nested.adapters.places import check_footprint, place_note, suits_device
 from jointfit.nested.auto.choice import ChosenChain, Trial
@@ -27,7 +28,7 @@ from jointfit.nested.chain import (
     named,
     read_chain,
 )
-from jointfit.nested.data import Data, Split, check_data, validation_split
+from jointfit.nested.data import Data, check_data, with_units
 from jointfit.nested.domains import domain_of
 from jointfit.nested.explain import explanation
 from jointfit.nested.heads import head_for
@@ -37,6 +38,7 @@ from jointfit.nested.tasks.base import Task
 from jointfit.nested.training import Training
 from jointfit.nested.tuning.grid import Grid
 from jointfit.nested.tuning.selection import CRITERIA
+from jointfit.nested.validation import Validation, plan_validation, users_splits
 from jointfit.rows import Place
 from jointfit.rows.threads import lend_threads
 from jointfit.stages.base import Stage, check_number
@@ -55,7 +57,7 @@ class JointModel(TransformerMixin, BaseEstimator):
     max_iter: int = 50
     max_time: float | None = None
     tol: float = 5e-3
-    validation_fraction: float | None = 0.1
+    validation_fraction: float | str | None = "auto"
     cv: Any = None
     scoring: Any = None
     output_step: str | None = None
@@ -96,7 +98,7 @@ class JointModel(TransformerMixin, BaseEstimator):
         sample_weight : array-like of shape (n_samples,), optional
             Goes to every step that takes it. The last step must.
         groups : array-like of shape (n_samples,), optional
-            Goes to `cv`. Without `cv`, whole groups are set aside for validation.
+            Goes to `cv`. Without `cv`, whole groups are held out. Each counts once as evidence.
         X_val, y_val, sample_weight_val : optional
             Validation rows, in place of a split of X. They are never trained on.
 
@@ -109,28 +111,28 @@ class JointModel(TransformerMixin, BaseEstimator):
         classify, warm = is_classifier(self), self.warm_start and self.__sklearn_is_fitted__()
         X, X_val = self._as_matrix(X), self._as_matrix(X_val)
         given = check_data(X, y, sample_weight, self.n_jobs, classify=classify)
+        if self._holds_out or groups is not None:
+            given = with_units(given, groups)
         data, held = given.without_weightless(), None
         if not (X_val is None and y_val is None and sample_weight_val is None):
             held = check_data(
                 X_val, y_val, sample_weight_val, self.n_jobs, classify=classify, suffix="_val"
             )
-            held = held.without_weightless()
+            held = with_units(held.without_weightless())
         # A warm start keeps its split, so that the rows which judge have not been trained on.
         seed = self._seed if warm else check_random_state(self.random_state).randint(2**31 - 1)
-        split = None
-        if held is None and self._holds_out:
-            split = validation_split(
-                given, self.cv, self.validation_fraction, groups, seed, classify
-            )
+        splits: list[Split] = []
+        if held is None and self._holds_out and self.cv is not None:
+            splits = users_splits(given, self.cv, groups, classify)
+        split = next(iter(splits), None)
         if getattr(self, "budget", None) is not None:
             from jointfit.budget.estimator import fit_to_budget  # it measures with io.export
 
-            fit_to_budget(self, X, data, held, None if self.cv is None else split, seed, began)
+            fit_to_budget(self, X, data, held, split, seed, began)
             return self
         steps, account = self.steps, ""
         if steps is None:
-            told = None if self.cv is None and groups is None else split
-            steps, account = self._choose(data, told, held, seed, began, warm)
+            steps, account = self._choose(data, split, held, seed, began, warm)
         chain = read_chain(steps, classify=classify, seed=seed, warn=self.steps is not None)
         task = self._task(data, chain.last)
         if data.place is Place.DEVICE and not suits_device(chain, head_for(chain, task), X):
@@ -141,18 +143,21 @@ class JointModel(TransformerMixin, BaseEstimator):
         if warm:
             self._check_warm_start(X, chain, task)
         grid = None if self.param_grid is None else Grid.read(self.param_grid, chain)
-        if grid and self.criterion == "cv" and split is None and held is None:
+        validation = Validation(held=held)
+        if held is None and self._holds_out:
+            validation = plan_validation(data, task, self.validation_fraction, splits, seed)
+        if grid and self.criterion == "cv" and not any(validation):
             raise ValueError(
                 "criterion='cv' compares candidates on validation rows, and there are none. Set "
                 "validation_fraction or cv, pass X_val, or use criterion='aic'."
             )
         check_footprint(chain, data)
-        settings = replace(self._settings(task, data, seed, began), grid=grid)
+        settings = replace(self._settings(task, data, seed, began), grid=grid, is_warm=warm)
         data, previous = (
             settings.labelled(given).without_weightless(),
             self._steps if warm else None,
         )
-        training = Training(chain, settings, data, split, held, previous)
+        training = Training(chain, settings, data, validation, previous)
         try:
             with lend_threads(self.n_jobs):
                 training.run()
@@ -167,7 +172,8 @@ class JointModel(TransformerMixin, BaseEstimator):
     @property
     def _holds_out(self) -> bool:
         """Whether anything is chosen on validation rows."""
-        return bool(self.max_iter or self.param_grid or self.steps is None)
+        is_chosen = self.param_grid or self.steps is None or getattr(self, "budget", None)
+        return bool(self.max_iter or is_chosen)
 
     def _as_matrix(self, X: Any) -> Any:
         return as_matrix(list(flattened(self._given_steps())), X)
@@ -199,6 +205,8 @@ class JointModel(TransformerMixin, BaseEstimator):
                 steps, "No steps were given, so the chain is that of the fit before."
             )
         task = self._task(data, Step("", None))
+        if (classes := task.strata(data.y)) is not None:
+            check_not_identifiers(classes, "a chain", "pass steps")
         if held is not None:
             task.check_alike(held.y)
         placed = () if isinstance(self.coordinates, str) else self.coordinates
@@ -241,10 +249,10 @@ class JointModel(TransformerMixin, BaseEstimator):
                 f"coordinates must be 'auto' or a list of step names, which is empty for none; "
                 f"got {self.coordinates!r}."
             )
-        check_number(self, "validation_fraction", Real, 0, also=None, strict=True)
-        if self.validation_fraction is not None and self.validation_fraction >= 1:
+        fraction = self.validation_fraction
+        if not (0 < fraction < 1 if isinstance(fraction, Real) else fraction in (None, "auto")):
             raise ValueError(
-                f"validation_fraction must be below 1, or None; got {self.validation_fraction!r}."
+                f"validation_fraction must be 'auto', None, or between 0 and 1; got {fraction!r}."
             )
         if not (self.scoring is None or isinstance(self.scoring, str) or callable(self.scoring)):
             raise ValueError(f"scoring must be one scorer or its name; got {self.scoring!r}.")

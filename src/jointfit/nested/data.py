@@ -1,15 +1,15 @@
-"""The user's rows: checked, and split into those that train and those that judge."""
+"""The user's rows: checked, and taken in parts."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from math import prod
-from typing import Any, Self, TypeAlias
+from typing import Any, Self
 
 import numpy as np
 from scipy import sparse
-from sklearn.model_selection import check_cv
 from sklearn.utils import _safe_indexing, check_array, column_or_1d, indexable
 from sklearn.utils.multiclass import check_classification_targets
 
+from jointfit.holdout import find_units, representatives
 from jointfit.nested.adapters.summaries import extremes
 from jointfit.rows import (
     Array,
@@ -20,15 +20,10 @@ from jointfit.rows import (
     check_weights,
     fetched,
     place_of,
+    sample_rows,
     settled,
-    zeros_in_place_of,
 )
 from jointfit.rows.places import default_cuts
-
-# More rows than this sharpen the judgement little, and are better spent on training.
-MOST_VALIDATION_ROWS = 20_000
-
-Split: TypeAlias = tuple[np.ndarray, np.ndarray]
 
 
 @dataclass(frozen=True)
@@ -37,13 +32,15 @@ class Data:
 
     Features that are not in memory are `Rows`, and so are an autoencoder's targets then.
     Such rows keep the bounds of their blocks when some are taken. `cuts` lets rows in memory do
-    the same, so that sums are rounded alike everywhere.
+    the same, so that sums are rounded alike everywhere. `unit` numbers each row's group or set of
+    copies, once rows are to be held out.
     """
 
     X: Any
     y: Any
     weight: np.ndarray | None
     cuts: list[int] | None = None
+    unit: np.ndarray | None = None
 
     def __len__(self) -> int:
         return len(self.y)
@@ -51,6 +48,10 @@ class Data:
     @property
     def place(self) -> Place:
         return self.X.place if isinstance(self.X, Rows) else Place.MEMORY
+
+    @property
+    def units(self) -> np.ndarray:
+        return np.arange(len(self)) if self.unit is None else self.unit
 
     @property
     def is_sparse(self) -> bool:
@@ -63,12 +64,17 @@ class Data:
     def labelling(self, X: Any, index: np.ndarray) -> Self:
         """Pair X with the targets and weights of the rows `index`."""
         cuts = self.cuts and np.unique(np.searchsorted(np.sort(index), self.cuts)).tolist()
-        return type(self)(X, _take(self.y, index), self._weights(index), cuts)
+        return type(self)(
+            X, _take(self.y, index), _take(self.weight, index), cuts, _take(self.unit, index)
+        )
 
     def in_memory(self, index: np.ndarray | None = None) -> Self:
         """Bring all rows, or those of the sorted `index`, into memory."""
         cuts = self.cuts if index is None or len(index) == len(self) else None
-        return type(self)(_fetch(self.X, index), _fetch(self.y, index), self._weights(index), cuts)
+        X, y, weight, unit = (
+            _fetch(part, index) for part in (self.X, self.y, self.weight, self.unit)
+        )
+        return type(self)(X, y, weight, cuts, unit)
 
     def most_sampled(self) -> int:
         """Return how many rows may be brought into memory."""
@@ -79,10 +85,8 @@ class Data:
         """Return the sorted positions of `size` random rows, and of a row of each stratum."""
         if size is None or size >= len(self):
             return np.arange(len(self))
-        index = np.random.default_rng(seed).permutation(len(self))[:size]
-        if strata is not None:
-            return np.union1d(index, np.unique(strata, return_index=True)[1])
-        return np.sort(index)
+        index = sample_rows(len(self), size, seed)
+        return index if strata is None else np.union1d(index, representatives(strata))
 
     def bounded(self, seed: int) -> Self:
         """Bring into memory as many rows as may be."""
@@ -92,9 +96,6 @@ class Data:
         """Whether the rows `index` all have the same target."""
         y = extremes(self.y.take(index)) if isinstance(self.y, Rows) else self.y[index]
         return bool((y == y[0]).all())
-
-    def _weights(self, index: np.ndarray | None) -> np.ndarray | None:
-        return self.weight if self.weight is None or index is None else self.weight[index]
 
     @property
     def weighted_rows(self) -> np.ndarray:
@@ -108,6 +109,8 @@ class Data:
 
 
 def _take(values: Any, index: Any) -> Any:
+    if values is None:
+        return None
     if isinstance(values, Rows):
         return values.take(index)
     return values[index] if isinstance(values, np.ndarray) else _safe_indexing(values, index)
@@ -121,6 +124,10 @@ def _fetch(values: Any, index: np.ndarray | None) -> Any:
         size = values.n_rows * values.n_features * values.dtype.itemsize
         check_memory({f"the rows that are {values.place}": size}, "Use fewer rows")
     return values.collect(_raw, index)
+
+
+def with_units(data: Data, groups: Any = None) -> Data:
+    return replace(data, unit=find_units(data.X, None if data.y is data.X else data.y, groups))
 
 
 def _raw(block: Block) -> Array:
@@ -171,48 +178,3 @@ def _label_matrix(y: np.ndarray) -> np.ndarray:
             "label. Use MultiLabelBinarizer, or fit one classifier for each column."
         )
     return y
-
-
-def validation_split(
-    data: Data, cv: Any, fraction: float | None, groups: Any, seed: int, classify: bool
-) -> Split | None:
-    """Return the rows that train and that judge, as positions in ``data.without_weightless()``."""
-    if groups is not None and len(groups := np.asarray(fetched(groups))) != len(data):
-        raise ValueError(
-            f"groups has {len(groups)} entries for {len(data)} rows. Pass one for each."
-        )
-    kept = data.weighted_rows
-    if cv is not None:
-        X, y = (_unread(part) for part in (data.X, data.y))
-        *_, split = check_cv(cv, y, classifier=classify).split(X, y, groups)
-        train, held = (np.isin(kept, np.arange(len(data))[part]) for part in split)
-    elif fraction is not None:
-        strata = data.y[kept] if classify and data.y.ndim == 1 else np.zeros(len(kept))
-        held = _random_held(strata, None if groups is None else groups[kept], fraction, seed)
-        train = ~held
-    else:
-        return None
-    return np.flatnonzero(train), np.flatnonzero(held)
-
-
-def _unread(values: Any) -> Any:
-    return zeros_in_place_of(values) if isinstance(values, Rows) else values
-
-
-def _random_held(strata: np.ndarray, groups: Any, fraction: float, seed: int) -> np.ndarray:
-    """Mark whole groups, or else rows in proportion to their strata.
-
-    Unlike scikit-learn's stratified splits, this takes classes of one row, which stay in training.
-    """
-    random = np.random.default_rng(seed)
-    fraction = min(fraction, MOST_VALIDATION_ROWS / len(strata))
-    if groups is not None:
-        names, member = np.unique(groups, return_inverse=True)
-        count = min(max(round(fraction * len(names)), 1), len(names) - 1)
-        return np.isin(member, random.choice(len(names), count, replace=False))
-    order = random.permutation(len(strata))
-    order = order[np.argsort(strata[order], kind="stable")]
-    held = np.zeros(len(strata), bool)
-    held[order] = np.diff(np.floor(fraction * np.arange(len(strata) + 1) + 0.5)) > 0
-    held[order[np.unique(strata[order], return_index=True)[1]]] = False
-    return held

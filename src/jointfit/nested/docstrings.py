@@ -22,8 +22,9 @@ SHARED_PARAMETERS = """steps : list or Pipeline, default=None
         Seconds after which no Z step begins. The first and the final fits always finish.
     tol : float, default=5e-3
         The least relative gain in the score that counts as progress.
-    validation_fraction : float or None, default=0.1
-        The share of rows, 20,000 at most, that picks the best iterate. None: the training rows do.
+    validation_fraction : "auto", float or None, default="auto"
+        The share of rows, 20,000 at most, that picks the best iterate. "auto" holds out a tenth,
+        or cross-validates where that is too little evidence. None: the training rows judge.
     cv : int, splitter or iterable, default=None
         For grouped or time-ordered rows: its last split is the validation set.
     scoring : str or callable, default=None

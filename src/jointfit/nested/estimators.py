@@ -99,19 +99,22 @@ class JointClassifier(ClassifierMixin, JointModel):
 
     def _adopt(self, training: Training, X: Any, given: Data) -> None:
         super()._adopt(training, X, given)
-        self._choose_threshold(lambda: [training.held_out()])
+        self._choose_threshold(training.held_out)
 
     def _choose_threshold(self, held_out: Any) -> None:
         """`held_out()` gives pairs of a fitted last step and validation rows as it gets them."""
         if not isinstance(self.threshold, str):
             self.threshold_ = float(self.threshold)
             return
-        ((last, held),) = held_out()
-        chances = positive_chances(last, held.X)
+        pairs = held_out()
+        chances = np.concatenate([positive_chances(last, held.X) for last, held in pairs])
+        truth = np.concatenate([held.y for _, held in pairs])
+        weight = np.concatenate(
+            [np.ones(len(held)) if held.weight is None else held.weight for _, held in pairs]
+        )
         if not self._targets.multilabel:
-            chances = chances.reshape(len(chances), -1)[:, -1]
-        truth = held.y if self._targets.multilabel else held.y == self.classes_[1]
-        self.threshold_ = best_threshold(chances, truth, held.weight)
+            chances, truth = chances.reshape(len(chances), -1)[:, -1], truth == self.classes_[1]
+        self.threshold_ = best_threshold(chances, truth, weight)
 
     def _pipeline(self) -> Pipeline:
         *body, (name, last) = super()._pipeline().steps

@@ -26,6 +26,7 @@ def explanation(training: Training) -> str:
     paragraphs = [
         _loss(training),
         _method(training, training.plan),
+        _start(training),
         _course(training),
         _choices(training),
         _outcome(training),
@@ -112,9 +113,10 @@ def _choices(training: Training) -> str:
     if (selection := training.selection) is None:
         return ""
     chosen = training.progress.history[training.progress.best_iteration]["params"]
+    kind = "brief" if selection.is_settled else "shallow"
     by = "the validation score" if selection.criterion == "cv" else selection.criterion.upper()
     return (
-        f"The steps chose their own parameters by {by}, in {selection.n_candidates} shallow fits: "
+        f"The steps chose their own parameters by {by}, in {selection.n_candidates} {kind} fits: "
         f"{', '.join(f'{key}={value!r}' for key, value in chosen.items())}."
     )
 
@@ -128,22 +130,53 @@ def _course(training: Training) -> str:
     )
 
 
+def _measure(training: Training) -> tuple[str, int]:
+    """Return what the scores are, and the sign with which they are shown."""
+    if training.settings.scorer is not None:
+        return "score", 1
+    return training.settings.task.measure(training.steps[-1].estimator), -1
+
+
+def _start(training: Training) -> str:
+    if (start := training.start) is None:
+        return ""
+    measure, sign = _measure(training)
+    text = (
+        "One validation split would hold too little evidence, so closed-form starts were "
+        f"cross-validated on {start.n_folds} fold(s). "
+    )
+    if start.ridge is None:
+        return f"{text}None clearly beat the sequential fit."
+    return (
+        f"{text}The {start.name} start won, and is iteration 1: its {measure} is "
+        f"{sign * start.score:.4g}, against {sign * start.baseline:.4g} for the sequential fit."
+    )
+
+
 def _outcome(training: Training) -> str:
-    first = training.progress.first_start
-    history, best = training.progress.history, training.progress.best_iteration
-    measure, sign = "score", 1
-    if training.settings.scorer is None:
-        measure, sign = training.settings.task.measure(training.steps[-1].estimator), -1
-    rows = "training" if training.split is None and training.held is None else "validation"
+    progress, (measure, sign) = training.progress, _measure(training)
+    history, best, first = progress.history, progress.best_iteration, progress.first_start
+    is_held = training.split is not None or training.validation.held is not None
+    rows, folds = "validation" if is_held else "training", ""
+    if training.confirmation is not None:
+        count, held = training.confirmation
+        folds = (
+            f" The best iterate's gain {'held' if held else 'did not hold'} over {count} fold(s)."
+        )
     before, after = history[0]["validation"], history[best]["validation"]
     if not best:
         return (
             f"Kept the {first} fit, whose {measure} on the {rows} rows is "
-            f"{sign * before:.4g}: no iterate beat it by more than the noise."
+            f"{sign * before:.4g}: no iterate beat it by more than the noise.{folds}"
+        )
+    if progress.best is progress.baseline:
+        return (
+            f"Kept iteration {best}, which is that start, refitted to all rows. No later one beat "
+            f"it by more than the noise.{folds}"
         )
     gain = f", a gain of {(after - before) / abs(before):.0%}" if after > before != 0 else ""
     return (
         f"Kept iteration {best}, from the {history[best]['start']} start. Its {measure} on the "
         f"{rows} rows is {sign * after:.4g}, against {sign * before:.4g} for the "
-        f"{first} fit{gain}."
+        f"{first} fit{gain}.{folds}"
     )

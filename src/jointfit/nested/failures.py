@@ -3,6 +3,11 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+import numpy as np
+
+# What the numerical libraries raise when an iteration has led them somewhere they cannot go.
+NUMERICAL_FAILURES = (FloatingPointError, np.linalg.LinAlgError)
+
 
 @contextmanager
 def naming(name: str, doing: str = "failed") -> Iterator[None]:
@@ -12,6 +17,6 @@ def naming(name: str, doing: str = "failed") -> Iterator[None]:
     except (FloatingPointError, MemoryError, Warning):
         raise
     except Exception as error:
-        kinds = (ValueError, TypeError)
+        kinds = (np.linalg.LinAlgError, ValueError, TypeError)
         kind = next((kind for kind in kinds if isinstance(error, kind)), RuntimeError)
         raise kind(f"Step {name!r} {doing}: {error}") from error

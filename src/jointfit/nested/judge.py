@@ -13,8 +13,9 @@ import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.pipeline import Pipeline
 
+from jointfit.holdout import MOST_HELD_ROWS, Gain, random_split
 from jointfit.nested.chain import Step
-from jointfit.nested.data import MOST_VALIDATION_ROWS, Data
+from jointfit.nested.data import Data
 from jointfit.nested.failures import naming
 from jointfit.nested.plan.planner import Plan
 from jointfit.nested.run import Run
@@ -24,6 +25,8 @@ from jointfit.rows import Place
 from jointfit.stages.base import Stage
 
 HALF_SAMPLES = 12
+# Halves of so few units cannot show a scorer's noise.
+LEAST_SCORED_UNITS = 4
 
 
 @dataclass(frozen=True)
@@ -62,7 +65,7 @@ class Judge:
         self.plan, self.settings, self.entry = plan, settings, entry
         self.scorer, first = settings.scorer, plan.chain.layers[0]
         held, train = entry.held or entry.train, entry.train
-        size = max(held.most_sampled(), MOST_VALIDATION_ROWS + 1)
+        size = max(held.most_sampled(), MOST_HELD_ROWS + 1)
         self.judging = held.sample(size, settings.seed)
         self.raw = raw if self.scorer is None else raw.in_memory(self.judging)
         # Fetched from a cluster once, these rows cost no traffic in any iteration.
@@ -72,7 +75,7 @@ class Judge:
             self._held_rows = settings.rows(first.stage, inputs)
         self.held = replace(inputs, X=None).in_memory()
         self.weight = settings.task.row_weights(self.held.y, self.held.weight)
-        self.sample = train.sample(plan.judge_rows, settings.seed, settings.task.strata(train.y))
+        self.sample = train.sample(plan.judge_rows, settings.seed, settings.task.required(train.y))
         self._is_whole = len(self.sample) == len(train)
         self._labels = train if self._is_whole else replace(train, X=None).in_memory(self.sample)
 
@@ -99,6 +102,8 @@ class Judge:
             outputs = outputs_of(first, run.rows)
         else:
             outputs = run.rows.collect(first.outputs, self.sample).astype(dtype)
+        if isinstance(outputs, np.ndarray) and not np.isfinite(outputs).all():
+            raise FloatingPointError("its outputs are not finite")
         name, stage = front.layer.step.name, front.layer.stage
         flow = Flow(
             (*self.entry.steps, Step(name, stage._fitted(first, train.X, front.width))),
@@ -149,28 +154,32 @@ class Judge:
         narrower = sum(verdict.widths.values()) < sum(best.widths.values())
         return verdict.score > best.score or (narrower and not self.is_clear_gain(best, verdict))
 
-    def is_clear_gain(self, verdict: Verdict, baseline: Verdict) -> bool:
-        """Whether `verdict` beats `baseline` by more than the noise of the validation rows."""
-        gain = verdict.score - baseline.score
-        if not gain > 1e-9 * abs(baseline.score) or self.entry.held is None:
-            return gain > 1e-9 * abs(baseline.score)
-        if self.scorer is not None:
-            return gain > self.plan.standard_errors * self._scorer_noise(verdict, baseline)
-        share = self.weight / self.weight.sum()
-        # Better calibration alone must not buy more mistakes.
-        if share @ verdict.wrong > share @ baseline.wrong + 1e-12:
-            return False
-        # The spread that the gain would have if each row's difference had a random sign.
-        noise = np.linalg.norm(share * (baseline.losses - verdict.losses))
-        return bool(gain > self.plan.standard_errors * noise)
+    def is_clear_gain(
+        self, verdict: Verdict, baseline: Verdict, errors: float | None = None
+    ) -> bool:
+        """Whether `verdict` beats `baseline` by `errors` standard errors, or else the plan's."""
+        is_gain = verdict.score - baseline.score > 1e-9 * abs(baseline.score)
+        if not is_gain or self.entry.held is None:
+            return is_gain
+        errors = self.plan.standard_errors if errors is None else errors
+        return self.gain(verdict, baseline).is_clear(errors)
+
+    def gain(self, verdict: Verdict, baseline: Verdict) -> Gain:
+        """Return how much better `verdict` is, with the noise of the validation rows."""
+        gain = Gain.of(baseline.losses - verdict.losses, self.held.units, self.weight)
+        if self.scorer is None:
+            return gain._replace(mistakes=self.weight @ (1.0 * baseline.wrong - verdict.wrong))
+        total = gain.weight * (verdict.score - baseline.score)
+        return Gain(total, (gain.weight * self._scorer_noise(verdict, baseline)) ** 2, gain.weight)
 
     def _scorer_noise(self, verdict: Verdict, baseline: Verdict) -> float:
-        """Return the gain's standard error, which is its spread over random halves of the rows."""
-        random, gains = np.random.default_rng(self.settings.seed), []
-        for _ in range(HALF_SAMPLES):
-            half = self.raw.take(random.permutation(len(self.raw))[: (len(self.raw) + 1) // 2])
+        """Return the gain's standard error, which is its spread over random halves of the units."""
+        gains, strata = [], self.settings.task.strata(self.held.y)
+        for seed in range(self.settings.seed, self.settings.seed + HALF_SAMPLES):
+            half = self.raw.take(random_split(self.held.units, strata, 0.5, seed).train)
             # Some scores are undefined on a half that lacks a class.
             with warnings.catch_warnings(action="ignore"), suppress(ValueError):
                 gains.append(self._score(verdict.steps, half) - self._score(baseline.steps, half))
         gains = [gain for gain in gains if np.isfinite(gain)]
-        return float(np.std(gains, ddof=1)) if len(gains) > 1 else np.inf
+        is_known = len(gains) > 1 and len(np.unique(self.held.units)) > LEAST_SCORED_UNITS
+        return float(np.std(gains, ddof=1)) if is_known else np.inf

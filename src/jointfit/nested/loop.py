@@ -1,10 +1,9 @@
 """The method of auxiliary coordinates: the one W/Z loop."""
 
-from contextlib import suppress
-
 import numpy as np
 
 from jointfit.nested.assembly import recalibrate_loss, rescale_weight_decay, revise_outputs
+from jointfit.nested.failures import NUMERICAL_FAILURES
 from jointfit.nested.judge import Judge, Verdict
 from jointfit.nested.progress import Progress
 from jointfit.nested.run import Run
@@ -20,21 +19,22 @@ def alternate(
     schedule: Schedule,
     progress: Progress,
     selection: Selection | None,
+    max_iter: int,
 ) -> str:
     """Alternate Z and W steps, record each iterate in `progress`, and return why it stopped.
 
     The runs race for a few iterations, after which only the leader goes on. If all of them
-    diverge, it raises `FloatingPointError`.
+    fail, it raises one of the `NUMERICAL_FAILURES`.
     """
     settings = judge.settings
-    for iteration in range(1, settings.max_iter + 1):
+    for iteration in range(1, max_iter + 1):
         if schedule.finished:
             return "its course of steps was over" if schedule.iterations else "the score stalled"
         if settings.is_late():
             return "it reached max_time"
-        mu, scored = schedule.mu, []
+        mu, scored, failure = schedule.mu, [], None
         for run in runs:
-            with suppress(FloatingPointError):
+            try:
                 for _ in range(run.plan.pace.sweeps):
                     run.z_step(mu)
                     run.w_step(mu)
@@ -42,7 +42,9 @@ def alternate(
                         break
                 revise_outputs(run)
                 scored.append((judge.of_run(run), run))
-        verdict, leader, runs = _standings(scored)
+            except NUMERICAL_FAILURES as error:
+                failure = error
+        verdict, leader, runs = _standings(scored, failure)
         if iteration >= RACE_ITERATIONS or selection is not None:
             runs = [leader]
         if selection and not settings.is_late() and selection.revise(leader, judge, iteration, mu):
@@ -55,10 +57,12 @@ def alternate(
     return "it reached max_iter"
 
 
-def _standings(scored: list[tuple[Verdict, Run]]) -> tuple[Verdict, Run, list[Run]]:
+def _standings(
+    scored: list[tuple[Verdict, Run]], failure: Exception | None
+) -> tuple[Verdict, Run, list[Run]]:
     """Return the best verdict, its run, and the runs that may still catch up."""
     if not (scored := [pair for pair in scored if not np.isnan(pair[0].score)]):
-        raise FloatingPointError
+        raise failure or FloatingPointError("its score is not a number")
     best, leader = max(scored, key=lambda pair: pair[0].score)
     # One with twice the leader's loss will not.
     return best, leader, [run for own, run in scored if best.score - own.score <= abs(best.score)]

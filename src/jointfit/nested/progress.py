@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 from time import perf_counter
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -14,58 +14,98 @@ from jointfit.nested.tuning.selection import Selection
 from jointfit.rows import Rows
 
 
+class Iterate(NamedTuple):
+    """A scored chain. `chain` has its steps' parameters, and `rows` its coordinates, if any."""
+
+    number: int
+    verdict: Verdict
+    chain: Chain
+    rows: Rows | None = None
+
+
 @dataclass
 class Progress:
     """From iterate 0 on, `best` is a usable chain, whatever interrupts the fit.
 
-    `chain` has the parameters of that iterate, and `rows` its coordinates.
+    Attributes
+    ----------
+    baseline : Iterate
+        The fit without iterations, which they have to beat.
+    standard_errors : float or None
+        By how much, if not by the plan's amount.
     """
 
-    chain: Chain
     settings: Settings
     first_start: str
     selection: Selection | None = None
     history: list[dict[str, Any]] = field(default_factory=list)
-    best_iteration: int = 0
-    baseline: Verdict = field(init=False)
-    best: Verdict = field(init=False)
-    rows: Rows | None = None
+    baseline: Iterate = field(init=False)
+    best: Iterate = field(init=False)
+    latest: Verdict = field(init=False)
+    standard_errors: float | None = None
     bar: Any = None
 
-    def note(self, mu: float = np.nan, score: float = np.nan, run: Run | None = None) -> None:
+    @property
+    def best_iteration(self) -> int:
+        return self.best.number if hasattr(self, "best") else 0
+
+    def note(
+        self, mu: float = np.nan, score: float = np.nan, objective: float = np.nan, start: str = ""
+    ) -> None:
         """Add an entry to the history."""
         entry = {
             "seconds": perf_counter() - self.settings.began,
             "mu": mu,
-            "objective": np.nan if run is None else run.objective(mu),
+            "objective": objective,
             "validation": score,
-            "start": self.first_start if run is None else run.start,
+            "start": start or self.first_start,
         }
         if self.selection is not None:
             entry["params"] = self.selection.parameters(self.selection.choices)
         self.history.append(entry)
 
-    def record(self, verdict: Verdict, judge: Judge, mu: float, run: Run | None = None) -> None:
-        """Note an iterate, and keep it if it is the best. The first has no `run`."""
-        self.note(mu, verdict.score, run)
+    def record_start(self, verdict: Verdict, judge: Judge, mu: float, start: str = "") -> None:
+        """Note a fit without iterations, and make it the baseline."""
+        self.note(mu, verdict.score, start=start)
+        self.best = self.baseline = self._iterate(verdict, judge, None)
+
+    def replace_start(self, verdict: Verdict, judge: Judge) -> None:
+        """Make the sequential fit of the chosen parameters the baseline."""
+        self.best = self.baseline = self._iterate(verdict, judge, None)
+
+    def close(self) -> Iterate:
+        """Return the best iterate. If it is such a baseline, entry 0 now describes that."""
+        if self.selection is not None and self.selection.is_settled and not self.best.number:
+            chosen = self.selection.parameters(self.selection.choices)
+            self.history[0].update(params=chosen, validation=self.best.verdict.score)
+        return self.best
+
+    def record(self, verdict: Verdict, judge: Judge, mu: float, run: Run) -> None:
+        """Note an iterate, and keep it if it is the best."""
+        self.note(mu, verdict.score, run.objective(mu), run.start)
+        iterate = self._iterate(verdict, judge, run.rows.fork())
+        if self._is_better(verdict, judge):
+            self.best = iterate
+        self.bar.set_postfix(mu=mu, validation=verdict.score, refresh=False)
+        self.bar.update()
+
+    def _iterate(self, verdict: Verdict, judge: Judge, rows: Rows | None) -> Iterate:
         if self.selection is not None and self.settings.criterion != "cv":
             self.history[-1]["criterion"] = self.selection.cost(verdict, judge)
-        if run is None:
-            self.baseline = verdict
-        else:
-            self.bar.set_postfix(mu=mu, validation=verdict.score, refresh=False)
-            self.bar.update()
-        if run is None or self._is_better(verdict, judge):
-            self.best, self.best_iteration = verdict, len(self.history) - 1
-            self.rows = None if run is None else run.rows.fork()
-            self.chain = self.chain if self.selection is None else self.selection.chain()
+        self.latest = verdict
+        chain = judge.plan.chain if self.selection is None else self.selection.chain()
+        return Iterate(len(self.history) - 1, verdict, chain, rows)
 
     def _is_better(self, verdict: Verdict, judge: Judge) -> bool:
         """An information criterion decides between architectures, and the score within one."""
-        now, kept = self.history[-1], self.history[self.best_iteration]
+        is_untrained = judge.plan.is_untrained and self.first_start == "sequential"
+        if is_untrained and self.best is self.baseline:
+            return True
+        now, kept = self.history[-1], self.history[self.best.number]
         if "criterion" in now and now["params"] != kept["params"]:
             return now["criterion"] < kept["criterion"]
-        if not judge.is_preferred(verdict, self.best):
+        if not judge.is_preferred(verdict, self.best.verdict):
             return False
-        is_proven = "criterion" in now and self.best_iteration > 0
-        return is_proven or judge.is_clear_gain(verdict, self.baseline)
+        if is_untrained or ("criterion" in now and self.best is not self.baseline):
+            return True
+        return judge.is_clear_gain(verdict, self.baseline.verdict, self.standard_errors)

@@ -8,11 +8,12 @@ from sklearn.base import clone
 from sklearn.cross_decomposition import CCA, PLSSVD, PLSCanonical, PLSRegression
 from sklearn.utils import get_tags
 
+from jointfit.holdout import Split
 from jointfit.nested.adapters.forward import transformed
 from jointfit.nested.adapters.outputs import contained, follow_output
 from jointfit.nested.adapters.summaries import fit_transformer
 from jointfit.nested.chain import Step
-from jointfit.nested.data import Data, Split
+from jointfit.nested.data import Data
 from jointfit.nested.failures import naming
 from jointfit.nested.settings import Settings
 from jointfit.nested.starts.embedding import check_embedding

@@ -1,6 +1,6 @@
 """What every part of one fit shares."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import dataclass, field, replace
 from time import perf_counter
 from typing import Any
@@ -45,6 +45,7 @@ class Settings:
     n_jobs: int | None
     verbose: int
     grid: Grid | None = None
+    is_warm: bool = False
     sampled: dict[str, int] = field(default_factory=dict)
 
     @property
@@ -55,6 +56,16 @@ class Settings:
     def is_accelerated(self) -> bool:
         """Whether whitening, momentum and minibatches may be added to the plain method."""
         return self.automatic_mu and not self.lagrangian
+
+    @property
+    def rehearses(self) -> bool:
+        """Whether `param_grid` is settled by brief fits, rather than during the one fit."""
+        return self.grid is not None and self.criterion == "cv" and not self.is_warm
+
+    @property
+    def choosing(self) -> Collection[str]:
+        """The steps that choose their parameters during the fit."""
+        return () if self.grid is None or self.rehearses else self.grid.values
 
     @property
     def context(self) -> Context:
@@ -98,7 +109,7 @@ class Settings:
         if data.place is Place.MEMORY:
             return data.in_memory()
         size = self.sampled[name] = data.most_sampled()
-        return data.in_memory(data.sample(size, self.seed, self.task.strata(data.y)))
+        return data.in_memory(data.sample(size, self.seed, self.task.required(data.y)))
 
     def _dtype(self, double: Any) -> Any:
         return np.float32 if self.single else double

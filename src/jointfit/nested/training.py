@@ -1,90 +1,96 @@
 """One fit from end to end: the sequential fit, the joint iterations, and the final refit."""
 
 import warnings
-from dataclasses import dataclass, field, replace
-from functools import reduce
+from dataclasses import dataclass, replace
 from itertools import takewhile
 from typing import Any
 
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
-from sklearn.pipeline import Pipeline
 from tqdm.auto import tqdm
 
-from jointfit.nested.adapters.outputs import as_given, contained
+from jointfit.holdout import Gain, Split
 from jointfit.nested.chain import Chain, Step
-from jointfit.nested.data import Data, Split
-from jointfit.nested.failures import naming
+from jointfit.nested.data import Data
+from jointfit.nested.failures import NUMERICAL_FAILURES, naming
+from jointfit.nested.few_rows import StartChoice, choose_start, may_choose_start
+from jointfit.nested.finish import finish_jointly
 from jointfit.nested.heads import head_for
 from jointfit.nested.judge import Judge, Verdict
 from jointfit.nested.loop import alternate
 from jointfit.nested.plan.planner import Plan, make_plan
-from jointfit.nested.progress import Progress
-from jointfit.nested.run import Run, coordinates
-from jointfit.nested.schedule import make_schedule
-from jointfit.nested.sequence import Flow, ignores_targets
+from jointfit.nested.progress import Iterate, Progress
+from jointfit.nested.run import coordinates
+from jointfit.nested.schedule import Schedule, make_schedule
+from jointfit.nested.sequence import Flow
+from jointfit.nested.sequential import SequentialFit
 from jointfit.nested.settings import Settings
-from jointfit.nested.starts.embedding import embed, embedded_layer
-from jointfit.nested.starts.race import begin_runs, given_start, origin_at, rival_starts
+from jointfit.nested.starts.race import begin_runs, starts_for
+from jointfit.nested.tuning.rehearsal import choose_by_rehearsal
 from jointfit.nested.tuning.selection import PATIENCE, Selection
-from jointfit.rows import Place, features_of
+from jointfit.nested.validation import Validation
 from jointfit.rows.threads import serial_blas
 
-DIVERGED = (
-    "The iterations diverged, so iterate {} is kept, the best before that. Try a larger mu or "
-    "ridge, method='penalty', or scaled columns."
+FAILED = (
+    "The iterations diverged or met a numerical failure ({}), so iterate {} is kept, the best "
+    "before that. Try a larger mu or ridge, method='penalty', or scaled columns."
 )
+# A gain on one of several folds is taken as proven at this many standard errors, and is worth
+# repeating on the others from the lower number on.
+PROVEN, PROMISING = 3.5, 1.0
+# Long runs seldom pay on few rows, and each scoring fits a costly last step.
+FOLD_PATIENCE = 3
 
 
 @dataclass
 class Training:
-    """A fit in progress.
+    """A fit in progress, on the rows `data`, all of which have weight.
 
     Attributes
     ----------
-    data : Data
-        The rows that have weight.
-    split : (indices, indices) or None
-        The rows that train and that judge. With None, `held` judges or, lacking that, the
-        training rows do.
     previous : tuple of Step or None
         For a warm start, the fitted steps that stand in for the sequential fit.
-    embedding : (int, ndarray) or None
-        The layer that `init` starts, with its coordinates for the rows now being fitted.
+    start : StartChoice or None
+        How the closed-form starts did, if they were tried.
+    confirmation : (int, bool) or None
+        On how many folds an iterate's gain was measured, and whether it held.
     """
 
     chain: Chain
     settings: Settings
     data: Data
-    split: Split | None
-    held: Data | None
+    validation: Validation
     previous: tuple[Step, ...] | None
     finished: tuple[Step, ...] = ()
-    sequential_widths: dict[str, int] = field(default_factory=dict)
-    reducer_names: dict[str, np.ndarray] = field(default_factory=dict)
     plan: Plan | None = None
     stopped: str = "it was interrupted"
-    embedding: tuple[int, np.ndarray] | None = None
+    start: StartChoice | None = None
+    confirmation: tuple[int, bool] | None = None
 
     def __post_init__(self) -> None:
-        self.selection = None
-        if (grid := self.settings.grid) is not None:
-            self.selection = Selection(grid, self.settings.criterion, self.chain, self._make_plan)
-            self.selection.begin(self.previous or (), self.settings.task)
+        settings, self.selection, self.split = self.settings, None, self.validation.split
+        if settings.grid is not None:
+            self.selection = Selection(
+                settings.grid, settings.criterion, self.chain, self._make_plan
+            )
+            self.selection.begin(self.previous or (), settings.task)
             self.chain = self.selection.chain()
         first = "sequential" if self.previous is None else "previous"
-        self.progress = Progress(self.chain, self.settings, first, self.selection)
+        self.progress = Progress(settings, first, self.selection)
+        self.sequential = SequentialFit(
+            self.chain, settings, self.data, self.validation.held, self.previous, self.selection
+        )
 
     @property
     def steps(self) -> tuple[Step, ...]:
         """The finished chain or, if the fit was interrupted, the best so far, if any."""
-        return self.finished or (self.progress.best.steps if self.progress.history else ())
+        return self.finished or (self.progress.best.verdict.steps if self.progress.history else ())
 
     @property
     def widths(self) -> dict[str, int]:
         """The number of outputs of each layer."""
-        trained = self.progress.best.widths if self.progress.best_iteration else {}
-        return {name: trained.get(name, was) for name, was in self.sequential_widths.items()}
+        trained = self.progress.best.verdict.widths if self.progress.best_iteration else {}
+        return {name: trained.get(name, was) for name, was in self.sequential.widths.items()}
 
     @property
     def coordinate_widths(self) -> dict[str, int]:
@@ -99,187 +105,168 @@ class Training:
     @property
     def trained_rows(self) -> np.ndarray:
         """The positions in `data` of the rows that have coordinates."""
-        return np.arange(len(self.data)) if self.split is None else self.split[0]
+        return np.arange(len(self.data)) if self.split is None else self.split.train
 
     def coordinates_of(self, name: str) -> np.ndarray | None:
         """Return the best iterate's coordinates on a step's output, if there are any."""
-        if self.plan is None or self.progress.rows is None:
+        if self.plan is None or (rows := self.progress.best.rows) is None:
             return None
         for k in self.plan.placed:
             if self.chain.layers[k].step.name == name:
-                Z = self.progress.rows.collect(coordinates(k))
+                Z = rows.collect(coordinates(k))
                 return Z if (activation := self.plan.links[k].activation) is None else activation(Z)
         return None
 
-    def held_out(self) -> tuple[Any, Data]:
-        """Return a last step like the final one, with validation rows that it has not seen."""
-        if self.plan is not None:
-            best = self.progress.best
-            assert best.flow.held is not None
-            return best.steps[-1].estimator, best.flow.held
-        flow = Flow((), self.data, self.held).split(self.split)
-        for step in self.chain.body:
-            flow = flow.through(step, self.settings)
-        last = head_for(self.chain, self.settings.task).fit_for_scoring(flow.train, self.settings)
-        return last.estimator, (flow.held or flow.train).bounded(self.settings.seed)
+    def held_out(self) -> list[tuple[Any, Data]]:
+        """Return last steps like the final one, each with validation rows that it has not seen."""
+        if self.plan is not None and (self.progress.best.rows or len(self.validation.splits) < 2):
+            verdict = self.progress.best.verdict
+            return [(verdict.steps[-1].estimator, verdict.flow.held or verdict.flow.train)]
+        head, pairs = head_for(self.chain, self.settings.task), []
+        sequential = replace(self.sequential)
+        for split in self.validation.splits or [None]:
+            flow = sequential.flows(split)[-1].split(split)
+            last = head.fit_for_scoring(flow.train, self.settings).estimator
+            pairs.append((last, (flow.held or flow.train).bounded(self.settings.seed)))
+        return pairs
 
     def run(self) -> None:
-        plan = self._make_plan(self.chain) if self.chain.layers else None
-        if (reason := self._reason_not_to_iterate()) or plan is None:
-            self.stopped = reason or "no step can be trained jointly"
-            self._finish_in_sequence(Flow((), self.data))
-            self.progress.note()
+        progress = self.progress
+        if reason := self._reason_not_to_iterate():
+            self.stopped, self.finished = reason, self.sequential.finish(self.chain)
+            progress.note()
             return
-        flows, shared = self._fit_in_sequence()
-        entry = flows[len(self.chain.frozen)].split(self.split)
-        self._iterate(plan, entry, flows)
-        self.chain = self.progress.chain
-        if self.progress.best_iteration:
-            self._finish_jointly(entry, self.progress.best)
-            self._describe_rows()
+        try:
+            self._improve()
+        except NUMERICAL_FAILURES as error:
+            if not progress.history:
+                raise
+            self.stopped = "it diverged or met a numerical failure"
+            warnings.warn(FAILED.format(error, progress.best_iteration), ConvergenceWarning, 3)
+        self.chain = progress.close().chain
+        if progress.best.rows is None:
+            self.finished = self.sequential.finish(self.chain)
         else:
-            self._finish_in_sequence(replace(shared, held=None))
+            self.finished = finish_jointly(self.sequential, self._entry, self.split, progress.best)
+
+    def _reason_not_to_iterate(self) -> str | None:
+        is_untrained = bool(self.chain.layers) and self._make_plan(self.chain).is_untrained
+        if self.settings.max_iter == 0 and self.selection is None:
+            return "max_iter is 0"
+        if not self.chain.layers:
+            return "no step can be trained jointly"
+        # With no rows to spare, an untrained start is improved on the training rows' own score.
+        needs_rows = not is_untrained or len(self.data) < 2
+        return self.validation.shortage if needs_rows else None
 
     def _make_plan(self, chain: Chain) -> Plan:
         return make_plan(chain, self.settings, len(self.trained_rows))
 
-    @property
-    def _embeds(self) -> bool:
-        return self.previous is None and not isinstance(self.settings.init, str)
+    def _judged(self, split: Split | None) -> tuple[list[Flow], Judge, Verdict]:
+        """Fit the steps in sequence on a split. Return their flows, its judge and its verdict."""
+        flows, selection = self.sequential.flows(split), self.selection
+        raw = self.validation.held or (self.data if split is None else self.data.take(split.test))
+        plan = self._make_plan(self.sequential.chain)
+        judge = Judge(plan, self.settings, self.sequential.entry(flows, split), raw)
+        sample = judge.sampled(flows[-1].split(split))
+        verdict = selection.choose_last(judge, sample) if selection else judge.of_sample(sample)
+        return flows, judge, verdict
 
-    def _reason_not_to_iterate(self) -> str | None:
-        if self.settings.max_iter == 0 and self.selection is None:
-            return "max_iter is 0"
-        if self.split is None:
-            return None
-        if min(map(len, self.split)) < 2 or self.data.has_one_target(self.split[0]):
-            return "too few rows, or too few distinct targets, are left beside the validation rows"
-        return None
-
-    def _advance(self, flow: Flow) -> Flow:
-        """Take the flow through its next step, as the sequential fit has it."""
-        position, settings = len(flow.steps), self.settings
-        step = self.chain.body[position]
-        if self._embeds and position == len(self.chain.frozen):
-            k = embedded_layer(self.chain, settings.output_step)
-            with naming(self.chain.layers[k].step.name, "could not be started from init"):
-                supervised = not settings.task.reconstructs
-                Z = embed(settings.init, flow.train, settings.seed, supervised=supervised)
-            self.embedding = k, Z
-        if self.previous is None:
-            k, first = self.embedding or (0, None)
-            is_embedded = first is not None and self.chain.layers[k].step is step
-            try:
-                flow = flow.through(step, settings, first if is_embedded else None)
-            except Exception as error:
-                if self.selection is None or not self.selection.retry(step.name, error):
-                    raise
-                self.chain = self.selection.chain()
-                return self._advance(flow)
-        else:
-            flow = flow.past(self.previous[position])
-        for layer in (layer for layer in self.chain.layers if layer.step is step):
-            self.sequential_widths[step.name] = flow.train.X.shape[1]
-            if layer.is_reducer:
-                self.reducer_names[step.name] = flow.steps[-1].estimator.get_feature_names_out()
-        return flow
-
-    def _fit_in_sequence(self) -> tuple[list[Flow], Flow]:
-        """Return the flow before each step, and the last flow that has learnt from all rows.
-
-        No step that may use y learns from the validation rows.
-        """
-        shared = Flow((), self.data, self.held)
-        flows = [shared]
-        for step in self.chain.body:
-            is_entry = self._embeds and len(flows) > len(self.chain.frozen)
-            if is_entry or (self.previous is None and not ignores_targets(step.estimator)):
-                flows[-1] = flows[-1].split(self.split)
-            flows.append(self._advance(flows[-1]))
-            if len(flows[-1].train) == len(self.data):
-                shared = flows[-1]
-        return flows, shared
-
-    def _iterate(self, plan: Plan, entry: Flow, flows: list[Flow]) -> None:
-        settings, selection, progress = self.settings, self.selection, self.progress
-        raw = self.held or (self.data if self.split is None else self.data.take(self.split[1]))
-        pace = plan.pace
-        if selection is not None and settings.criterion == "cv":
-            pace = pace._replace(patience=max(pace.patience, PATIENCE))
-        schedule = make_schedule(settings.mu, pace, settings.tol)
-        judge = Judge(plan, settings, entry, raw)
-        sample = judge.sampled(flows[-1].split(self.split))
-        baseline = selection.choose_last(judge, sample) if selection else judge.of_sample(sample)
-        self.plan = plan = self._make_plan(selection.chain()) if selection else plan
-        progress.record(baseline, judge, schedule.mu)
-        if settings.max_iter == 0:
-            self.stopped = "max_iter is 0"
+    def _improve(self) -> None:
+        """Choose the start, iterate from it, and confirm the gain."""
+        settings, progress, splits = self.settings, self.progress, self.validation.splits
+        flows, judge, baseline = first = self._judged(self.split)
+        self.plan, self._entry, mu = judge.plan, judge.entry, self._schedule(judge.plan).mu
+        progress.record_start(baseline, judge, mu)
+        left = settings.max_iter
+        if self.selection is not None and settings.rehearses and left:
+            choose_by_rehearsal(self.selection, self._rehearse, splits, judge)
+            self.sequential = self.sequential.for_chain(self.selection.chain(), settings)
+            flows, judge, baseline = self._judged(self.split)
+            self.plan, self._entry = judge.plan, judge.entry
+            progress.replace_start(baseline, judge)
+        if (
+            len(splits) > 1
+            and left
+            and not settings.is_late()
+            and may_choose_start(self.sequential, judge.entry)
+        ):
+            self.start = choose_start(
+                self.sequential,
+                splits,
+                lambda one: (first if one is self.split else self._judged(one))[1:],
+            )
+            if self.start.ridge is not None:
+                self.sequential.ridge, left = self.start.ridge, left - 1
+                flows, judge, baseline = self._judged(self.split)
+                self._entry = judge.entry
+                progress.record_start(baseline, judge, mu, self.start.name)
+        if not left:
+            self.stopped = "it reached max_iter" if settings.max_iter else "max_iter is 0"
             return
-        runs = self._begin(plan, entry, flows)
-        progress.history[0]["objective"] = runs[0].objective(schedule.mu)
-        progress.bar = tqdm(total=settings.max_iter, disable=not settings.verbose, desc="jointfit")
-        try:
-            # The iterations' products are too thin to share, and idle BLAS threads spin.
-            with progress.bar, serial_blas():
-                self.stopped = alternate(runs, judge, schedule, progress, selection)
-                progress.bar.total = progress.bar.n
-        except FloatingPointError:
-            self.stopped = "it diverged"
-            warnings.warn(DIVERGED.format(progress.best_iteration), ConvergenceWarning, 4)
+        is_doubted = len(splits) > 1 and self.plan.standard_errors > 0 and not settings.choosing
+        progress.standard_errors = PROMISING if is_doubted else None
+        self.stopped = self._iterate(flows, judge, progress, left, self.split)
+        if is_doubted and progress.best is not progress.baseline:
+            best, progress.best = progress.best, progress.baseline
+            self.confirmation = self._confirm(judge, best)
+            progress.best = best if self.confirmation[1] else progress.baseline
 
-    def _begin(self, plan: Plan, entry: Flow, flows: list[Flow]) -> list[Run]:
-        names, warm = self.sequential_widths, self.previous is not None
-        outputs = [flow.split(self.split) for flow in flows[1:] if flow.steps[-1].name in names]
-        if self.embedding is not None:
-            starts = given_start(outputs, *self.embedding)
-        elif self.settings.init == "random" and not warm:
-            starts = {"random": [None] * len(outputs)}
-        else:
-            pairs = zip(outputs, plan.chain.layers, strict=True)
-            origins = [origin_at(*pair, warm=warm, is_first=not k) for k, pair in enumerate(pairs)]
-            starts = {self.progress.first_start: origins}
-            if self.settings.automatic_mu and not warm:
-                starts |= rival_starts(plan, self.settings, entry)
-        return begin_runs(plan, self.settings, entry, outputs, starts)
+    def _rehearse(self, chain: Chain, split: Split | None, count: int) -> Verdict:
+        """Fit a candidate of `param_grid` briefly. Return the verdict on its best iterate."""
+        for layer in chain.layers:
+            with naming(layer.step.name):
+                layer.stage._check_parameters()
+        settings = replace(self.settings, grid=None, verbose=0, n_jobs=None, sampled={})
+        validation = self.validation._replace(splits=(split,) if split else ())
+        brief = Training(chain, settings, self.data, validation, None)
+        brief.sequential = self.sequential.for_chain(chain, settings)
+        flows, judge, start = brief._judged(split)
+        brief.progress.record_start(start, judge, np.nan)
+        brief.progress.standard_errors = 0.0
+        brief._iterate(flows, judge, brief.progress, count, split)
+        return brief.progress.best.verdict
 
-    def _finish_in_sequence(self, flow: Flow) -> None:
-        while len(flow.steps) < len(self.chain.body):
-            flow = self._advance(flow)
-        head = head_for(self.chain, self.settings.task)
-        self.finished = (*flow.steps, head.fit(flow.train, self.settings))
+    def _confirm(self, judge: Judge, best: Iterate) -> tuple[int, bool]:
+        """Repeat as many iterations on other folds, until the pooled gain is proven or gone."""
+        gains, baseline = (
+            [judge.gain(best.verdict, self.progress.baseline.verdict)],
+            self.progress.baseline,
+        )
+        for split in self.validation.splits[1:]:
+            pooled = Gain.pooled(gains)
+            if pooled.is_clear(PROVEN) or not pooled.is_clear(PROMISING) or self.settings.is_late():
+                break
+            flows, judge, start = self._judged(split)
+            trial = Progress(replace(self.settings, verbose=0), self.progress.first_start)
+            trial.record_start(start, judge, np.nan)
+            self._iterate(flows, judge, trial, best.number - baseline.number, split)
+            gains.append(judge.gain(trial.latest, start))
+        return len(gains), Gain.pooled(gains).is_clear(judge.plan.standard_errors)
 
-    def _finish_jointly(self, entry: Flow, best: Verdict) -> None:
-        """Take a forward pass with the validation rows put back, and refit the last step to it."""
-        passes = self.chain.layers[-1].passes
-        first, stop = len(entry.steps), len(self.chain.body) - len(passes)
-        given, names = self.chain.body[first:], self.reducer_names
-        trained = (*entry.steps, *as_given(best.steps[first:stop], given, names, entry.train.X))
-        if entry.train.place is Place.MEMORY:
-            flow = Flow(trained, self._forward_in_memory(entry, trained[first:]))
-        else:
-            data = self.data if self.split is None else self.data.take(np.union1d(*self.split))
-            flow = reduce(Flow.past, trained, Flow((), data))
-            flow = replace(flow, train=replace(data, X=flow.train.X.mapped(features_of)))
-        for step in passes:
-            flow = flow.through(step, self.settings)
-        head = head_for(self.chain, self.settings.task)
-        self.finished = (*flow.steps, head.fit(flow.train, self.settings, best.steps[-1].estimator))
+    def _schedule(self, plan: Plan) -> Schedule:
+        pace = plan.pace
+        if self.settings.choosing and self.settings.criterion == "cv":
+            pace = pace._replace(patience=max(pace.patience, PATIENCE))
+        elif len(self.validation.splits) > 1 and not (plan.head.is_cheap or plan.is_untrained):
+            pace = pace._replace(patience=min(pace.patience, FOLD_PATIENCE))
+        return make_schedule(self.settings.mu, pace, self.settings.tol)
 
-    def _describe_rows(self) -> None:
-        """Bring up to date what steps that were trained in place say of the rows."""
-        for layer in self.chain.layers:
-            if layer.stage._traits.in_place:
-                at = [step.name for step in self.finished].index(layer.step.name)
-                rows = self.data.bounded(self.settings.seed)
-                X = Pipeline(list(self.finished[:at])).transform(rows.X) if at else rows.X
-                layer.stage._describe_rows(self.finished[at].estimator, X, rows.weight)
-
-    def _forward_in_memory(self, entry: Flow, steps: tuple[Step, ...]) -> Data:
-        """Go on from the frozen steps' own `fit_transform`, which may differ from `transform`."""
-        forward = Pipeline(list(steps)).transform
-        data = replace(self.data, X=forward(entry.train.X))
-        if self.split is None or entry.held is None:
-            return data
-        index = np.concatenate(self.split)
-        Z = np.concatenate([data.X, forward(entry.held.in_memory().X)])[np.argsort(index)]
-        return self.data.labelling(contained(steps[-1].estimator, Z), np.sort(index))
+    def _iterate(
+        self, flows: list[Flow], judge: Judge, progress: Progress, count: int, split: Split | None
+    ) -> str:
+        """Run at most `count` iterations from the sequential fit. Return why they stopped."""
+        names, schedule = self.sequential.widths, self._schedule(judge.plan)
+        outputs = [flow.split(split) for flow in flows[1:] if flow.steps[-1].name in names]
+        starts = starts_for(
+            judge.plan, self.sequential, judge.entry, outputs, progress.history[-1]["start"]
+        )
+        runs = begin_runs(judge.plan, self.settings, judge.entry, outputs, starts)
+        progress.history[-1]["objective"] = runs[0].objective(schedule.mu)
+        selection = self.selection if self.settings.choosing else None
+        progress.bar = tqdm(total=count, disable=not progress.settings.verbose, desc="jointfit")
+        # The iterations' products are too thin to share, and idle BLAS threads spin.
+        with progress.bar, serial_blas():
+            stopped = alternate(runs, judge, schedule, progress, selection, count)
+            progress.bar.total = progress.bar.n
+        return stopped

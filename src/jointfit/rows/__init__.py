@@ -21,7 +21,7 @@ from jointfit.rows.block import Block, Column, features_of, targets_of
 from jointfit.rows.cache import Cached
 from jointfit.rows.footprint import check_memory
 from jointfit.rows.places import Place, fetched, place_of, settled, stand_in, zeros_in_place_of
-from jointfit.rows.table import Rows
+from jointfit.rows.table import Rows, sample_rows
 from jointfit.rows.weights import check_weights
 
 __all__ = [
@@ -42,6 +42,7 @@ __all__ = [
     "map_rows",
     "namespace",
     "place_of",
+    "sample_rows",
     "settled",
     "slice_rows",
     "stack_rows",

@@ -188,9 +188,7 @@ class Rows:
 
     def sample(self, size: int, seed: int) -> np.ndarray:
         """Return the sorted global indices of at most `size` random rows."""
-        if size >= self.n_rows:
-            return np.arange(self.n_rows)
-        return np.sort(np.random.default_rng(seed).choice(self.n_rows, size, replace=False))
+        return sample_rows(self.n_rows, size, seed)
 
     def most_sampled(self, column: Column) -> int:
         """Return how many rows of a column may be brought into memory."""
@@ -332,6 +330,13 @@ class Rows:
             return block
 
         return self._with(self._blocks.changed(changed, *per_row))
+
+
+def sample_rows(n_rows: int, size: int, seed: int) -> np.ndarray:
+    """Return the sorted positions of at most `size` random rows among `n_rows`."""
+    if size >= n_rows:
+        return np.arange(n_rows)
+    return np.sort(np.random.default_rng(seed).choice(n_rows, size, replace=False))
 
 
 def _unwrapped(per_row: Any) -> Any:

@@ -13,9 +13,11 @@ from scipy import linalg, sparse
 from jointfit.maps import Affine
 from jointfit.rows import Array, Block, Cached, Column, Rows, as_float, cast
 from jointfit.solvers.conjugate import conjugate_gradients
+from jointfit.solvers.whitening import LEAST_VARIANCE
 
 # Above this many features, factoring the covariance costs more than iterating without it.
 MOST_FACTORED = 2500
+MOST_DUAL_ROWS, MOST_DUAL_ENTRIES = 2000, 2**26
 CG_TOLERANCE = 1e-4
 CG_STEPS = 200
 # A W step that starts from the last one need not be exact: the next one goes on from it.
@@ -205,6 +207,38 @@ class MatrixFree(Design):
         ).T
 
 
+class Dual(MatrixFree):
+    """For fewer rows than features: solves exactly in the rows' span, by Woodbury's identity."""
+
+    def __init__(self, rows: Rows, shifted: Shifted) -> None:
+        super().__init__(rows, shifted)
+        root = np.sqrt(rows.weights() / rows.total_weight)[:, None]
+        self._rows = root * (rows.collect(shifted) - self.mean)
+        self._kernel: tuple[np.ndarray, np.ndarray, np.ndarray] | None = None
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {"shifted": self.shifted, "mean": self.mean}
+
+    def times(self, rows: Rows, W: np.ndarray) -> np.ndarray:
+        return self._rows.T @ (self._rows @ W)
+
+    def solve(
+        self, rows: Rows, cross: np.ndarray, penalty: np.ndarray, start: np.ndarray | None = None
+    ) -> np.ndarray:
+        """Exact for a `cross` in the rows' span, as all moments are."""
+        size = penalty.max()
+        shape = (penalty / size if penalty.min() > 0 else np.ones_like(penalty))[:, None]
+        # One decomposition serves all multiples of a penalty.
+        if self._kernel is None or not np.allclose(self._kernel[0], shape, 1e-9, 0):
+            scaled = self._rows / np.sqrt(shape.T)
+            values, axes = np.linalg.eigh(scaled @ scaled.T)
+            alive = values > LEAST_VARIANCE * values[-1]
+            self._kernel = shape, values[alive, None], axes[:, alive]
+        _, values, axes = self._kernel
+        dual = axes.T @ (self._rows @ (cross / shape)) / (values * (values + size))
+        return self._rows.T @ (axes @ dual) / shape
+
+
 def _variance(square: np.ndarray, mean: np.ndarray) -> np.ndarray:
     """Return each column's variance, exactly zero where it is rounding error."""
     variance = square - mean**2
@@ -214,4 +248,8 @@ def _variance(square: np.ndarray, mean: np.ndarray) -> np.ndarray:
 def make_design(rows: Rows, features: Column) -> Design:
     """Sum up `features`, for the solver that suits their number."""
     shifted = Shifted(rows, features, np.float64)
-    return (Factored if len(shifted.origin) <= MOST_FACTORED else MatrixFree)(rows, shifted)
+    if (n_features := len(shifted.origin)) <= MOST_FACTORED:
+        return Factored(rows, shifted)
+    is_small = rows.n_rows <= MOST_DUAL_ROWS and rows.n_rows * n_features <= MOST_DUAL_ENTRIES
+    is_wide = is_small and rows.n_rows < n_features and not shifted.is_sparse
+    return (Dual if is_wide else MatrixFree)(rows, shifted)

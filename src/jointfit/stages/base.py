@@ -70,7 +70,7 @@ class Stage(ClassNamePrefixFeaturesOutMixin, RegressorMixin, TransformerMixin, B
 
     n_components: int | None
     _input_names: np.ndarray
-    _output_names: np.ndarray
+    _output_names: np.ndarray | None = None
     # Whether predictions are the exponential of the outputs.
     _log_link = False
     # The matrices of its unit that `Constrained` can bind. The first reads the input, whose columns
@@ -239,7 +239,7 @@ class Stage(ClassNamePrefixFeaturesOutMixin, RegressorMixin, TransformerMixin, B
     def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
         """Name the outputs. A stage that took a reducer's place keeps the reducer's names."""
         numbered = super().get_feature_names_out(input_features)
-        return getattr(self, "_output_names", numbered).copy()
+        return numbered if self._output_names is None else self._output_names.copy()
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

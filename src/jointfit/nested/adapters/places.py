@@ -39,7 +39,7 @@ def suits_device(chain: Chain, head: Head, X: Any) -> bool:
 
 
 def check_footprint(chain: Chain, data: Data) -> None:
-    """Raise if the coordinates alone cannot fit in memory."""
+    """Raise if the coordinates, or the matrices among a layer's outputs, cannot fit in memory."""
     # Reducers are left out, since they refuse a width that the data cannot fill.
     widths = {
         layer.step.name: declared_width(chain, k) or 1
@@ -51,6 +51,10 @@ def check_footprint(chain: Chain, data: Data) -> None:
     capacity = None if data.place is Place.MEMORY else data.X.capacity
     remedy = "Lower that step's n_components, or spread X over more Dask workers"
     check_memory(needs, remedy, capacity)
+    # Whitening and the chain rule's preconditioner each hold one, with its inverse.
+    for name, width in widths.items():
+        needs = {f"the covariance of the {width:,} outputs of step {name!r}": 2 * 8 * width**2}
+        check_memory(needs, "Lower that step's n_components")
 
 
 def place_note(place: Place, chain: Chain, plan: Plan | None, settings: Settings) -> str:

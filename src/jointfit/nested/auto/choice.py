@@ -12,9 +12,10 @@ from sklearn.base import clone
 from sklearn.pipeline import Pipeline
 from sklearn.utils import check_array
 
+from jointfit.holdout import Split, count_evidence, enough_splits, random_folds
 from jointfit.nested.auto.candidates import Candidate, Situation, candidates
 from jointfit.nested.chain import named, read_chain
-from jointfit.nested.data import Data, Split, validation_split
+from jointfit.nested.data import Data
 from jointfit.nested.heads import head_for
 from jointfit.nested.sequence import Flow
 from jointfit.nested.settings import Settings
@@ -22,9 +23,9 @@ from jointfit.tables.preparation import Preparation, preparations
 
 # The sample is this large, or a fifth of the rows up to the larger bound.
 SAMPLE_ROWS, MOST_SAMPLE_ROWS = 5000, 20_000
-LEAST_ROWS = 60
+LEAST_UNITS = 60
 HELD_SHARE = 0.2
-# Splits are drawn until they have held out this many rows.
+# Folds are tried until they have held out this much evidence.
 ENOUGH_HELD, MOST_SPLITS = 1000, 5
 # After each split, chains that trail by this many standard errors leave the trial.
 STANDARD_ERRORS = 2.0
@@ -102,7 +103,7 @@ class Trial:
             size = min(size, ROWS_PER_SECOND * (1 + self.settings.max_time))
         size = min(int(share * size), data.most_sampled())
         return data.in_memory(
-            data.sample(size, self.settings.seed, self.settings.task.strata(data.y))
+            data.sample(size, self.settings.seed, self.settings.task.required(data.y))
         )
 
     def _entrants(self, sample: Data) -> list[Entrant]:
@@ -129,14 +130,13 @@ class Trial:
         elif self.split is not None:
             train, held = (self.data.take(part) for part in self.split)
             yield self._sample(train, 1.0), self._sample(held, 2 * HELD_SHARE)
-        elif len(sample) >= LEAST_ROWS:
-            for index in range(
-                min(round(ENOUGH_HELD / (HELD_SHARE * len(sample))), MOST_SPLITS) or 1
+        elif len(np.unique(units := sample.units)) >= LEAST_UNITS:
+            strata = self.settings.task.required(sample.y)
+            folds = random_folds(units, strata, round(1 / HELD_SHARE), self.settings.seed + 1)
+            for split in enough_splits(
+                folds[:MOST_SPLITS], ENOUGH_HELD, units, strata, sample.weight
             ):
-                seed = self.settings.seed + 1 + index
-                split = validation_split(sample, None, HELD_SHARE, None, seed, self._classify)
-                assert split is not None
-                yield sample.take(split[0]), sample.take(split[1])
+                yield sample.take(split.train), sample.take(split.test)
 
     def _try(self, entrant: Entrant, train: Data, held: Data) -> bool:
         """Record one more result, unless time is up or the chain cannot be fitted to these rows."""
@@ -160,7 +160,10 @@ class Trial:
         entrant.errors.append(share * (wrong if self._classify else losses))
         if self.settings.scorer is None:
             # The Brier score is the less noisy, but iterations mend calibration and not mistakes.
-            entrant.losses.append(share * (losses + wrong))
+            # Beside a rare class, mistakes say little of how well a chain ranks its rows.
+            is_rare = count_evidence(np.arange(len(held)), settings.task.strata(held.y)) < len(held)
+            totals = np.bincount(held.units, share * (losses + wrong * (not is_rare)))
+            entrant.losses.append(totals[np.unique(held.units)])
         else:
             weights = {} if held.weight is None else {"sample_weight": held.weight}
             score = self.settings.scorer(Pipeline([*flow.steps, last]), held.X, held.y, **weights)

@@ -18,7 +18,7 @@ def place_coordinates(chain: Chain, traits: list[Traits], settings: Settings) ->
     choosers = [
         k
         for k, name in enumerate(names[:-1])
-        if settings.grid and name in settings.grid.values and not traits[k].annealed
+        if name in settings.choosing and not traits[k].annealed
     ]
     needed = {j for k in choosers for j in (k - 1, k)}
     if isinstance(settings.coordinates, str):

@@ -28,6 +28,8 @@ class Plan:
     ----------
     standard_errors : float
         The least gain over the sequential fit for which an iterate is kept.
+    is_untrained : bool
+        Whether the sequential fit is only a start, which is never worth returning.
     descents : tuple of range
         The spans whose W step goes by the chain rule, in minibatches if there is a `batch_size`.
     """
@@ -37,6 +39,7 @@ class Plan:
     links: tuple[Link, ...]
     pace: Pace
     standard_errors: float = 0.0
+    is_untrained: bool = False
     lagrangian: bool = False
     batch_size: int | None = None
     descents: tuple[range, ...] = ()
@@ -94,6 +97,7 @@ def make_plan(chain: Chain, settings: Settings, n_rows: int) -> Plan:
         return plan
     # The sequential fit of a net, or of centres, is only a start: it gets no benefit of the doubt.
     is_untrained = any((one.activation or one.annealed) and not one.in_place for one in traits[:-1])
+    is_untrained = is_untrained or settings.init == "random"
     # An affine stage that stands alone has a better W step of its own than its course.
     needs_course = [one.annealed and not one.affine for one in traits[:-1]] + [traits[-1].annealed]
     pairs = zip(traits, needs_course, strict=True)
@@ -102,6 +106,7 @@ def make_plan(chain: Chain, settings: Settings, n_rows: int) -> Plan:
     return replace(
         plan,
         standard_errors=0.0 if is_untrained else STANDARD_ERRORS,
+        is_untrained=is_untrained,
         lagrangian=settings.lagrangian,
         batch_size=choose_batch_size(n_rows, settings) if descents else None,
         descents=descents,

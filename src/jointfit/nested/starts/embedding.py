@@ -82,10 +82,10 @@ def suits_tsne(chain: Chain, head: Traits, k: int, n_rows: int) -> bool:
     return is_curved and declared_width(chain, k) == 2 and n_rows >= LEAST_TSNE_ROWS
 
 
-def tsne_start(X: Any, n_rows: int, seed: int) -> np.ndarray:
+def tsne_start(X: Any, seed: int) -> np.ndarray:
     """Map a sample by a brief t-SNE, and put each other row where its nearest sampled row is."""
     rows = X if isinstance(X, Rows) else Rows(check_array(X, accept_sparse="csr"))
-    index = np.sort(np.random.default_rng(seed).permutation(n_rows)[:MOST_TSNE_ROWS])
+    index = rows.sample(MOST_TSNE_ROWS, seed)
     sample = rows.collect(features_of, index)
     is_flat = rows.is_sparse or rows.n_features < 2
     tsne = TSNE(

@@ -12,6 +12,7 @@ from jointfit.nested.failures import naming
 from jointfit.nested.plan.planner import Plan
 from jointfit.nested.run import Run, coordinates
 from jointfit.nested.sequence import Flow
+from jointfit.nested.sequential import SequentialFit
 from jointfit.nested.settings import Settings
 from jointfit.nested.starts.embedding import (
     Embedding,
@@ -28,6 +29,21 @@ from jointfit.stages.fit import Fit
 # For each start's name, an origin for every layer: its first coordinates, a fitted model to go on
 # from, or None for a fresh start.
 Starts = dict[str, list[Any]]
+
+
+def starts_for(
+    plan: Plan, sequential: SequentialFit, entry: Flow, outputs: list[Flow], name: str
+) -> Starts:
+    """Return the starts to race. `outputs` are the flows after each layer, of the fit `name`."""
+    settings, warm = sequential.settings, sequential.previous is not None
+    if sequential.embedding is not None:
+        return _given_start(outputs, *sequential.embedding)
+    if settings.init == "random" and not warm:
+        return {"random": [None] * len(outputs)}
+    pairs = zip(outputs, plan.chain.layers, strict=True)
+    starts = {name: [_origin_at(*pair, warm=warm, is_first=not k) for k, pair in enumerate(pairs)]}
+    has_rivals = settings.automatic_mu and not warm and sequential.ridge is None
+    return starts | _rival_starts(plan, settings, entry) if has_rivals else starts
 
 
 def begin_runs(
@@ -77,7 +93,7 @@ def _begin_layer(run: Run, k: int, fit: Fit, origin: Any, width: int) -> Fit:
     return fit
 
 
-def given_start(outputs: list[Flow], k: int, Z: np.ndarray) -> Starts:
+def _given_start(outputs: list[Flow], k: int, Z: np.ndarray) -> Starts:
     """Start layer k from the embedding Z."""
     with naming(outputs[k].steps[-1].name):
         check_embedding(Z, len(outputs[k].train), outputs[k].train.X.shape[1])
@@ -87,7 +103,7 @@ def given_start(outputs: list[Flow], k: int, Z: np.ndarray) -> Starts:
     return {"init": origins}
 
 
-def rival_starts(plan: Plan, settings: Settings, entry: Flow) -> Starts:
+def _rival_starts(plan: Plan, settings: Settings, entry: Flow) -> Starts:
     """Return the starts that may beat the sequential fit's."""
     chain, starts = plan.chain, {}
     fresh: list[Any] = [None] * len(chain.layers)
@@ -95,12 +111,12 @@ def rival_starts(plan: Plan, settings: Settings, entry: Flow) -> Starts:
         starts["supervised"] = fresh
     k = embedded_layer(chain, None)
     if settings.task.reconstructs and suits_tsne(chain, plan.head.traits, k, len(entry.train)):
-        Z = tsne_start(entry.train.X, len(entry.train), settings.seed)
+        Z = tsne_start(entry.train.X, settings.seed)
         starts["t-SNE"] = [*fresh[:k], Embedding(Z), *fresh[k + 1 :]]
     return starts
 
 
-def origin_at(flow: Flow, layer: Layer, *, warm: bool, is_first: bool) -> Any:
+def _origin_at(flow: Flow, layer: Layer, *, warm: bool, is_first: bool) -> Any:
     """Return what lets a run begin where the flow's latest step, which is `layer`, is."""
     step, Z = flow.steps[-1].estimator, flow.train.X
     if layer.stage._traits.in_place:

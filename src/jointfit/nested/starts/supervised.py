@@ -10,25 +10,37 @@ from scipy import sparse
 
 from jointfit.nested.tasks.base import Task
 from jointfit.rows import Array, Block, Column, Rows, cast, features_of, namespace
-from jointfit.solvers.design import Design
+from jointfit.solvers.design import Design, make_design
 from jointfit.solvers.whitening import whitener
 from jointfit.stages import Linear
 from jointfit.stages.base import Stage
 from jointfit.stages.fit import Context, Fit
 
 POWER_STEPS = 3
+# Beyond this many covariances between features and targets, or among the targets, the first layer
+# looks at this many principal components of the targets.
+MOST_COVARIANCES, NARROW_WIDTH = 2**25, 64
 
 
 def prepare_first(stage: Stage, rows: Rows, task: Task, context: Context) -> Fit:
     """Prepare a stage that reads the rows' features, for a goal that follows the task's loss."""
-    fit = stage._prepare(rows, features_of, task.goal, stage._seeded(context))
+    if max(rows.n_features, task.width) * task.width > MOST_COVARIANCES and not task.classifies:
+        design = make_design(rows, task.goal)
+        axes = np.linalg.qr(_principal_axes(rows, design, NARROW_WIDTH, context.seed))[0]
+        projection = design.affine(axes, np.zeros(axes.shape[1]))
+        rows.store("narrow goal", lambda block: design.outputs(block, projection))
+    fit = stage._prepare(rows, features_of, _goal(task), stage._seeded(context))
 
     def features() -> tuple[Design, np.ndarray]:
-        return fit.least_squares() or _linear_probe(rows, features_of, task, context.seed)
+        return fit.least_squares() or linear_probe(rows, features_of, task, context.seed)
 
     if task.refine_goal(rows, features):
-        return stage._prepare(rows, features_of, task.goal, stage._seeded(context))
+        return stage._prepare(rows, features_of, _goal(task), stage._seeded(context))
     return fit
+
+
+def _goal(task: Task) -> Column:
+    return lambda b: b.state["narrow goal"] if "narrow goal" in b.state else task.goal(b)
 
 
 def first_step(
@@ -43,7 +55,7 @@ def first_step(
 
 def _random_start(fit: Fit, rows: Rows, inputs: Column, task: Task, width: int, seed: int) -> Fit:
     """Take the first W step towards a random, whitened projection of the stage's features."""
-    design, _ = fit.least_squares() or _linear_probe(rows, inputs, task, seed)
+    design, _ = fit.least_squares() or linear_probe(rows, inputs, task, seed)
     axes = np.random.default_rng(seed).standard_normal((len(design.mean), width))
     projection = design.affine(axes, np.zeros(width))
     whiten = whitener(rows, lambda block: design.outputs(block, projection))
@@ -55,8 +67,8 @@ def _supervised_start(
 ) -> Fit:
     """Take the first W step of `fit`, towards `width` standardised summaries of the targets."""
     own = fit.least_squares()
-    design, ridge = own or _linear_probe(rows, inputs, task, seed)
-    moments = design.moments(rows, task.goal)
+    design, ridge = own or linear_probe(rows, inputs, task, seed)
+    moments = design.moments(rows, _goal(task))
     explained = moments.cross.T @ design.solve(rows, moments.cross, ridge)
     unit, rank = task.directions(moments.mean)
     axes = np.linalg.eigh(unit[:, None] * explained * unit)[1][:, ::-1][:, : min(rank, width)]
@@ -66,7 +78,7 @@ def _supervised_start(
     padding = design.affine(spare, np.zeros(spare.shape[1]))
 
     def summaries(block: Block) -> Array:
-        goal = task.goal(block)
+        goal = _goal(task)(block)
         parts = [goal @ cast(codes, goal), design.outputs(block, padding)]
         return namespace(goal).concat(parts, axis=1)
 
@@ -75,7 +87,7 @@ def _supervised_start(
     return fit.step(rows, lambda block: whiten(summaries(block)))
 
 
-def _linear_probe(rows: Rows, inputs: Column, task: Task, seed: int) -> tuple[Design, np.ndarray]:
+def linear_probe(rows: Rows, inputs: Column, task: Task, seed: int) -> tuple[Design, np.ndarray]:
     """Read the inputs linearly, with NaN as zero, for a stage that has no features of its own."""
 
     def filled(block: Block) -> Array:
@@ -84,7 +96,7 @@ def _linear_probe(rows: Rows, inputs: Column, task: Task, seed: int) -> tuple[De
             return sparse.csr_array((np.nan_to_num(X.data), X.indices, X.indptr), X.shape)
         return np.nan_to_num(X)
 
-    return Linear()._prepare(rows, filled, task.goal, Context(seed)).least_squares()
+    return Linear()._prepare(rows, filled, _goal(task), Context(seed)).least_squares()
 
 
 def _principal_axes(rows: Rows, design: Design, count: int, seed: int) -> np.ndarray:

@@ -90,11 +90,15 @@ class Task(ABC):
 
     def directions(self, mean: np.ndarray) -> tuple[np.ndarray, int]:
         """Return the unit of each column of a goal with this mean, and the goal's rank."""
-        return np.ones(self.width), self.width
+        return np.ones(len(mean)), len(mean)
 
     def strata(self, y: Any) -> np.ndarray | None:
-        """Return the kinds of row that every sample should hold, if there are any."""
+        """Return each row's class, if it has exactly one."""
         return None
+
+    def required(self, y: Any) -> np.ndarray | None:
+        """Return the classes or labels, of which every training sample needs a row."""
+        return y if self.classifies else None
 
     def row_weights(self, y: Any, weight: np.ndarray | None) -> np.ndarray:
         return np.ones(len(y)) if weight is None else weight

@@ -1,6 +1,6 @@
-"""The search through one step's grid."""
+"""The search through a grid."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from itertools import product
 from math import prod
 from typing import Any
@@ -15,11 +15,13 @@ def search(
     start: Choice,
     costs_of: Callable[[list[Choice]], list[float]],
     reach: float,
+    rivals: Sequence[Choice] = (),
 ) -> Choice:
     """Return the cheapest choice of a small grid, or a local minimum of a large one.
 
     The walk goes along one list at a time. In a list of numbers, its stride begins at the share
-    `reach` of the length, and halves when no move gains. `start` wins ties.
+    `reach` of the length, and halves when no move gains. It sets out from the best of `start`
+    and its `rivals`, and `start` wins ties.
     """
     costs: dict[Choice, float] = {}
 
@@ -30,7 +32,7 @@ def search(
 
     if prod(map(len, lists)) <= MOST_EXHAUSTIVE:
         return best_with([start, *product(*(range(len(options)) for options in lists))])
-    best = best_with([start])
+    best = best_with([start, *rivals])
     while True:
         here, strides = best, [max(round(reach * len(options)), 1) for options in lists]
         for axis, (options, stride) in enumerate(zip(lists, strides, strict=True)):

@@ -1,7 +1,8 @@
 """Model selection during the fit: each step chooses its own parameters, with the rest held fixed.
 
 A candidate is one shallow fit, to the coordinates or, for the last step, to the forward pass. It is
-scored in the whole chain.
+scored in the whole chain. This serves the information criteria and warm starts; `rehearsal` serves
+the validation score.
 """
 
 import warnings
@@ -58,6 +59,7 @@ class Selection:
     failed: set[tuple[str, Choice]] = field(default_factory=set)
     prepared: dict[Choice, Fit] = field(default_factory=dict)
     n_candidates: int = 0
+    is_settled: bool = False
 
     def begin(self, previous: tuple[Step, ...], task: Task) -> None:
         """Make the first choices, which for a warm start are those of the `previous` steps."""
@@ -116,7 +118,7 @@ class Selection:
     def choose_last(self, judge: Judge, flow: Flow, reach: float = FIRST_REACH) -> Verdict:
         """Choose the last step for a forward pass, and have `judge` use it from now on."""
         name = self.base.last.name
-        if name not in self.choices:
+        if name not in self.choices or self.is_settled:
             return judge.of_sample(flow)
 
         def verdict_of(choice: Choice) -> Verdict:
@@ -124,7 +126,7 @@ class Selection:
             return judge.under(self.planner(chain)).of_sample(flow)
 
         def verdicts_of(choices: list[Choice]) -> list[Any]:
-            return judge.concurrently(lambda choice: _attempt(verdict_of, choice), choices)
+            return judge.concurrently(lambda choice: attempt(verdict_of, choice), choices)
 
         verdict = self._search(name, verdicts_of, judge, reach)
         judge.plan = self.planner(self.chain())
@@ -132,7 +134,7 @@ class Selection:
 
     def revise(self, run: Run, judge: Judge, iteration: int, mu: float) -> bool:
         """Let each step choose, if a round is due. Return whether any step changed."""
-        if iteration not in ROUNDS:
+        if iteration not in ROUNDS or self.is_settled:
             return False
         before, reach = dict(self.choices), FIRST_REACH if iteration == ROUNDS[0] else LATER_REACH
         for k, layer in enumerate(self.base.layers):
@@ -158,7 +160,7 @@ class Selection:
 
         def fit_alike(alike: list[Choice]) -> None:
             for choice in alike:
-                runs[choice] = _attempt(candidate, choice)
+                runs[choice] = attempt(candidate, choice)
 
         def candidate(choice: Choice) -> Run:
             layer = self.chain(self.choices | {name: choice}).layers[k]
@@ -180,7 +182,7 @@ class Selection:
                 families.setdefault(self._family(name, choice), []).append(choice)
             run.rows.concurrently(fit_alike, list(families.values()))
             trials = (runs[choice] for choice in choices)
-            return [t if isinstance(t, Exception) else _attempt(judge.of_run, t) for t in trials]
+            return [t if isinstance(t, Exception) else attempt(judge.of_run, t) for t in trials]
 
         self._search(name, verdicts_of, judge, reach)
         if (winner := runs[self.choices[name]]) is not run:
@@ -207,7 +209,7 @@ class Selection:
                     runs[choice].w_step(mu)
             return judge.under(runs[choice].plan).of_run(runs[choice])
 
-        self._search(name, lambda choices: [_attempt(verdict_of, c) for c in choices], judge, reach)
+        self._search(name, lambda choices: [attempt(verdict_of, c) for c in choices], judge, reach)
         vars(run).update(vars(runs[self.choices[name]]))
         judge.plan = run.plan
 
@@ -248,10 +250,21 @@ class Selection:
         self.choices[name] = best
         return verdicts[best]
 
+    def blame(self, choices: dict[str, Choice], error: Exception) -> None:
+        """Skip the choice of the step that an error names or, if it has none, these together."""
+        named = [name for name in choices if str(error).startswith(f"Step {name!r}")]
+        if not named:
+            _warn_skipped(self.parameters(choices), error)
+        elif (named[0], choices[named[0]]) not in self.failed:
+            self._skip(named[0], choices[named[0]], error)
+
     def _skip(self, name: str, choice: Choice, error: Exception) -> None:
         self.failed.add((name, choice))
-        values = self.parameters({name: choice})
-        warnings.warn(f"Skipping {values}, which failed: {error}", FitFailedWarning, stacklevel=2)
+        _warn_skipped(self.parameters({name: choice}), error)
+
+
+def _warn_skipped(values: dict[str, Any], error: Exception) -> None:
+    warnings.warn(f"Skipping {values}, which failed: {error}", FitFailedWarning, stacklevel=2)
 
 
 def _prepared(run: Run, k: int, stage: Stage) -> Fit:
@@ -264,7 +277,7 @@ def _prepared(run: Run, k: int, stage: Stage) -> Fit:
     return fit.with_curvature(run.plan.pace.curvature).with_activation(activated)
 
 
-def _attempt(function: Callable[[Any], Any], argument: Any) -> Any:
+def attempt(function: Callable[[Any], Any], argument: Any) -> Any:
     """Return the function's result, or the error that it raises."""
     try:
         return function(argument)
