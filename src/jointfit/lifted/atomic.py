@@ -134,6 +134,8 @@ class AtomSearch(Search):
 
 def _mass(block: Block, loss: DualLoss, model: Scores) -> Array:
     return sum(
-        namespace(tile.weight).sum(loss.diagonal(tile.residual, tile.y, tile.weight), axis=0)
+        namespace(tile.weight).sum(
+            loss.diagonal(tile.residual, tile.y, tile.weight, tile.scores), axis=0
+        )
         for tile in residual_tiles(block, loss, model)
     )

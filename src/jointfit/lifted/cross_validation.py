@@ -199,6 +199,7 @@ class TraceNormRegressorCV(LiftedRegressor, CrossValidated):
     {allow_missing}
     {running}
     {early_stopping}
+    {loss}
 
     Attributes
     ----------
@@ -225,5 +226,6 @@ class TraceNormRegressorCV(LiftedRegressor, CrossValidated):
         verbose: int = 0,
         random_state: Any = None,
         early_stopping: bool = False,
+        loss: Any = "auto",
     ) -> None:
         self._keep(locals())

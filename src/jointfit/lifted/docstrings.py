@@ -61,6 +61,10 @@ ENTRIES = {
         threshold : float or "auto", default=0.5
             The probability above which a label, or the second of two classes, is predicted.
             "auto" takes the one with the best F1, micro-averaged over labels, on held-out rows.""",
+    "loss": """
+        loss : "auto" or a loss of `jointfit.losses`, default="auto"
+            "auto" is half the squared error. The others are `Huber`, and a smooth `CustomLoss`
+            that has a `conjugate`.""",
     "chosen_threshold": """
         threshold_ : float""",
     "cv_results": """

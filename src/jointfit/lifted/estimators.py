@@ -88,8 +88,8 @@ class TraceNormClassifier(LiftedClassifier, SubspaceTransformer):
 class TraceNormRegressor(LiftedRegressor, SubspaceTransformer):
     """A low-rank linear regressor for many targets or tasks.
 
-    It minimises ``mean(||y - prediction||^2) / 2 + alpha * ||W||_trace + ridge / 2 * ||W||_F^2``
-    with an unpenalised intercept.
+    It minimises ``mean loss + alpha * ||W||_trace + ridge / 2 * ||W||_F^2`` with an unpenalised
+    intercept. A row's loss is ``||y - prediction||^2 / 2``, or the sum of `loss` over its targets.
 
     Parameters
     ----------
@@ -100,6 +100,7 @@ class TraceNormRegressor(LiftedRegressor, SubspaceTransformer):
     {warm_start}
     {running}
     {early_stopping}
+    {loss}
 
     Attributes
     ----------
@@ -125,5 +126,6 @@ class TraceNormRegressor(LiftedRegressor, SubspaceTransformer):
         verbose: int = 0,
         random_state: Any = None,
         early_stopping: bool = False,
+        loss: Any = "auto",
     ) -> None:
         self._keep(locals())

@@ -154,12 +154,13 @@ class Problem:
         self.rows, (self.mean, variance) = rows, moments(rows)
         self.center = (self.mean * self.fit_intercept).astype(rows.dtype)
         self.variance = variance if self.fit_intercept else variance + self.mean**2
-        totals, weight = rows.map_sum(_target_sums, self.loss, outputs)
-        targets = totals / np.where(weight > 0, weight, 1)
-        self.null_intercept = self.loss.link(targets) if self.fit_intercept else np.zeros(outputs)
+        self.null_intercept = np.zeros(outputs)
+        if self.fit_intercept:
+            self.null_intercept = self.loss.best_constant(rows, outputs)
         if isinstance(self.loss, Softmax):
             # All rows of a class have the same loss at W = 0, so one can stand for them.
-            rows = Rows(np.zeros((outputs, 0), rows.dtype), np.arange(outputs), targets)
+            shares = self.loss.mean_targets(rows, outputs)
+            rows = Rows(np.zeros((outputs, 0), rows.dtype), np.arange(outputs), shares)
         null = self.factored(np.zeros((features, 0)), np.zeros((outputs, 0)), self.null_intercept)
         self.null_slope, self.null_curvature = self._survey(rows, null, left=False)
 
@@ -198,10 +199,6 @@ def floored(mass: np.ndarray) -> np.ndarray:
     return np.maximum(mass, 1e-10 * mass.max() + 1e-30)
 
 
-def _target_sums(block: Block, loss: DualLoss, outputs: int) -> tuple[Array, Array]:
-    return loss.target_sums(block.y, block.weight, outputs)
-
-
 def _factor_sums(
     block: Block, loss: DualLoss, model: FactoredScores, left: bool, curved: bool
 ) -> tuple[Array, ...]:
@@ -217,7 +214,7 @@ def _factor_sums(
         if left or curved:
             pulls.append(tile.residual @ V)
         if curved:
-            diagonal = loss.diagonal(tile.residual, tile.y, tile.weight)
+            diagonal = loss.diagonal(tile.residual, tile.y, tile.weight, tile.scores)
             sums += projected[tile.rows, :].T @ diagonal
             row_masses.append(diagonal @ xp.ones_like(diagonal[0, :]))
     pulled: Array = xp.concat(pulls) if pulls else None

@@ -9,19 +9,22 @@ from sklearn.utils import Tags, check_array, check_consistent_length
 from sklearn.utils.validation import check_is_fitted
 
 from jointfit.lifted.base import X_CHECKS, LiftedModel, Task
-from jointfit.losses import ObservedSquared, Squared
+from jointfit.losses import DualLoss, ObservedSquared, Squared
+from jointfit.losses.dual import ElementwiseDual
+from jointfit.losses.elementwise import check_loss
 from jointfit.rows import check_weights, fetched, stand_in
 
 Y_CHECKS = {"ensure_2d": False, "dtype": (np.float64, np.float32), "ensure_all_finite": "allow-nan"}
 
 
 class LiftedRegressor(RegressorMixin, LiftedModel):
-    """Least squares over the observed targets."""
+    """Least squares, or another loss, over the observed targets."""
 
     _embedding_name = "target_embedding_"
 
     allow_missing: bool
     _is_vector: bool
+    loss: Any = "auto"
 
     def predict(self, X: Any) -> np.ndarray:
         """Return the predictions, with as many dimensions as `y` had in `fit`."""
@@ -74,6 +77,9 @@ class LiftedRegressor(RegressorMixin, LiftedModel):
             )
         if len(unseen := np.flatnonzero(missing.all(axis=0))):
             raise ValueError(f"Column {unseen[0]} of y is NaN in every row. Drop that target.")
-        loss = ObservedSquared() if missing.any() else Squared()
+        check_loss(self.loss)
+        loss: DualLoss = ObservedSquared() if missing.any() else Squared()
+        if not isinstance(self.loss, str):
+            loss = ElementwiseDual(self.loss, y)
         weight = check_weights(sample_weight, len(y))
         return Task(X, y, weight, loss, y.shape[1], weight)

@@ -88,20 +88,24 @@ Scores: TypeAlias = FactoredScores | DenseScores
 
 
 class Tile(NamedTuple):
-    """Some of a block's rows, with their weighted loss and their weighted residuals."""
+    """Some of a block's rows, with their weighted loss and their weighted residuals.
+
+    The loss may have overwritten `scores`.
+    """
 
     rows: slice
     y: Array
     weight: Array
     loss: float
     residual: Array
+    scores: Array = None
 
 
 def residual_tiles(block: Block, loss: DualLoss, model: Scores) -> Iterator[Tile]:
     for rows, scores in model.tiles(block):
         y, weight = slice_rows(block.y, rows), block.weight[rows]
         y = y.toarray() if sparse.issparse(y) else y
-        yield Tile(rows, y, weight, *loss.residuals(scores, y, weight))
+        yield Tile(rows, y, weight, *loss.residuals(scores, y, weight), scores)
 
 
 def select(X: Array, columns: np.ndarray | None) -> Array:

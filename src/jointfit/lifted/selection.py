@@ -9,8 +9,7 @@ import numpy as np
 from jointfit.lifted.loop import Limits, Search, solve
 from jointfit.lifted.problem import Problem
 from jointfit.lifted.scores import Scores, residual_tiles
-from jointfit.losses import DualLoss, Softmax, Squared
-from jointfit.losses.base import inverse
+from jointfit.losses import DualLoss, Softmax
 from jointfit.rows import Array, Block, Place, Rows, namespace, stack_rows
 
 FOLDS = 5
@@ -97,8 +96,7 @@ def rough(limits: Limits) -> Limits:
 class Folds:
     """Searches on parts of a problem's rows, each judged on the rows that it lacks.
 
-    The error is the squared residual: the Brier score of a classifier, which follows accuracy
-    more closely than the log loss does, and for least squares one minus the mean R^2.
+    The error is a share of that at W = 0: for least squares, one minus the mean R^2.
 
     Attributes
     ----------
@@ -120,8 +118,8 @@ class Folds:
         self.tests = [split.test for split in splits]
         self.held_out = [problem.rows.take(test) for test in self.tests]
         self.best = self._solutions()
-        null = self._squares(self.best)
-        self.units = null if isinstance(problem.loss, Squared) else np.full_like(null, null.mean())
+        null = self._errors(self.best)
+        self.units = null if problem.loss.has_units else np.full_like(null, null.mean())
         self.least = 1.0
 
     def choose_alpha(self, largest: float) -> float:
@@ -196,12 +194,12 @@ class Folds:
         ]
         return np.average(means, axis=0, weights=[rows.total_weight for rows in self.held_out])
 
-    def _squares(self, solutions: list[Any]) -> np.ndarray:
-        return self._mean(_squares, solutions, self.problem.loss)
+    def _errors(self, solutions: list[Any]) -> np.ndarray:
+        return self._mean(_errors, solutions, self.problem.loss)
 
     def _error(self, solutions: list[Any]) -> float:
         varies = self.units > max((100 * self.problem.eps) ** 2, 1e-20) * self.units.max()
-        ratios = self._squares(solutions)[varies] / self.units[varies]
+        ratios = self._errors(solutions)[varies] / self.units[varies]
         return float(ratios.mean()) if varies.any() else 1.0
 
     def _error_rate(self, solutions: list[Any]) -> float:
@@ -236,8 +234,6 @@ def _wrong(block: Block, model: Scores) -> Array:
     return total
 
 
-def _squares(block: Block, model: Scores, loss: DualLoss) -> Array:
-    return sum(
-        namespace(tile.weight).sum(tile.residual**2 * inverse(tile.weight), axis=0)
-        for tile in residual_tiles(block, loss, model)
-    )
+def _errors(block: Block, model: Scores, loss: DualLoss) -> Array:
+    tiles = residual_tiles(block, loss, model)
+    return sum(loss.errors(tile.residual, tile.y, tile.weight, tile.scores) for tile in tiles)

@@ -59,14 +59,27 @@ class DualLoss(Loss):
     shift_invariant = False
     # A row's loss, however small, is rounded like a number of this size.
     rounds_like = 1.0
+    # Whether each output has units of its own, so that their errors must not simply be added.
+    has_units = False
 
     @abstractmethod
     def conjugate(self, residual: Array, y: Array, weight: Array) -> float:
         """Return the weighted sum of the rows' convex conjugates at ``residual / weight``."""
 
     @abstractmethod
-    def diagonal(self, residual: Array, y: Array, weight: Array) -> Array:
-        """Return the diagonal of each row's weighted Hessian."""
+    def diagonal(self, residual: Array, y: Array, weight: Array, scores: Array = None) -> Array:
+        """Return the diagonal of each row's weighted Hessian.
+
+        `scores` is for a loss whose `residuals` leaves them as they were.
+        """
+
+    def errors(self, residual: Array, y: Array, weight: Array, scores: Array) -> Array:
+        """Return each output's weighted sum of the errors by which held-out rows judge a model.
+
+        They are the squared residuals. For a classifier that is the Brier score, which follows
+        accuracy more closely than the log loss does.
+        """
+        return namespace(weight).sum(residual**2 * inverse(weight), axis=0)
 
     def along(
         self, V: Array, mass: Array, totals: Array, pulled: Array, y: Array, weight: Array
@@ -81,6 +94,14 @@ class DualLoss(Loss):
     @abstractmethod
     def link(self, mean: np.ndarray) -> np.ndarray:
         """Return the constant scores that best fit targets with this mean."""
+
+    def best_constant(self, rows: Rows, outputs: int) -> np.ndarray:
+        """Return the scores that have the least loss if all rows share them."""
+        return self.link(self.mean_targets(rows, outputs))
+
+    def mean_targets(self, rows: Rows, outputs: int) -> np.ndarray:
+        sums, weight = rows.map_sum(lambda block: self.target_sums(block.y, block.weight, outputs))
+        return sums / np.where(weight > 0, weight, 1)
 
     def target_sums(self, y: Array, weight: Array, outputs: int) -> tuple[Array, Array]:
         """Return each output's weighted sum of targets, and the weight that it sums over."""

@@ -37,7 +37,7 @@ class Logistic(DualLoss):
         wrong = abs(residual) * inverse(weight)
         return negative_entropy(wrong, weight) + negative_entropy(1 - wrong, weight)
 
-    def diagonal(self, residual: Array, y: Array, weight: Array) -> Array:
+    def diagonal(self, residual: Array, y: Array, weight: Array, scores: Array = None) -> Array:
         return bernoulli_variance(residual, weight)
 
     def link(self, mean: np.ndarray) -> np.ndarray:

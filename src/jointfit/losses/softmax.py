@@ -46,7 +46,7 @@ class Softmax(DualLoss):
             probability += indicators(y, residual.shape[1], residual)
         return negative_entropy(probability, weight)
 
-    def diagonal(self, residual: Array, y: Array, weight: Array) -> Array:
+    def diagonal(self, residual: Array, y: Array, weight: Array, scores: Array = None) -> Array:
         return bernoulli_variance(residual, weight)
 
     def along(

@@ -10,6 +10,7 @@ class Squared(DualLoss):
     """``||y - scores||^2 / 2``, for `y` of the shape of `scores`."""
 
     rounds_like = 0.0
+    has_units = True
     is_quadratic = True
 
     def values(self, scores: Array, y: Array) -> Array:
@@ -31,7 +32,7 @@ class Squared(DualLoss):
         terms = xp.vecdot(residual, cast(y, residual) + residual * inverse(weight) / 2)
         return total(terms)
 
-    def diagonal(self, residual: Array, y: Array, weight: Array) -> Array:
+    def diagonal(self, residual: Array, y: Array, weight: Array, scores: Array = None) -> Array:
         return namespace(residual).ones_like(residual) * weight[:, None]
 
     def link(self, mean: np.ndarray) -> np.ndarray:
@@ -55,7 +56,7 @@ class ObservedSquared(Squared):
     def conjugate(self, residual: Array, y: Array, weight: Array) -> float:
         return super().conjugate(residual, _filled(y, 0.0), weight)
 
-    def diagonal(self, residual: Array, y: Array, weight: Array) -> Array:
+    def diagonal(self, residual: Array, y: Array, weight: Array, scores: Array = None) -> Array:
         return _observed(y, residual) * weight[:, None]
 
     def target_sums(self, y: Array, weight: Array, outputs: int) -> tuple[Array, Array]:
