@@ -10,7 +10,7 @@ from scipy import sparse
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.metrics import f1_score
 
-from jointfit import TraceNormClassifier, TraceNormClassifierCV, trace_norm_path
+from jointfit import TraceNormClassifier, TraceNormClassifierCV, TraceNormRegressor, trace_norm_path
 
 
 @pytest.mark.parametrize("container", [np.asarray, sparse.csr_array])
@@ -112,3 +112,29 @@ def test_a_path_takes_no_steps_once_time_has_run_out(make_case, ticks):
         models = trace_norm_path(case.model(max_time=10), case.X, case.y, 20)
     assert_allclose(models[-1].coef_, models[-10].coef_)
     assert models[-1].dual_gap_ == models[-1].objective_
+
+
+@pytest.mark.parametrize("told", [False, True], ids=["copies", "groups"])
+def test_rows_that_belong_together_are_held_out_together(told):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(2100, 80))
+    y = X[:, :2] @ rng.normal(size=(2, 10)) + 2 * rng.normal(size=(2100, 10))
+    rows = np.arange(100).repeat(3)
+    near = X[rows] + told * 0.01 * rng.normal(size=(300, 80))
+    model = TraceNormRegressor(random_state=0)
+    alpha = model.fit(X[:100], y[:100]).alpha_
+    assert 0.7 < model.fit(near, y[rows], groups=rows if told else None).alpha_ / alpha < 1.4
+
+
+@pytest.mark.filterwarnings("ignore:The number of unique classes")
+@pytest.mark.parametrize("estimator", [TraceNormClassifier, TraceNormClassifierCV])
+def test_no_alpha_is_chosen_for_an_identifier(estimator):
+    with pytest.raises(ValueError, match="identifier"):
+        estimator().fit(np.ones((20_000, 2)), np.arange(20_000))
+
+
+def test_a_fold_that_ends_on_projected_features_is_scored_on_all_of_them():
+    rng = np.random.default_rng(0)
+    y = np.arange(200) % 5
+    X = (rng.normal(size=(200, 10)) + np.eye(10)[y]) @ rng.normal(size=(10, 520))
+    assert TraceNormClassifierCV([0.1], cv=2, early_stopping=True, max_iter=1).fit(X, y).rank_

@@ -5,6 +5,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 
+from jointfit import TraceNormClassifier
 from jointfit.lifted import batches, compressed, kernels, products, stochastic
 from jointfit.lifted.batches import Batches
 from jointfit.rows import Rows
@@ -71,7 +72,7 @@ def test_the_runs_come_near_the_optimum_that_the_fit_then_certifies(
     model = case.model(alpha_ratio=0.1, ridge=5.0, fit_intercept=not dense)
     exact = model.fit(X.toarray(), case.y, weight).objective_
     assert not runs
-    monkeypatch.setattr(stochastic, "LEAST_DENSE_ROWS", 2000)
+    monkeypatch.setattr(stochastic, "LEAST_DENSE_VALUES", 0)
     model.fit(X.toarray() if dense else X, case.y, weight)
 
     assert min(run.objective for run in runs if run) < 1.01 * exact
@@ -102,8 +103,20 @@ def test_the_seed_fixes_the_runs_for_any_number_of_threads(make_case, runs, monk
     assert_array_equal(one.coef_, two.coef_)
 
 
-def test_columns_of_very_unlike_sizes_are_left_to_lbfgs(make_case, runs):
+@pytest.mark.parametrize("flaw", ["unlike sizes", "correlated"])
+def test_ill_conditioned_columns_are_left_to_lbfgs(make_case, runs, flaw):
     case = make_case("squared", rows=2000)
-    X = thinned(case) * np.r_[1e3, np.ones(7)]
+    X = thinned(case)
+    X = sparse.hstack([X] * 20) if flaw == "correlated" else X * np.r_[1e3, np.ones(7)]
     case.model(alpha_ratio=0.1).fit(X, case.y)
     assert not runs
+
+
+def test_lbfgs_takes_over_when_the_noise_of_the_runs_keeps_offering_atoms(runs):
+    rng = np.random.default_rng(0)
+    y = rng.integers(60, size=2000)
+    words = np.column_stack([y, rng.integers(60, 300, size=(2000, 3))]).ravel()
+    X = sparse.csr_array((np.ones(len(words)), words, 4 * np.arange(2001)))
+    model = TraceNormClassifier(alpha_ratio=0.05, tol=0.01, random_state=0).fit(X, y)
+    assert 0 < len(runs) <= 6
+    assert model.dual_gap_ <= 0.01 * model.objective_

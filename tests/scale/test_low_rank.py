@@ -97,7 +97,7 @@ def test_nan_is_found_in_every_place(blobs, put, place):
 
 @pytest.mark.parametrize("place", ["disk", "cluster", "sparse cluster"])
 def test_stochastic_steps_give_the_model_in_memory(blobs, put, client, place, monkeypatch):
-    monkeypatch.setattr(stochastic, "LEAST_DENSE_ROWS", 0)
+    monkeypatch.setattr(stochastic, "LEAST_DENSE_VALUES", 0)
     monkeypatch.setattr(stochastic, "LEAST_STEPS", 0)
     monkeypatch.setattr(batches, "SAMPLE_ENTRIES", 40_000)
     order = np.argsort(blobs[1])

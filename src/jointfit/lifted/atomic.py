@@ -48,8 +48,8 @@ class AtomSearch(Search):
         self.point = point._replace(intercept=self.problem.null_intercept) if is_empty else point
         self.oracle(thorough=True)
 
-    def begin(self, alpha: float) -> None:
-        super().begin(alpha)
+    def begin(self, alpha: float, exact: bool) -> None:
+        super().begin(alpha, exact)
         if self.is_stale:
             self.oracle(thorough=False)
 

@@ -19,6 +19,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from tqdm.auto import tqdm
 
 from jointfit.gauges import Gauge, TraceNorm
+from jointfit.holdout import Split, check_not_identifiers, find_units
 from jointfit.lifted.atom_sum import AtomSum
 from jointfit.lifted.atomic import AtomSearch
 from jointfit.lifted.compressed import compress
@@ -27,8 +28,8 @@ from jointfit.lifted.factored import FactoredSearch
 from jointfit.lifted.loop import Limits, Outcome, Search, solve
 from jointfit.lifted.low_rank import LowRank
 from jointfit.lifted.problem import Problem
-from jointfit.lifted.selection import MOST_ROUNDS, Folds, Scored, Split, random_splits
-from jointfit.losses import DualLoss, Softmax
+from jointfit.lifted.selection import MOST_ROUNDS, Folds, Scored, random_splits
+from jointfit.losses import DualLoss
 from jointfit.rows import (
     Array,
     Place,
@@ -70,6 +71,15 @@ class Task(NamedTuple):
     outputs: int
     sample_weight: np.ndarray | None = None
 
+    @property
+    def classes(self) -> np.ndarray | None:
+        """Each row's class, if it has just one."""
+        return self.y if self.y.ndim == 1 else None
+
+    def check_not_identifiers(self) -> None:
+        if self.classes is not None:
+            check_not_identifiers(self.classes, "alpha", "give alpha or alpha_ratio")
+
 
 class Job(NamedTuple):
     """What the fits of one call share. `splits` deals out held-out rows, if they are needed."""
@@ -100,7 +110,7 @@ class LiftedModel(BaseEstimator):
     random_state: Any
     early_stopping = False
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
         """Fit the model.
 
         Parameters
@@ -110,6 +120,8 @@ class LiftedModel(BaseEstimator):
         y : array of shape (n_samples,) or (n_samples, n_outputs)
         sample_weight : array of shape (n_samples,), optional
             An integer weight has the effect of repeating the row.
+        groups : array of shape (n_samples,), optional
+            Rows of one group are held out together. Without it, copies of a row are.
 
         Returns
         -------
@@ -118,7 +130,9 @@ class LiftedModel(BaseEstimator):
         with self._fitting() as limits:
             warm = self.warm_start and hasattr(self, "intercept_")
             task = self._task(X, y, sample_weight, reset=not warm)
-            job, ratio = self._job(task, limits), self.alpha_ratio
+            if self.alpha is None and self.alpha_ratio is None:
+                task.check_not_identifiers()
+            job, ratio = self._job(task, limits, groups), self.alpha_ratio
             alpha = self.alpha if ratio is None else ratio * job.search.largest_alpha
             self._fit_at(job, alpha, self._solution() if warm and alpha is not None else None)
         return self
@@ -204,9 +218,13 @@ class LiftedModel(BaseEstimator):
     def _seed(self) -> int:
         return int(check_random_state(self.random_state).randint(2**31 - 1))
 
-    def _job(self, task: Task, limits: Limits) -> Job:
+    def _job(self, task: Task, limits: Limits, groups: Any = None) -> Job:
         problem = self._problem(task, self._rows(task))
-        splits = partial(self._splits, task, problem.seed)
+
+        def splits() -> list[Split]:
+            units = find_units(problem.rows, task.y, groups)
+            return random_splits(units, task.classes, task.weight, problem.seed)
+
         return Job(task, problem, self._search(problem), splits, limits)
 
     def _rows(self, task: Task) -> Rows:
@@ -245,10 +263,6 @@ class LiftedModel(BaseEstimator):
             if type(gauge) is TraceNorm:
                 return FactoredSearch(problem, getattr(self, "max_rank", None), stochastic=True)
             return AtomSearch(problem, gauge)
-
-    def _splits(self, task: Task, seed: int) -> list[Split]:
-        usable = np.ones(task.X.shape[0], bool) if task.weight is None else task.weight > 0
-        return random_splits(usable, task.y if isinstance(task.loss, Softmax) else None, seed)
 
     def _fit_at(self, job: Job, alpha: float | None, start: Any = None) -> None:
         """Let held-out rows settle what is left open, then fit all rows and store the model."""

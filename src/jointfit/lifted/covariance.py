@@ -11,6 +11,7 @@ from jointfit.rows import Array, Block, Rows, beside, namespace, slice_rows
 
 SKETCH_RANK = 128
 SAMPLE_ROWS = 2048
+PROBES = 8
 
 
 def moments(rows: Rows) -> tuple[np.ndarray, np.ndarray]:
@@ -87,6 +88,15 @@ def top_variance(rows: Rows, center: np.ndarray, seed: int) -> float:
     for _ in range(4):
         vector = _times(rows, center, vector / (np.linalg.norm(vector) or 1.0), _stride(rows))
     return float(np.linalg.norm(vector))
+
+
+def redundancy(rows: Rows, center: np.ndarray, variance: np.ndarray, seed: int) -> float:
+    """Estimate a feature's sum of squared correlations, over that among independent features."""
+    varies = variance > 0
+    unit = varies[:, None] / np.sqrt(np.where(varies, variance, 1))[:, None]
+    probes = np.random.default_rng(seed).choice([-1.0, 1.0], (len(variance), PROBES))
+    squares = np.sum((unit * _times(rows, center, unit * probes, 1)) ** 2) / PROBES / varies.sum()
+    return float(squares / (1 + varies.sum() / rows.n_rows))
 
 
 def whitener(gram: np.ndarray, cutoff: float) -> np.ndarray:

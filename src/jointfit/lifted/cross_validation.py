@@ -13,6 +13,7 @@ from sklearn.metrics import check_scoring
 from sklearn.model_selection import check_cv
 from sklearn.utils import check_array
 
+from jointfit.holdout import Split
 from jointfit.lifted.base import Job, Task
 from jointfit.lifted.classification import LiftedClassifier
 from jointfit.lifted.docstrings import document
@@ -22,8 +23,7 @@ from jointfit.lifted.path import alpha_grid
 from jointfit.lifted.regression import LiftedRegressor
 from jointfit.lifted.selection import (
     ROUGH_ROUNDS,
-    Split,
-    enough_splits,
+    first_splits,
     held_out_scores,
     rough,
     training_rows,
@@ -58,14 +58,18 @@ class CrossValidated(SubspaceTransformer):
         self
         """
         with self._fitting() as limits:
-            job = self._job(self._task(X, y, sample_weight, reset=True), limits)
+            task = self._task(X, y, sample_weight, reset=True)
+            task.check_not_identifiers()
+            job = self._job(task, limits)
             y = fetched(y)
             truth = y if sparse.issparse(y) else np.asarray(y)
             truth = check_array(truth, "csr", dtype=None, ensure_all_finite=False, ensure_2d=False)
             splits = self._user_splits(job.task, truth, fetched(groups))
             self.alphas_ = np.sort(alpha_grid(self.alphas, job.search.largest_alpha))[::-1]
             alpha, start = self._cross_validate(job, splits, truth)
-            self._fit_at(job._replace(splits=lambda: enough_splits(splits)), alpha, start)
+            self._fit_at(
+                job._replace(splits=lambda: first_splits(splits, truth.shape[0])), alpha, start
+            )
         return self
 
     def _user_splits(self, task: Task, truth: Any, groups: Any) -> list[Split]:

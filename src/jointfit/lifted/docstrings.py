@@ -30,7 +30,7 @@ ENTRIES = {
         tol : float, default=1e-3
             The fit stops when the duality gap is below this share of the objective.
         max_iter : int
-            The most steps at one alpha. A step is about one pass over the rows.
+            The most steps at one alpha. A step is about one pass, or one stochastic run.
         max_time : float, optional
             Seconds after which the fit certifies what it has, warns and returns.""",
     "max_rank": """
@@ -52,7 +52,7 @@ ENTRIES = {
         verbose : int, default=0
             1 shows a progress bar.
         random_state : int or RandomState, optional
-            Seeds the solver's probes and any held-out rows that it picks.""",
+            Seeds the solver's probes and batches, and any held-out rows that it picks.""",
     "early_stopping": """
         early_stopping : bool, default=False
             Train only as far as held-out rows gain, rather than to `tol`, and then on all rows.

@@ -28,6 +28,10 @@ NOISY = 0.03
 RUN_FORECAST = 0.05
 # L-BFGS takes over from a longer run that lowered the objective by less than this share.
 LEAST_RUN_GAIN = 0.02
+# Above this share of the largest alpha, L-BFGS reaches a tolerance as soon without stochastic runs.
+EASY_SHARE = 0.2
+# The rank goes on growing in wide blocks while this share of a block outlives its first run.
+THRIVING_SHARE = 0.7
 # A smaller `tol` asks for exact coefficients, which margins would spare the search from reaching.
 LEAST_MARGIN_TOL = 1e-4
 
@@ -76,8 +80,14 @@ class FactoredSearch(Search):
         # The solution at the alpha before the current one.
         self.previous: tuple[float, LowRank] | None = None
         self.growing, self.skip_oracle, self.is_fresh = True, False, False
-        # Whether the point has moved since the oracle's last look, and the runs at this alpha.
-        self.is_stale, self.runs = False, int(point.rank > 0)
+        # Whether the point has moved since the oracle's last look.
+        self.is_stale = False
+        # The stochastic runs made at this alpha, and whether the last one kept most new atoms.
+        self.runs, self.thrives = int(point.rank > 0), True
+
+    def solution(self) -> LowRank:
+        self._refine()
+        return super().solution()
 
     def widen(self) -> None:
         self._refine()
@@ -85,11 +95,13 @@ class FactoredSearch(Search):
         super().widen()
         self.is_fresh = is_fresh
 
-    def begin(self, alpha: float) -> None:
+    def begin(self, alpha: float, exact: bool) -> None:
         last, point = self.alpha, self.point
-        super().begin(alpha)
+        super().begin(alpha, exact)
+        if exact and alpha > EASY_SHARE * self.largest_alpha:
+            self.stochastic = None
         if self.is_stale:
-            self.skip_oracle, self.growing = False, self.growing or alpha < last
+            self.skip_oracle, self.growing = False, self.growing or (alpha < last and self.thrives)
             self.oracle(thorough=False)
         if alpha != last and self.finder.G is not None:
             self.runs = 0
@@ -168,7 +180,7 @@ class FactoredSearch(Search):
         if not thorough and (self.skip_oracle or rank == self.max_rank):
             return 0.0
         self.is_stale = False
-        count = max(rank, WIDE_BLOCK) if self.growing else NARROW_BLOCK
+        count = max(rank, WIDE_BLOCK) if self.growing else max(rank // 4, NARROW_BLOCK)
         count = min(count, self.max_rank - rank + NARROW_BLOCK // 2, self.full_rank - rank)
         return self.finder.look(self.problem, self.point, count, thorough)
 
@@ -189,21 +201,21 @@ class FactoredSearch(Search):
         """Take in `count` atoms and make one run. Return False if L-BFGS must step instead."""
         if self.stochastic is None:
             return False
-        fresh = self.finder.candidates.first(count).right
-        # A few more atoms can wait for the next run.
-        self.growing &= count > max(0.8 * len(self.finder.candidates.scores), self.point.rank / 2)
-        length = 1 if self.growing else 2**self.runs
-        run = self.stochastic.descend(
-            self.alpha, self.guess, fresh, self.objective, length, deadline
-        )
-        if run is None or (length > 1 and run.objective > (1 - LEAST_RUN_GAIN) * self.objective):
+        start, fresh = self.guess, self.finder.candidates.first(count).right
+        self.growing &= self.thrives and count > start.rank / 2
+        length, before = 1 if self.growing else 2**self.runs, self.objective
+        run = self.stochastic.descend(self.alpha, start, fresh, before, length, deadline)
+        if run is None or (length > 1 and run.objective > (1 - LEAST_RUN_GAIN) * before):
             self.stochastic = None
         if run is None:
             return False
         self.finder.take(count)
         self.point, self.objective, self.is_fresh = run.point, run.objective, False
-        self.runs += not self.growing
         self._guess_survivors(run.newton)
+        # The noise of a run makes atoms look wanted. Those that outlive the next one were.
+        self.thrives = self.guess.rank - start.rank >= THRIVING_SHARE * count
+        self.growing &= self.thrives
+        self.runs += not self.growing
         record(run.objective, RUN_FORECAST)
         return True
 

@@ -73,8 +73,8 @@ class Search(ABC):
         self.move(self.point)
         self.oracle(thorough=True)
 
-    def begin(self, alpha: float) -> None:
-        """Prepare to minimise at `alpha`, from the current point."""
+    def begin(self, alpha: float, exact: bool) -> None:
+        """Prepare to minimise at `alpha` from the current point: to a tolerance, if `exact`."""
         self.objective += (alpha - self.alpha) * self.norm
         self.alpha = alpha
 
@@ -148,7 +148,7 @@ def _solve(search: Search, alpha: float, limits: Limits) -> Outcome:
         if search.norm:
             search.move(search.point.keep(slice(0)))
         return progress.finish(search, 4 * search.problem.noise(search.objective), "converged")
-    search.begin(alpha)
+    search.begin(alpha, exact=limits.rounds == np.inf)
     if search.norm and time.perf_counter() >= limits.deadline:
         return progress.finish(search, search.objective, "max_time")
     while True:

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from jointfit.holdout import Split, enough_splits, random_folds
 from jointfit.lifted.loop import Limits, Search, solve
 from jointfit.lifted.problem import Problem
 from jointfit.lifted.scores import Scores, residual_tiles
@@ -31,13 +32,6 @@ NEARLY_SEPARABLE = 0.25
 MOST_SCORES = 2**22
 
 
-class Split(NamedTuple):
-    """The sorted indices of the rows to train on, and of those to hold out."""
-
-    train: np.ndarray
-    test: np.ndarray
-
-
 class Scored(NamedTuple):
     """The indices of held-out rows, and a model's scores of them."""
 
@@ -45,27 +39,20 @@ class Scored(NamedTuple):
     scores: np.ndarray
 
 
-def random_splits(usable: np.ndarray, strata: np.ndarray | None, seed: int) -> list[Split]:
-    """Return random folds of the `usable` rows, which share out each stratum evenly."""
-    order = np.random.default_rng(seed).permutation(np.flatnonzero(usable))
-    if len(order) < 2:
-        return []
-    if strata is not None:
-        order = order[np.argsort(strata[order], kind="stable")]
-    fold = np.full(len(usable), -1)
-    fold[order] = np.arange(len(order)) % FOLDS
-    count = min(FOLDS, len(order), -(-ENOUGH_ROWS * FOLDS // len(order)))
-    return [
-        Split(np.flatnonzero(usable & (fold != index)), np.flatnonzero(fold == index))
-        for index in range(count)
-    ]
+def random_splits(
+    units: np.ndarray, classes: np.ndarray | None, weight: np.ndarray | None, seed: int
+) -> list[Split]:
+    """Return as many random folds of the rows with weight as hold out enough evidence."""
+    usable = np.arange(len(units)) if weight is None else np.flatnonzero(weight)
+    folds = random_folds(units[usable], None if classes is None else classes[usable], FOLDS, seed)
+    splits = (Split(usable[train], usable[test]) for train, test in folds)
+    return enough_splits(splits, ENOUGH_ROWS, units, classes, weight)
 
 
-def enough_splits(splits: list[Split]) -> list[Split]:
-    """Return the first of a splitter's splits, as many as hold out enough rows."""
-    sizes = np.cumsum([len(split.test) for split in splits])
-    chosen = splits[: min(int(np.searchsorted(sizes, ENOUGH_ROWS)) + 1, FOLDS)]
-    return [Split(train, np.unique(test)) for train, test in chosen]
+def first_splits(splits: list[Split], n_rows: int) -> list[Split]:
+    """Return the first of a user's splits, as many as hold out enough rows."""
+    splits = [Split(train, np.unique(test)) for train, test in splits[:FOLDS]]
+    return enough_splits(splits, ENOUGH_ROWS, np.arange(n_rows), None)
 
 
 def training_rows(rows: Rows, index: np.ndarray) -> Rows:

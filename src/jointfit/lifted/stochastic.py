@@ -13,6 +13,7 @@ from typing import NamedTuple
 import numpy as np
 
 from jointfit.lifted.batches import Batches, Sample
+from jointfit.lifted.covariance import redundancy
 from jointfit.lifted.low_rank import LowRank, diagonalize
 from jointfit.lifted.problem import Problem
 from jointfit.lifted.products import csr_parts
@@ -20,20 +21,26 @@ from jointfit.rows import Place
 from jointfit.rows.local import block_cuts
 from jointfit.rows.threads import serial_blas
 
-LEAST_SPARSE_ROWS, LEAST_DENSE_ROWS = 2000, 50_000
+# Dense rows pay from this many values on, counting at most `WIDE` in a row.
+LEAST_SPARSE_ROWS, LEAST_DENSE_VALUES, WIDE = 2000, 1_200_000, 128
 # The steps run in one process, which more workers than this outrun with whole passes.
 MOST_WORKERS = 4
 # One rate suits columns whose entries differ in size by at most this factor.
 MOST_SPREAD = 30.0
+# Strongly correlated features need the preconditioner that only L-BFGS has, unless most of their
+# values are zero.
+MOST_REDUNDANCY, MOST_DENSITY = 10.0, 0.15
 # In units of ``sqrt(size of a score / norm of a row of X)``: the length of a row's first step, and
 # the entries of a new column of V. The constant feature is in those units times that norm.
 RATE, FRESH_SIZE, CONSTANT = 0.18, 0.1, 0.3
-# A run that raises the objective is repeated at a third of the rate, up to this many in all.
-TRIES = 3
+# A run that raises the objective by more than its noise is repeated at a third of the rate.
+TRIES, NOISE = 3, 0.05
 # The shortest run has this many steps, or one pass if that is more.
-LEAST_STEPS = 256
+LEAST_STEPS = 192
 # A batch is cut into parts of at most this many rows, whether or not threads share them.
 PART_ROWS = 512
+# Rare columns cost more for each entry, so threads share out more ranges than one each.
+RANGES_A_THREAD = 2
 
 
 class Run(NamedTuple):
@@ -49,7 +56,8 @@ def stochastic_steps(problem: Problem) -> "StochasticSteps | None":
     rows = problem.rows
     if rows.place is Place.DEVICE or rows.n_workers > MOST_WORKERS:
         return None
-    if rows.n_rows < (LEAST_SPARSE_ROWS if rows.is_sparse else LEAST_DENSE_ROWS):
+    least = LEAST_SPARSE_ROWS if rows.is_sparse else LEAST_DENSE_VALUES / min(rows.n_features, WIDE)
+    if rows.n_rows < least:
         return None
     batches = Batches(rows, problem.center, problem.shape[1])
     # Sparse rows are not centred, so their mean must not dwarf their spread.
@@ -59,6 +67,12 @@ def stochastic_steps(problem: Problem) -> "StochasticSteps | None":
         return None
     squares = (problem.variance + offset)[used] / np.maximum(batches.counts[used], 1)
     if squares.max() > MOST_SPREAD**2 * np.median(squares):
+        return None
+    is_full = batches.counts.mean() > MOST_DENSITY * len(batches.index)
+    if (
+        is_full
+        and redundancy(rows, problem.center, problem.variance, problem.seed) > MOST_REDUNDANCY
+    ):
         return None
     return StochasticSteps(problem, batches, float(np.sqrt(np.sum(problem.variance + offset))))
 
@@ -78,7 +92,8 @@ class StochasticSteps:
         # The value of the feature that carries the intercept.
         self.constant = CONSTANT * self.unit * row_norm
         # The ranges of columns that threads step, with equal shares of the entries.
-        shares = np.linspace(0, batches.counts.sum(), problem.rows.n_threads + 1)[1:-1]
+        count = 1 if problem.rows.n_threads == 1 else RANGES_A_THREAD * problem.rows.n_threads
+        shares = np.linspace(0, batches.counts.sum(), count + 1)[1:-1]
         bounds = np.searchsorted(np.cumsum(batches.counts), shares).tolist()
         self.ranges = list(pairwise([0, *bounds, problem.shape[0]]))
 
@@ -87,11 +102,11 @@ class StochasticSteps:
         alpha: float,
         start: LowRank,
         fresh: np.ndarray,
-        ceiling: float,
+        before: float,
         length: int,
         deadline: float,
     ) -> Run | None:
-        """Return the end of a run from `start`, or None if no rate takes it below `ceiling`.
+        """Return the end of a run from `start`, or None if at every rate it rises from `before`.
 
         `fresh` holds the right vectors of new atoms. The run is `length` times as long as the
         shortest, but is hurried to end by `deadline`.
@@ -102,7 +117,8 @@ class StochasticSteps:
             point = self._run(alpha, start, fresh, length, rate, deadline)
             model = point.scores(problem.center)
             slope = problem.slope(model, left=False)
-            if point.rank and (objective := slope.value + alpha * point.values.sum()) < ceiling:
+            objective = slope.value + alpha * point.values.sum()
+            if point.rank and objective < before * (1 + NOISE):
                 break
         else:
             return None
