@@ -33,8 +33,8 @@ def top_eigenvalue(X):
 
 
 def fista(X, y, alpha, fit_intercept, growth):
-    """Yield ``(seconds, objective)`` after each iteration, for centred X."""
-    start = time.perf_counter()
+    """Yield ``(CPU seconds, objective)`` after each iteration, for centred X."""
+    start = time.process_time()
     (n, d), k, loss = X.shape, y.max() + 1, Softmax()
     weight = np.full(n, 1 / n, X.dtype)
     top = top_eigenvalue(X)
@@ -66,7 +66,7 @@ def fista(X, y, alpha, fit_intercept, growth):
         if new_value + alpha * norm > objective:
             momentum = 1.0
         objective = new_value + alpha * norm
-        yield time.perf_counter() - start, objective
+        yield time.process_time() - start, objective
         following = (1 + (1 + 4 * momentum**2) ** 0.5) / 2
         beta, momentum = (momentum - 1) / following, following
         ahead_W, ahead_b = new_W + beta * (new_W - W), new_b + beta * (new_b - b)

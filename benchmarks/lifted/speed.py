@@ -1,16 +1,19 @@
-"""Time to a relative objective error of 1e-4, set-up included, against FISTA and SPAMS.
+"""CPU time to a relative objective error of 1e-4, set-up included, against FISTA and SPAMS.
 
     python -m benchmarks.lifted.speed DATA_FOLDER [PROBLEM ...] [--cache FOLDER] [--plot FILE]
 
 All solvers get the same float32 data and one thread. jointfit and FISTA take turns, and their
-median times count. FISTA's step growth is the best of three for each problem. SPAMS reports no
+median times count. FISTA's step growth is the best of three for each problem; if that
+run takes over 3 seconds, it counts alone. SPAMS reports no
 history, so it is rerun with ever more iterations; its time is that of the longest run that still
-fell short, which is a lower bound.
+fell short, which is a lower bound. It is left out unless it is installed.
 """
 
 import argparse
 import time
+from importlib.util import find_spec
 from statistics import geometric_mean, median
+from unittest.mock import patch
 
 import numpy as np
 from joblib import Memory
@@ -41,9 +44,9 @@ def load(folder, name):
 
 
 def reference(folder, name, intercept):
-    """Return alpha, the optimum to a certified 1e-6, and its rank."""
+    """Return alpha, the optimum to a certified 1e-5, and its rank."""
     X, y, ratio = load(folder, name)
-    model = TraceNormClassifier(alpha_ratio=ratio, fit_intercept=intercept, tol=1e-6)
+    model = TraceNormClassifier(alpha_ratio=ratio, fit_intercept=intercept, tol=1e-5)
     model.set_params(random_state=0).fit(X.astype(float), y)
     return model.alpha_, model.objective_, model.rank_
 
@@ -68,11 +71,11 @@ def run_spams(X, y, alpha, optimum, cap):
     options = {"loss": "multi-logistic", "regul": "trace-norm", "L0": 1e-5, "lambda1": alpha}
     trace, iterations = [], 4
     while not trace or (trace[-1][1] > ERROR and trace[-1][0] < cap):
-        start = time.perf_counter()
+        start = time.process_time()
         W = spams.fistaFlat(
             labels, X, zero, max_it=iterations, it0=10**6, tol=1e-12, numThreads=1, **options
         ).astype(float)
-        seconds = time.perf_counter() - start
+        seconds = time.process_time() - start
         loss = -log_softmax(X @ W, axis=1)[np.arange(len(y)), y].mean()
         trace.append((seconds, (loss + alpha * np.linalg.norm(W, "nuc")) / optimum - 1))
         iterations = round(iterations * (2 if trace[-1][1] > 30 * ERROR else 1.4))
@@ -89,12 +92,14 @@ def race(folder, name, intercept, alpha, optimum):
         tries = range(1 if len(X) > 2000 else 5)
         traces = [run_fista(X, y, alpha, optimum, intercept, candidate, best) for _ in tries]
         if (seconds := min(map(reached, traces))) < best:
-            best, growth = seconds, candidate
-    ours, theirs = [], []
-    for seed in range(3 if best > 3 else 5 if best > 0.5 else 21):
-        history = model.set_params(random_state=seed).fit(X, y).history_
+            best, growth, theirs = seconds, candidate, [min(traces, key=reached)]
+    ours = []
+    for seed in range(3 if best > 0.5 else 11):
+        with patch("time.perf_counter", time.process_time):  # The clock of `history_`.
+            history = model.set_params(random_state=seed).fit(X, y).history_
         ours.append([(entry["seconds"], entry["objective"] / optimum - 1) for entry in history])
-        theirs.append(run_fista(X, y, alpha, optimum, intercept, growth))
+        if best <= 3:
+            theirs.append(run_fista(X, y, alpha, optimum, intercept, growth))
     whole = median(trace[-1][0] for trace in ours)
     return whole, *(sorted(runs, key=reached)[len(runs) // 2] for runs in (ours, theirs))
 
@@ -131,6 +136,7 @@ def main():
     parser.add_argument("--plot", help="an image file for error against time")
     arguments = parser.parse_args()
     folder, intercept = arguments.folder, arguments.intercept
+    with_spams = not intercept and find_spec("spams") is not None
     cache = Memory(arguments.cache, verbose=0).cache
     print("| problem | rank | jointfit | FISTA | ratio | SPAMS | ratio | whole fit | ratio |")
     traces, ratios = {}, {}
@@ -139,7 +145,7 @@ def main():
         whole, ours, theirs = cache(race)(folder, name, intercept, alpha, optimum)
         traces[name] = {"jointfit": ours, "FISTA": theirs}
         times = [reached(theirs), np.nan]
-        if not intercept:
+        if with_spams:
             cap = SPAMS_CAP["omniglot" if "omniglot" in name else "synthetic"] * reached(ours)
             trace = cache(race_spams, ignore=["cap"])(folder, name, alpha, optimum, cap)
             traces[name]["SPAMS"] = trace
@@ -152,7 +158,7 @@ def main():
             flush=True,
         )
     for group in ("-0.9@", "-0.1@"):
-        if (chosen := [ratio for name, ratio in ratios.items() if group in name]) and not intercept:
+        if (chosen := [ratio for name, ratio in ratios.items() if group in name]) and with_spams:
             means = [f"{geometric_mean(column):.1f}" for column in np.transpose(chosen)]
             print(
                 f"correlation {group[1:-1]}, geometric means: FISTA {means[0]}, SPAMS > {means[1]}"
