@@ -147,18 +147,14 @@ def export(
     type=WRITABLE,
     default="jointfit-demo.png",
     show_default=True,
-    help="Where the picture goes.",
+    help="Where the picture goes. NAME-digits.h, the C, goes beside it.",
 )
 def demo(output: Path) -> None:
-    """Compare joint with separate fits on bundled data."""
+    """Fit a model in 2 KiB of C, a small text classifier and a map."""
     require("matplotlib")
     check_output(output)
     if output.suffix.lower() not in (".png", ".pdf", ".svg"):
         raise click.BadParameter("End the name with .png, .pdf or .svg.", param_hint="--output")
-    from jointfit.cli import demo_chain, demo_trace_norm
-    from jointfit.rows.threads import serial_blas
+    from jointfit.cli.demo_tour import run
 
-    with serial_blas():  # on problems this small, threads only wait for each other
-        demo_chain.run(output)
-        click.echo()
-        demo_trace_norm.run()
+    run(output)
