@@ -1,6 +1,7 @@
 import re
 import runpy
 import shlex
+from importlib import import_module
 from pathlib import Path
 
 import pytest
@@ -10,7 +11,7 @@ from matplotlib.image import imread
 
 from jointfit.cli import main
 
-ROOT = Path(__file__).parents[1]
+ROOT = Path(__file__).resolve().parents[1]
 PAGES = {page: page.read_text("utf-8") for page in [ROOT / "README.md", *ROOT.glob("docs/*.md")]}
 # Python blocks are run, and so are the shell blocks that start with a jointfit command.
 EXAMPLES = {
@@ -32,7 +33,7 @@ def test_the_examples_of_a_page_run_without_error_or_warning(page, tmp_path, mon
             result = CliRunner().invoke(main, shlex.split(line, comments=True)[1:])
             assert (result.exit_code, result.stderr) == (0, "")
     pyplot.close("all")
-    assert "model" in names
+    assert any(hasattr(value, "n_features_in_") for value in names.values())
 
 
 def test_the_gallery_is_drawn(tmp_path, monkeypatch):
@@ -49,3 +50,12 @@ def test_links_lead_to_files_and_every_page_is_linked():
     }
     assert not [path for path in linked if not path.exists()]
     assert {page.resolve() for page in ROOT.glob("docs/*.md")} <= linked
+
+
+@pytest.mark.parametrize("module", ["", ".stages", ".losses", ".gauges", ".codes", ".plot"])
+def test_the_api_reference_lists_the_public_names_and_each_has_a_docstring(module):
+    module = import_module(f"jointfit{module}")
+    section = PAGES[ROOT / "docs" / "api.md"].split(f"## {module.__name__}\n")[1].split("## ")[0]
+    assert set(re.findall(r"`(\w+)`", section)) == set(module.__all__)
+    assert f"<!-- docstrings of {module.__name__} -->" in section
+    assert all(getattr(module, name).__doc__ for name in module.__all__)
