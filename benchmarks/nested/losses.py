@@ -97,11 +97,11 @@ def delicious(folder, seed):
     models = {
         "sequential": JointClassifier(steps, max_iter=0, random_state=seed),
         "joint": JointClassifier(steps, random_state=seed),
-        "trace norm": TraceNormClassifier(max_rank=32, random_state=seed),
+        "trace norm": TraceNormClassifier(max_rank=32, early_stopping=True, random_state=seed),
     }
     for label, model in models.items():
         model, seconds = timed(model, X, file["y_train"])
-        top = model.decision_function(X_test).argmax(axis=1)
+        top = model.predict_proba(X_test).argmax(axis=1)
         precision = 100 * file["y_test"][np.arange(len(top)), top].mean()
         print(f"| delicious | {label} | {precision:.1f} | {seconds:.1f} |", flush=True)
 

@@ -91,3 +91,9 @@ def test_without_probabilities_the_threshold_is_on_the_sigmoid_of_the_scores():
 def test_bad_labels_and_thresholds_are_refused(last, y, options, message):
     with pytest.raises(ValueError, match=message):
         joint(PCA(2), last, **options).fit(X, y)
+
+
+def test_more_labels_than_their_dtype_can_count_keep_their_columns():
+    many = np.tile(Y[:60, :3], 44).astype(np.int8)
+    model = joint(Linear(2), OneVsRestClassifier(RidgeClassifier()), max_iter=0).fit(X[:60], many)
+    assert np.mean(model.predict(X[:60]) == many, axis=0).min() > 0.8

@@ -177,4 +177,5 @@ def _label_matrix(y: np.ndarray) -> np.ndarray:
             f"y has {y.shape[1]} columns, so it must be a matrix of 0 and 1 with a column for each "
             "label. Use MultiLabelBinarizer, or fit one classifier for each column."
         )
-    return y
+    # LabelBinarizer numbers the columns in y's own dtype, and mixes them up beyond it.
+    return y.astype(np.int32) if y.dtype.itemsize < 4 else y
