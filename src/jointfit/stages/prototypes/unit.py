@@ -12,6 +12,8 @@ from jointfit.solvers.span import Gradients, Parameters, Unit, Visit
 
 # Adam steps, beside those of the prototypes. The first is for 16 columns of unit variance.
 AXES_STEP, VALUES_STEP = 0.12, 0.33
+# Adam moves all weights of an axis at once, so their steps fall by this power of the columns.
+AXES_POWER = 0.75
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,6 +30,8 @@ class PrototypeUnit(Unit):
         The standard deviation of the Gaussian noise on each input in minibatch steps.
     spread : float
         The root of the inputs' mean variance.
+    moves_axes : bool
+        Whether Adam steps change the axes.
     centred : bool
         Whether the unit is handed its dense inputs less `origin`.
     """
@@ -71,7 +75,8 @@ class PrototypeUnit(Unit):
         return replace(self, centred=True), centred
 
     def scales(self, visit: Visit, weight: np.ndarray) -> Parameters:
-        scales = {"axes": self.moves_axes * AXES_STEP / self.spread * (16 / len(self.axes)) ** 0.25}
+        step = AXES_STEP / self.spread * min(16 / len(self.axes), 1) ** AXES_POWER
+        scales = {"axes": step if self.moves_axes else 0.0}
         if self.scores:
             return scales
         return scales | {"values": VALUES_STEP * np.sqrt(self.values.var(axis=0).mean()) or 1.0}
