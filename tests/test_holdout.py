@@ -83,3 +83,10 @@ def test_a_gain_on_four_groups_is_never_clear():
     differences, weight = np.ones(100), np.ones(100)
     assert Gain.of(differences, np.arange(100), weight).is_clear(2)
     assert not Gain.of(differences, np.arange(100) // 25, weight).is_clear(2)
+
+
+def test_a_gain_on_the_common_class_is_not_clear_while_the_rare_one_is_barely_seen():
+    is_rare = np.arange(600) < 3
+    differences = 0.01 * ~is_rare + (np.arange(600) == 9)
+    assert Gain.of(differences, np.arange(600), np.ones(600)).is_clear(2)
+    assert not Gain.of(differences, np.arange(600), np.where(is_rare, 199.0, 1.0)).is_clear(1)

@@ -168,7 +168,7 @@ class Gain(NamedTuple):
     """How much less one model loses than another on held-out rows. Splits add up by `pooled`.
 
     `total` is a weighted sum over the rows, and `variance` is what it would have if each unit's
-    share had a random sign.
+    share had a random sign, and if one more of the heaviest units had differed as much as any did.
     """
 
     total: float
@@ -179,8 +179,12 @@ class Gain(NamedTuple):
 
     @classmethod
     def of(cls, differences: np.ndarray, units: np.ndarray, weight: np.ndarray) -> Self:
-        sums = np.bincount(units, weight * differences)
-        return cls(float(sums.sum()), float(sums @ sums), float(weight.sum()))
+        sums, sizes = (np.bincount(_codes(units), part) for part in (weight * differences, weight))
+        # The few heavy units of a rare class may agree by luck, which says nothing of the next one.
+        unseen = (sizes.max() ** 2 - sizes.mean() ** 2) * np.max(
+            (sums / np.maximum(sizes, 1e-300)) ** 2
+        )
+        return cls(float(sums.sum()), float(sums @ sums + max(unseen, 0)), float(weight.sum()))
 
     @classmethod
     def pooled(cls, gains: Iterable["Gain"]) -> Self:

@@ -94,12 +94,14 @@ def test_a_decoders_centres_follow_its_input(spiral, monkeypatch):
     assert abs(seen[-1].centers - seen[0].centers).max() > 0.01
 
 
-def test_a_2d_rbf_map_races_t_sne(hidden_classes):
-    steps = [RBF(2, n_centers=40), RBF(n_centers=20)]
-    X = np.eye(12)[np.arange(260) % 12] + 0.02 * hidden_classes[0][:260, :1]
+def test_t_sne_wins_the_race_where_principal_axes_fold_the_rows_together():
+    # Twenty equal clusters on the corners of a simplex, which any projection overlaps.
+    random = np.random.default_rng(0)
+    X = np.eye(20)[np.arange(260) % 20] + 0.05 * random.standard_normal((260, 20))
+    steps = [RBF(2, n_centers=60), RBF(n_centers=40)]
     model = JointAutoencoder(steps, max_iter=1, random_state=0).fit(X)
-    assert model.history_[1]["start"] in ("t-SNE", "sequential")
-    assert model.score(X) > 0.9
+    assert model.history_[model.best_iteration_]["start"] == "t-SNE"
+    assert model.score(X) > 0.8
 
 
 @pytest.mark.parametrize("last", [Linear(), Dense()])

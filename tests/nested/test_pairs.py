@@ -13,6 +13,7 @@ from sklearn.tree import DecisionTreeClassifier
 from jointfit import JointClassifier, JointRegressor, TraceNormClassifier
 from jointfit.nested import training
 from jointfit.nested.plan import pacing, planner
+from jointfit.nested.run import Run, coordinates
 from jointfit.stages import RBF, Binary, Dense, Learner, Linear, LowRank, Select
 from jointfit.stages.binary import hyperplanes
 
@@ -57,12 +58,23 @@ def brief(monkeypatch):
 
 
 @pytest.mark.parametrize(("first", "second", "last"), list(product(STAGES, STAGES, LAST)))
-def test_every_pair_trains(first, second, last):
+def test_every_pair_trains(first, second, last, monkeypatch):
+    moves, z_step = [], Run.z_step
+
+    def watched(run, mu):
+        before = [run.rows.collect(coordinates(k)) for k in run.plan.placed]
+        z_step(run, mu)
+        after = [run.rows.collect(coordinates(k)) for k in run.plan.placed]
+        moves.extend(not np.allclose(*pair) for pair in zip(before, after, strict=True))
+
+    monkeypatch.setattr(Run, "z_step", watched)
     Joint, estimator = LAST[last]
     steps = [("first", STAGES[first]), ("second", STAGES[second]), ("last", estimator)]
     with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
-        model = Joint(steps, max_iter=1, random_state=0).fit(X, y)
+        model = Joint(steps, max_iter=1, validation_fraction=0.1, random_state=0).fit(X, y)
     assert model.best_iteration_ == 1
+    # Columns cannot move, and bits need not.
+    assert any(moves) or not moves or {first, second} & {"binary", "select"}
     assert np.isfinite([entry["objective"] for entry in model.history_]).all()
     assert model.score(X, y) > 0.6
 

@@ -49,9 +49,12 @@ def name(steps):
 def test_a_classifier_finds_what_its_reducer_missed(hidden_classes, steps, n_classes):
     X, y, X_new, y_new = hidden_classes
     y, y_new = y % n_classes, y_new % n_classes
-    model = JointClassifier(steps, max_iter=3, random_state=0).fit(X, y)
-    sequential = JointClassifier(steps, max_iter=0, random_state=0).fit(X, y)
-    assert model.score(X_new, y_new) > max(0.85, sequential.score(X_new, y_new) + 0.1)
+    # A supervised start would solve this alone, so the iterations begin from a random one.
+    model = JointClassifier(
+        steps, init="random", max_iter=5, validation_fraction=0.1, random_state=0
+    )
+    sequential = clone(model).set_params(max_iter=0).fit(X, y)
+    assert model.fit(X, y).score(X_new, y_new) > max(0.85, sequential.score(X_new, y_new) + 0.1)
 
 
 @pytest.mark.parametrize(
