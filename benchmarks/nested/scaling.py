@@ -26,7 +26,8 @@ ITERATIONS = 5
 
 def fit(steps, X, y, iterations, n_jobs=1):
     model = JointClassifier(steps, max_iter=iterations, tol=0, n_jobs=n_jobs, random_state=0)
-    return model.fit(X, y)
+    # With the quick stand-in, an SVC would have no coordinates, and one iteration.
+    return model.set_params(coordinates=[type(steps[0]).__name__.lower()]).fit(X, y)
 
 
 def seconds_per_iteration(steps, X, y, n_jobs=1):

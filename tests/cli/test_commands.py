@@ -56,6 +56,7 @@ def test_flags_override_the_kinds_and_the_missing_cells(shell):
         ),
         (f"-t kind {QUICK}", ["prediction"], ["Map", "Class embedding", "Spectrum"]),
         ("-t kind --estimator 'GaugeClassifier(L1(), 0.01)'", ["prediction"], ["Learning curve"]),
+        ("-t kind --drop note --steps 'Prototypes(2), Prototypes()'", ["prediction"], ["Map"]),
         ("-t kind --steps 'CountVectorizer(), TruncatedSVD(2), SVC'", ["prediction"], ["Map"]),
         (
             "-t mass -t 'bill length' --estimator 'TraceNormRegressor(allow_missing=True)'",

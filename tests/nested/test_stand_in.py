@@ -23,12 +23,14 @@ def rings():
 def test_on_many_rows_the_real_step_is_fitted_four_times(rings, last, monkeypatch):
     fits, fit = [], type(last).fit
     monkeypatch.setattr(type(last), "fit", lambda self, X, y: fits.append(1) or fit(self, X, y))
-    model = JointClassifier([PCA(2), last], random_state=0).fit(*rings[:2])
+    model = JointClassifier([PCA(2), last], validation_fraction=0.1, random_state=0)
+    model.fit(*rings[:2])
     assert len(fits) <= 4
     assert model.score(*rings[2:]) > 0.88
     assert "prototypes for each class stand in" in " ".join(model.explain().split())
 
 
 def test_coordinates_that_are_asked_for_are_kept(rings):
-    model = JointClassifier([PCA(2), SVC()], coordinates=["pca"], max_iter=1).fit(*rings[:2])
+    model = JointClassifier([PCA(2), SVC()], coordinates=["pca"], max_iter=1)
+    model.set_params(validation_fraction=0.1).fit(*rings[:2])
     assert "2 coordinates on its output" in " ".join(model.explain().split())

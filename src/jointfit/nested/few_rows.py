@@ -46,6 +46,9 @@ def may_choose_start(sequential: SequentialFit, entry: Flow) -> bool:
     is_free = type(stage) is Linear and stage.ridge == "auto" and not stage.l1
     if others or settings.task.reconstructs or sequential.previous or not (is_default and is_free):
         return False
+    # Such a last step would take a whole course of steps for each start and fold.
+    if head_for(sequential.chain, settings.task).traits.annealed:
+        return False
     fits = train.place is Place.MEMORY or train.most_sampled() >= len(sequential.data)
     return fits and suits_shrunk(settings.rows(stage, train), settings.task.width)
 
