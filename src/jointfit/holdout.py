@@ -61,7 +61,11 @@ def _is_chance(same: np.ndarray, halves: np.ndarray) -> bool:
 
 def _half_keys(X: Any) -> np.ndarray:
     """Return two numbers for each row, which tell apart its left and its right columns."""
-    if hasattr(X, "columns"):
+    if hasattr(X, "columns") and all(
+        isinstance(one, np.dtype) and one.kind == "f" for one in X.dtypes
+    ):
+        X = np.asarray(X)
+    elif hasattr(X, "columns"):
         columns = (np.asarray(_safe_indexing(X, j, axis=1)) for j in range(X.shape[1]))
         X = np.column_stack([*map(_codes, columns)] or [np.zeros(len(X))])
     elif sparse.issparse(X):
