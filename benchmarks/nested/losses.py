@@ -38,7 +38,7 @@ STEPS = {
     "quantile": (QuantileRegressor(quantile=0.9, alpha=0, solver="highs-ipm"), (0,)),
     "gamma": (GammaRegressor(alpha=0, solver="newton-cholesky"), (1e-8, 1e-6)),
 }
-GAMMAS, COMPONENTS, TUNING_ROWS = (0.003, 0.01, 0.03, 0.1), 300, 2500
+GAMMAS, COMPONENTS, TUNING_ROWS = (0.0003, 0.001, 0.003, 0.01, 0.03), 300, 2500
 
 
 def timed(model, *data):

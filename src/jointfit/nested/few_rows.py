@@ -8,9 +8,10 @@ from typing import NamedTuple
 import numpy as np
 from sklearn.neighbors import KNeighborsRegressor
 
-from jointfit.holdout import Gain, Split, enough_splits
+from jointfit.holdout import Gain, Split, count_evidence, enough_splits
 from jointfit.nested.heads import head_for
 from jointfit.nested.judge import Judge, Verdict
+from jointfit.nested.plan.planner import STANDARD_ERRORS
 from jointfit.nested.sequence import Flow
 from jointfit.nested.sequential import SequentialFit
 from jointfit.nested.starts.shrunk import RIDGES, ShrunkStarts, suits_shrunk
@@ -105,7 +106,10 @@ def choose_start(
         if settings.is_late():
             break
     ranked = sorted(verdicts, key=score, reverse=True)
-    best = next(one for one in ranked if one is None or gain(one, None).is_clear(LEAST_GAIN))
+    # A gain that rests on the few rows of a rare class is too far from normal for a low bar.
+    is_lopsided = count_evidence(*evidence) < len(np.unique(data.units)) / 4
+    least = STANDARD_ERRORS if is_lopsided else LEAST_GAIN
+    best = next(one for one in ranked if one is None or gain(one, None).is_clear(least))
     return StartChoice(best, score(best), score(None), len(judges))
 
 
