@@ -266,21 +266,20 @@ class LiftedModel(BaseEstimator):
 
     def _fit_at(self, job: Job, alpha: float | None, start: Any = None) -> None:
         """Let held-out rows settle what is left open, then fit all rows and store the model."""
-        search, limits, folds, rounds = job.search, job.limits, None, 1
+        search, limits, folds = job.search, job.limits, None
         is_open = alpha is None or self.early_stopping or self._chooses_threshold()
         if is_open and search.largest_alpha and (splits := job.splits()):
             make_search = partial(self._fold_search, job.task)
             folds = Folds(job.problem, splits, make_search, limits.for_choices())
             if alpha is not None:
-                rounds = folds.train(alpha)
+                folds.train(alpha)
             elif (alpha := folds.choose_alpha(search.largest_alpha)) and folds.timed_out:
                 self._warn_of_choice(alpha)
             start = folds.best[0] if start is None else start
-        self._set_threshold(
-            job.task, folds.scores() if folds and self._chooses_threshold() else None
-        )
+        held_out = folds.scores() if folds and self._chooses_threshold() else None
+        self._set_threshold(job.task, held_out)
         if self.early_stopping:
-            limits = replace(limits, rounds=MOST_ROUNDS if folds is None else rounds)
+            limits = replace(limits, rounds=MOST_ROUNDS if folds is None else folds.rounds)
         del folds
         if start is not None:
             search.restart(start)

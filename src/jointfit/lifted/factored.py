@@ -64,6 +64,10 @@ class FactoredSearch(Search):
     def is_full(self) -> bool:
         return self.full_rank > self.point.rank >= self.max_rank
 
+    @property
+    def excess(self) -> float:
+        return 1.0 if self.stochastic is None else self.stochastic.excess
+
     def move(self, point: LowRank) -> None:
         problem = self.problem
         self.point = point.keep(slice(self.max_rank))
@@ -116,7 +120,8 @@ class FactoredSearch(Search):
 
     def subspace_step(self, record: Record, deadline: float) -> None:
         alpha, scores = self.alpha, self.finder.candidates.scores
-        wanted = int(np.sum(scores > alpha * (1 + 64 * self.problem.eps)))
+        # After a stochastic run, new atoms must beat the old ones' excess too.
+        wanted = int(np.sum(scores > alpha * self.excess * (1 + 64 * self.problem.eps)))
         if self.point.rank + wanted == 0:
             self.growing = False
             return

@@ -54,6 +54,11 @@ class Search(ABC):
         """Whether a limit on the number of atoms is reached."""
         return False
 
+    @property
+    def excess(self) -> float:
+        """After a rough solve, the alpha that the point suits over the one that was asked for."""
+        return 1.0
+
     def solution(self) -> Any:
         """Return the point, with the intercept for rows that are not centred."""
         x, y = self.problem.origin()

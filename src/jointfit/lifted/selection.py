@@ -19,7 +19,7 @@ ENOUGH_ROWS = 1000
 # A fold of dense rows in memory is a copy if it has at most this many values.
 MOST_COPIED_ENTRIES = 2**23
 # The factor from one alpha to the next, and a bolder one while each gains more than the last.
-STEP, STRIDE = 0.5, 0.35
+STEP, STRIDE, LEAST_STEP = 0.5, 0.35, 0.9
 # The held-out error settles long before a fit could be certified.
 ROUGH_TOL, ROUGH_ROUNDS, ROUGH_STEPS = 0.1, 3, 40
 MOST_ROUNDS = 30
@@ -89,6 +89,8 @@ class Folds:
     ----------
     best : list of solutions
         Each fold's model with the least error so far.
+    rounds : int
+        The subspace steps that a fit to all rows should take from there.
     timed_out : bool
         Whether the deadline cut a choice short.
     """
@@ -107,7 +109,7 @@ class Folds:
         self.best = self._solutions()
         null = self._errors(self.best)
         self.units = null if problem.loss.has_units else np.full_like(null, null.mean())
-        self.least = 1.0
+        self.least, self.rounds = 1.0, 1
 
     def choose_alpha(self, largest: float) -> float:
         """Walk down the path from `largest` until the error stops falling."""
@@ -122,18 +124,17 @@ class Folds:
         while alphas[-1] > 1e-6 * all_in and idle < 3 and misses < 2 and settled < SETTLED_STEPS:
             gains = -np.diff(errors[-3:])
             is_steep = len(gains) == 2 and gains[1] > max(gains[0], 0.02)
-            alphas.append(alpha := alphas[-1] * (STRIDE if is_steep else STEP))
+            alpha = alphas[-1] * (STRIDE if is_steep else STEP)
             solutions = self._solve(alpha, rough(self.limits))
+            # The walk must not outrun its fits, so it goes on from the alpha that they reached.
+            excess = float(np.mean([search.excess for search in self.searches]))
+            alphas.append(alpha := min(alpha * excess, LEAST_STEP * alphas[-1]))
             errors.append(error := self._error(solutions))
             idle += alpha < all_in
             if error < self.least - LEAST_GAIN:
-                earlier, self.best, self.least, best, idle = (
-                    self.best,
-                    solutions,
-                    error,
-                    len(errors) - 1,
-                    0,
-                )
+                self.rounds = 1 + (excess > 1)
+                earlier, self.best, self.least = self.best, solutions, error
+                best, idle = len(errors) - 1, 0
             is_worse = error > self.least + CLEAR_LOSS and alpha < 10 * all_in
             misses = misses + 1 + (alpha < all_in) if is_worse else 0
             if self.timed_out:
@@ -148,8 +149,8 @@ class Folds:
             return alphas[-2]
         return _lowest(alphas, errors, best)
 
-    def train(self, alpha: float) -> int:
-        """Train at `alpha` while the error falls. Return the rounds that a refit should take."""
+    def train(self, alpha: float) -> None:
+        """Train at `alpha` while the error falls."""
         self.best = self._solve(alpha, rough(self.limits))
         self.least, rounds = self._error(self.best), 0
         while rounds < MOST_ROUNDS and not self.timed_out:
@@ -158,7 +159,7 @@ class Folds:
             if error > self.least - LEAST_GAIN:
                 break
             self.best, self.least, rounds = solutions, error, rounds + 1
-        return max(rounds, 1)
+        self.rounds = max(rounds, 1)
 
     def scores(self) -> Scored:
         """Return the best models' scores of held-out rows."""

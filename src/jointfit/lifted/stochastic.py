@@ -35,6 +35,8 @@ MOST_REDUNDANCY, MOST_DENSITY = 10.0, 0.15
 RATE, FRESH_SIZE, CONSTANT = 0.18, 0.1, 0.3
 # A run that raises the objective by more than its noise is repeated at a third of the rate.
 TRIES, NOISE = 3, 0.05
+# Bounds on a run's `excess`. A smaller one is put down to noise.
+LEAST_EXCESS, MOST_EXCESS = 1.25, 3.0
 # The shortest run has this many steps, or one pass if that is more.
 LEAST_STEPS = 192
 # A batch is cut into parts of at most this many rows, whether or not threads share them.
@@ -82,11 +84,18 @@ class StochasticSteps:
 
     On sparse rows, a step moves only the rows of U that its batch has entries for, and each entry
     brings its share of that row's penalty.
+
+    Attributes
+    ----------
+    excess : float
+        The atoms' mean score after the last run, over alpha. A run that was too short ends near the
+        optimum of an alpha so many times larger.
     """
 
     def __init__(self, problem: Problem, batches: Batches, row_norm: float) -> None:
         self.problem, self.batches = problem, batches
         self.random = np.random.default_rng(problem.seed)
+        self.excess = 1.0
         score = np.sqrt(2 * problem.null_slope.value / problem.null_curvature.mass.sum()) or 1.0
         self.unit = float(np.sqrt(score / row_norm))
         # The value of the feature that carries the intercept.
@@ -125,8 +134,10 @@ class StochasticSteps:
         curvature = problem.sampled_curvature(model)
         scores = -np.vecdot(slope.right.T, point.right.T) / np.sqrt(point.values)
         bends = np.diag(curvature.within) * np.diag(curvature.along) / point.values**2
-        # A run can leave all scores short of alpha, which says nothing of any one atom.
-        level = min(alpha, np.average(scores, weights=point.values))
+        # A run can leave all scores above or below alpha, which says nothing of any one atom.
+        mean = float(np.average(scores, weights=point.values))
+        self.excess = min(mean / alpha, MOST_EXCESS) if mean > LEAST_EXCESS * alpha > 0 else 1.0
+        level = min(mean, self.excess * alpha)
         return Run(point, objective, (scores - level) / (abs(bends) + problem.ridge + 1e-30))
 
     def _run(
