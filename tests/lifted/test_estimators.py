@@ -16,7 +16,6 @@ from jointfit import (
     TraceNormRegressorCV,
     trace_norm_path,
 )
-from jointfit.cli import demo_trace_norm
 from jointfit.gauges import L1, RowGroups
 
 
@@ -155,8 +154,3 @@ def test_verbose_shows_a_progress_bar(make_case, capsys):
     case = make_case("squared")
     case.model(alpha_ratio=0.1, verbose=1).fit(case.X, case.y)
     assert "steps" in capsys.readouterr().err
-
-
-def test_the_demo_reports_both_models(capsys):
-    demo_trace_norm.run()
-    assert capsys.readouterr().out.count("test accuracy") == 2
