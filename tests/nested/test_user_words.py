@@ -14,8 +14,9 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.metrics.pairwise import rbf_kernel
 from sklearn.pipeline import make_pipeline
 
-from jointfit import JointClassifier
+from jointfit import JointAutoencoder, JointClassifier
 from jointfit.nested.adapters.words import words_stage
+from jointfit.stages import Linear
 
 LOGISTIC = LogisticRegression(max_iter=1000)
 
@@ -97,6 +98,12 @@ def test_a_reducer_before_it_trains_too_and_transform_stays_the_same_step(hidden
     assert model.score(X_new, y_new) > 0.9
     assert model.transform(X).shape == (500, 4)
     assert model.set_params(warm_start=True, max_iter=1).fit(X, y).score(X_new, y_new) > 0.9
+
+
+def test_an_autoencoder_decodes_the_distances_that_it_gives(hidden_classes):
+    X = hidden_classes[0]
+    model = JointAutoencoder([KMeans(3), Linear()], max_iter=1, random_state=0).fit(X)
+    assert_allclose(model.inverse_transform(model.transform(X)), model.predict(X))
 
 
 def test_without_iterations_the_step_is_the_users_own_fit(hidden_classes):

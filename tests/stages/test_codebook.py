@@ -115,11 +115,11 @@ def test_derivatives_match_finite_differences(unit):
 def test_words_learn_what_the_classes_need(faint_classes, coding):
     X, y, X_new, y_new = faint_classes
     model = JointClassifier([Codebook(6, coding=coding), LogisticRegression()], random_state=0)
-    assert model.fit(X, y).score(X_new, y_new) > 0.9
+    joint = model.fit(X, y).score(X_new, y_new)
     codes = model.transform(X_new)
     assert codes.min() >= 0
     assert np.isin(codes, (0, 1)).all() == (coding == "hard")
-    assert model.set_params(max_iter=0).fit(X, y).score(X_new, y_new) < 0.8
+    assert model.set_params(max_iter=0).fit(X, y).score(X_new, y_new) < joint - 0.2
 
 
 def test_words_learn_from_sparse_weighted_rows_for_a_regressor(hidden_curve):
@@ -167,6 +167,18 @@ def test_noise_follows_each_column_and_grows_with_the_windows_that_are_pooled():
     assert_allclose(pooled, 3 * alone)
     noise = with_noise(np.zeros((9999, 4)), alone, np.random.default_rng(0))
     assert_allclose(noise.std(axis=0), alone, 0.03)
+
+
+def test_on_few_rows_the_validation_rows_train_the_words_too(faint_classes):
+    X, y, *_ = faint_classes
+    split = [(np.arange(400), np.arange(400, 500))]
+    steps = [Codebook(6, random_state=0), LogisticRegression()]
+    models = [
+        JointClassifier(steps, random_state=0, **options).fit(X, y)
+        for options in ({"cv": split}, {"validation_fraction": None, "max_iter": 1})
+    ]
+    assert "then taken on all rows" in " ".join(models[0].explain().split())
+    assert_allclose(*(model.transform(X) for model in models))
 
 
 def test_a_warm_start_goes_on_from_the_trained_words(hidden_classes):

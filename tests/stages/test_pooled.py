@@ -114,6 +114,12 @@ def test_shaped_and_flat_rows_give_one_model(quiet_motifs):
     assert_array_equal(shaped.predict_proba(X.reshape(300, -1)), flat.predict_proba(list(X)))
 
 
+@pytest.mark.parametrize("steps", [None, [Codebook(2), LogisticRegression()]])
+def test_other_stages_point_to_pooled_for_rows_that_are_not_flat(steps):
+    with pytest.raises(ValueError, match=r"Flatten each row, or begin the steps with Pooled"):
+        JointClassifier(steps).fit(SEQUENCES, np.arange(12) % 2)
+
+
 def test_the_windows_of_all_rows_are_never_held():
     X = np.random.default_rng(0).random((1500, 20, 20), np.float32)
     stage = Pooled(Codebook(4), (20, 20, 1), 10).fit(X[:2])

@@ -115,7 +115,7 @@ class JointAutoencoder(JointModel):
 
     def inverse_transform(self, Z: Any) -> np.ndarray:
         """Decode what `transform` returns, of shape (n_samples, n_components)."""
-        first = len(self._through_output()) if self._widths or self.output_step else 0
+        first = len(self._through_output()) if len(self._steps) > 1 or self.output_step else 0
         decoder, last = self._pipeline()[first:], self._steps[-1].estimator
         if place_of(Z := settled(Z)) is Place.MEMORY:
             Z = check_array(Z, accept_sparse="csr", input_name="Z")

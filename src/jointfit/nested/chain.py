@@ -109,10 +109,17 @@ def named(steps: Any) -> list[Step]:
 
 def as_matrix(steps: list[Step], X: Any) -> Any:
     """Flatten each row of X, if the first step is a stage that reads sequences or images."""
-    if X is None or not (steps and isinstance(steps[0].estimator, Stage)):
+    if X is None or (steps and not isinstance(steps[0].estimator, Stage)):
         return X
-    with naming(steps[0].name, "cannot be used"):
-        return steps[0].estimator._flattened(X)
+    for name, stage in steps[:1]:
+        with naming(name, "cannot be used"):
+            X = stage._flattened(X)
+    if len(shape := tuple(getattr(X, "shape", ()))) > 2:
+        raise ValueError(
+            f"Expected 2D array, got {len(shape)}D array instead. Flatten each row, or begin the "
+            f"steps with Pooled(Codebook(32), shape={shape[1:]}, window=3) to read its windows."
+        )
+    return X
 
 
 def name_inputs(steps: tuple[Step, ...]) -> None:

@@ -174,6 +174,8 @@ def _outcome(training: Training) -> str:
             f"Kept iteration {best}, which is that start, refitted to all rows. No later one beat "
             f"it by more than the noise.{folds}"
         )
+    if training.retrained:
+        folds += " The same course was then taken on all rows."
     gain = f", a gain of {(after - before) / abs(before):.0%}" if after > before != 0 else ""
     return (
         f"Kept iteration {best}, from the {history[best]['start']} start. Its {measure} on the "

@@ -40,6 +40,9 @@ FAILED = (
 PROVEN, PROMISING = 3.5, 1.0
 # Long runs seldom pay on few rows, and each scoring fits a costly last step.
 FOLD_PATIENCE = 3
+# Up to this many rows, the validation rows are worth a second course. It is not taken if the first
+# ended this many standard errors below its best.
+MOST_RETRAINED, OVERFITTED = 5000, 2.0
 
 
 @dataclass
@@ -54,6 +57,8 @@ class Training:
         How the closed-form starts did, if they were tried.
     confirmation : (int, bool) or None
         On how many folds an iterate's gain was measured, and whether it held.
+    retrained : bool
+        Whether the finished chain comes from a second course, on all rows.
     """
 
     chain: Chain
@@ -66,6 +71,7 @@ class Training:
     stopped: str = "it was interrupted"
     start: StartChoice | None = None
     confirmation: tuple[int, bool] | None = None
+    retrained: bool = False
 
     def __post_init__(self) -> None:
         settings, self.selection, self.split = self.settings, None, self.validation.split
@@ -146,8 +152,27 @@ class Training:
         self.chain = progress.close().chain
         if progress.best.rows is None:
             self.finished = self.sequential.finish(self.chain)
+        elif steps := self._retrain():
+            self.finished, self.retrained = steps, True
         else:
             self.finished = finish_jointly(self.sequential, self._entry, self.split, progress.best)
+
+    def _retrain(self) -> tuple[Step, ...]:
+        """Return the chain after the same course on all rows, or nothing if that would not pay."""
+        plan, progress = self.plan, self.progress
+        asks = any(layer.stage._traits.retrains for layer in self.chain.layers)
+        if not (asks and plan and self.split and len(self.data) <= MOST_RETRAINED) or plan.placed:
+            return ()
+        lost = self._judge.gain(progress.best.verdict, progress.latest)
+        if lost.is_clear(OVERFITTED) or self.settings.is_late(0.5) or self.previous:
+            return ()
+        settings = replace(self.settings, grid=None, verbose=0, max_iter=1)
+        whole = Training(self.chain, settings, self.data, Validation(), None)
+        whole.sequential = self.sequential.for_chain(self.chain, settings)
+        whole.run()
+        # Having seen the validation rows, it does worse on them only from a poor local minimum.
+        seen = whole.progress.best.verdict.losses[self.split.test]
+        return whole.finished if seen.mean() <= progress.best.verdict.losses.mean() else ()
 
     def _reason_not_to_iterate(self) -> str | None:
         is_untrained = bool(self.chain.layers) and self._make_plan(self.chain).is_untrained
@@ -204,6 +229,7 @@ class Training:
         if not left:
             self.stopped = "it reached max_iter" if settings.max_iter else "max_iter is 0"
             return
+        self._judge = judge
         is_doubted = len(splits) > 1 and self.plan.standard_errors > 0 and not settings.choosing
         progress.standard_errors = PROMISING if is_doubted else None
         self.stopped = self._iterate(flows, judge, progress, left, self.split)

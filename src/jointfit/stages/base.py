@@ -53,6 +53,8 @@ class Traits(NamedTuple):
     names_inputs: bool = False
     pools: bool = False
     """`Pooled` can apply it to windows: its `Fit.start` needs no targets."""
+    retrains: bool = False
+    """On few rows, its course is taken again with the validation rows put back."""
     in_place: bool = False
     """It trains a user's step, which `Stage._fitted` returns and `Fit.resumed` takes."""
 

@@ -13,7 +13,13 @@ from jointfit.stages.base import Stage, Traits
 from jointfit.stages.fit import Context
 
 CODES = Traits(
-    output="codes", chain_rule=True, annealed=True, by_sums=False, on_device=True, countable=True
+    output="codes",
+    retrains=True,
+    chain_rule=True,
+    annealed=True,
+    by_sums=False,
+    on_device=True,
+    countable=True,
 )
 _never = available_if(lambda stage: False)
 
