@@ -290,7 +290,8 @@ class Training:
         runs = begin_runs(judge.plan, self.settings, judge.entry, outputs, starts)
         progress.history[-1]["objective"] = runs[0].objective(schedule.mu)
         selection = self.selection if self.settings.choosing else None
-        progress.bar = tqdm(total=count, disable=not progress.settings.verbose, desc="jointfit")
+        done, is_quiet = len(progress.history) - 1, not progress.settings.verbose
+        progress.bar = tqdm(total=done + count, initial=done, disable=is_quiet, desc="jointfit")
         # The iterations' products are too thin to share, and idle BLAS threads spin.
         with progress.bar, serial_blas():
             stopped = alternate(runs, judge, schedule, progress, selection, count)
