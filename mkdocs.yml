@@ -47,6 +47,7 @@ nav:
   - Guides:
       - map.md
       - many-labels.md
+      - budget.md
       - words.md
       - nets.md
       - scale.md

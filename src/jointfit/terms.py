@@ -92,6 +92,9 @@ class HashedTerms(TransformerMixin, BaseEstimator):
         counts.sum_duplicates()
         return counts
 
+    def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
+        return self.terms_.copy()
+
     def _key(self, term: str) -> int:
         return term_key(term) % 2**self.bits
 

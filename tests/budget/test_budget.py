@@ -3,6 +3,7 @@ import re
 import numpy as np
 import pandas as pd
 import pytest
+from matplotlib.figure import Figure
 from numpy.testing import assert_array_equal
 from scipy import sparse
 from sklearn.datasets import make_moons
@@ -12,7 +13,7 @@ from sklearn.model_selection import TimeSeriesSplit
 from sklearn.preprocessing import StandardScaler
 from sklearn.tree import DecisionTreeClassifier
 
-import jointfit
+import jointfit.plot
 from jointfit import JointClassifier, JointRegressor
 from jointfit.budget import folds, race
 from jointfit.budget.scaler import CoarseScaler
@@ -25,8 +26,10 @@ pytestmark = pytest.mark.filterwarnings("ignore:The C was not checked")
 
 @pytest.fixture(autouse=True)
 def short_races(monkeypatch):
-    monkeypatch.setattr(race, "LEAST_STEPS", 150)
+    monkeypatch.setattr(race, "STEPS", 5)
     monkeypatch.setattr(race, "LEAST_TRIAL_STEPS", 40)
+    monkeypatch.setattr(race, "SPARSE_STEPS", 5)
+    monkeypatch.setattr(race, "SMALLER", (0.5,))
     monkeypatch.setattr(folds, "PROBE_STEPS", 60)
 
 
@@ -184,3 +187,11 @@ def test_the_coarse_scaler_standardises_roughly_in_few_bytes():
     assert abs(np.nanmean(Z, axis=0)).max() <= 0.125
     assert abs(np.log2(np.nanstd(Z, axis=0))).max() <= 0.5
     assert data_bytes(scaler, X[:1]) <= 64
+
+
+def test_the_size_curve_shows_every_trial(hidden_classes):
+    model = fitted(JointClassifier, 200, *hidden_classes[:2], steps=[Linear()])
+    ax = jointfit.plot.size_curve(model, ax=Figure().subplots())
+    marks = {line.get_label(): line.get_xydata().tolist() for line in ax.lines}
+    assert marks["the given chain"] == [[one["bytes"], one["score"]] for one in model.trials_]
+    assert marks["budget"][0][0] == 200

@@ -13,13 +13,20 @@ from sklearn.utils.validation import validate_data
 from jointfit.budget.race import last_inputs
 from jointfit.budget.search import Outcome, Search
 from jointfit.budget.sizes import FLOAT
-from jointfit.holdout import Split, enough_splits, find_units, random_folds, random_split
+from jointfit.holdout import (
+    MOST_HELD_ROWS,
+    Split,
+    check_not_identifiers,
+    enough_splits,
+    random_folds,
+    random_split,
+)
 from jointfit.io.export import data_bytes
 from jointfit.nested.chain import Step, check_chain, name_inputs, read_chain
 from jointfit.nested.data import Data
 from jointfit.nested.settings import Settings
 from jointfit.nested.tasks import Task
-from jointfit.rows import Place
+from jointfit.rows import Place, sample_rows
 from jointfit.rows.threads import serial_blas
 from jointfit.stages.base import check_number
 from jointfit.thresholds import DEFAULT_THRESHOLD
@@ -39,9 +46,9 @@ def check_budget(model: Any) -> None:
 
 
 def fit_to_budget(
-    model: Any, X: Any, data: Data, held: Data | None, split: Any, seed: int, began: float
+    model: Any, X: Any, data: Data, held: Data | None, splits: list[Any], seed: int, began: float
 ) -> None:
-    """Race, train the winner, and make `model` hold it. `split` is that of the user's `cv`."""
+    """Race, train the winner, and make `model` hold it. `splits` are those of the user's `cv`."""
     check_budget(model)
     chain, note = None, ""
     if model.steps is not None:
@@ -49,18 +56,20 @@ def fit_to_budget(
     if data.place is not Place.MEMORY:
         n_rows, data = len(data), data.bounded(seed)
         if len(data) < n_rows:
-            split, note = None, f"\n\nA sample of {len(data):,} rows was brought into memory."
+            splits, note = [], f"\n\nA sample of {len(data):,} rows was brought into memory."
     held = held and held.bounded(seed)
     task = model._task(data, Step("", None) if chain is None else chain.last)
     if chain is not None:
         check_chain(chain, task.width, model.output_step, weighted=data.weight is not None)
     elif model.output_step is not None:
         raise ValueError("output_step names a step, but budget chooses them. Pass steps too.")
+    if chain is None and task.classifies and not task.multilabel:
+        check_not_identifiers(data.y, "a model", "pass steps")
     if held is not None:
         task.check_alike(held.y)
         splits = [(np.arange(len(data)), held)]
     else:
-        splits = [split] if split else _splits(data, task, model.validation_fraction, seed)
+        splits = splits[:N_FOLDS] or _splits(data, task, model.validation_fraction, seed)
     settings = model._settings(task, data, seed, began)
     reserved = FLOAT * (getattr(model, "threshold", DEFAULT_THRESHOLD) != DEFAULT_THRESHOLD)
 
@@ -70,28 +79,52 @@ def fit_to_budget(
         twin.fit(train.X, train.y, sample_weight=weight if np.ptp(weight) else None)
         return list(twin._steps)
 
+    encoder = vars(model).get("_encoder")
+    search = Search(
+        int(model.budget), reserved, chain, data, splits, settings, fit_jointly, encoder
+    )
     with serial_blas():
-        outcome = Search(
-            int(model.budget), reserved, chain, data, splits, settings, fit_jointly
-        ).run()
+        outcome = search.run()
     _adopt(model, outcome, X, settings)
     model._explanation += note
     model.n_bytes_ = data_bytes(model, _safe_indexing(data.X, [0]))
+    if outcome.was_interrupted:
+        raise KeyboardInterrupt
+
+
+def fit_behind(model: Any, encoder: Any, frame: Any, y: Any, **params: Any) -> Any:
+    """Fit `model` to what a smaller form of a table's `encoder` gives, and return that form.
+
+    Both stay within the budget, and `n_bytes_` counts both.
+    """
+    model._encoder = encoder
+    try:
+        model.fit(frame, y, **params)
+    finally:
+        del model._encoder
+    (_, encoder), *steps = model._steps
+    model._steps = tuple(steps)
+    validate_data(model, encoder.transform(frame[:1]), skip_check_array=True)
+    return encoder
 
 
 def _splits(data: Data, task: Task, fraction: Any, seed: int) -> list[Any]:
     """Return the rows that train and that judge. If none can be spared, all do both."""
     units, strata = (
-        find_units(data.X, data.y),
+        data.units,
         data.y if task.classifies else None,
     )
     splits = []
-    if fraction == "auto" or fraction == 0.1:
+    if fraction == "auto":
         folds = random_folds(units, strata, N_FOLDS, seed)
         splits = enough_splits(folds, ENOUGH_EVIDENCE, units, strata, data.weight)
     elif fraction is not None:
         splits = [random_split(units, strata, fraction, seed)]
-    usable = [one for one in splits if len(one.test) and len(one.train) > 1]
+    usable = [
+        Split(train, test[sample_rows(len(test), MOST_HELD_ROWS, seed)])
+        for train, test in splits
+        if len(test) and len(train) > 1
+    ]
     return usable or [Split(np.arange(len(data)), np.arange(len(data)))]
 
 

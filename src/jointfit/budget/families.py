@@ -20,6 +20,10 @@ ROWS_PER_PROTOTYPE, ROWS_PER_UNIT = 8, 5
 AXES_SHARE = 0.65
 # A neighbour has this many times as many axes or columns, or as few.
 STRIDE = 1.35
+# Picking more than this share of the columns saves too little.
+MOST_PICKED = 0.7
+# With fewer rows for each byte, a net with this much more weight decay opens the race too.
+ROWS_PER_BYTE, CAUTIOUS = 10, 12.0
 LEAST_ROUNDS, MOST_ROUNDS, MOST_TREES = 8, 300, 600
 
 
@@ -70,6 +74,11 @@ class Design(ABC):
                 yield replace(self, bits=bits)
         for count in _around(self.n_columns) if self.n_columns else ():
             yield replace(self, n_columns=count)
+
+    def combined(self, better: list["Design"]) -> Self:
+        """Return the design with all these neighbours' changes, of which the first prevails."""
+        pairs = (pair for design in reversed(better) for pair in vars(design).items())
+        return replace(self, **{name: one for name, one in pairs if one != getattr(self, name)})
 
     def shrunk(self, share: float) -> Self:
         """Return the like design for this share of the budget."""
@@ -256,10 +265,19 @@ def first_designs(problem: Problem, budget: int, room: int, column_bytes: float)
         designs += [LowRank(budget, count) for count in columns(rank, 4, 0.9)]
     designs += [Net(budget, count) for count in columns(max(rank, 4), 4, 0.8)]
     if not problem.is_sparse:
-        designs += [DeepNet(budget, count) for count in columns(max(rank, 4), 4, 0.6)[:1]]
+        if problem.n_rows < ROWS_PER_BYTE * room:
+            designs.append(Net(budget, columns(max(rank, 4), 4, 0.8)[0], strength=CAUTIOUS))
+        designs.append(DeepNet(budget, columns(max(rank, 4), 4, 0.6)[0]))
         designs += [kind(budget, columns(0, 0, 0.3)[0]) for kind in (Tree, Boosting)]
-        for count in columns(max(rank, 4), 2, 1.2):
-            designs += [Centres(budget, count, bits, 1.0, n) for bits, n in axes_for(problem, room)]
+        for bits, n_axes in axes_for(problem._replace(n_inputs=min(n_inputs, MOST_AXES)), room):
+            if (
+                count := columns(n_axes, LEAST_BITS, AXES_SHARE)[0]
+            ) and count < MOST_PICKED * n_inputs:
+                designs.append(Centres(budget, count, bits, n_axes=n_axes))
+        if n_inputs < room:
+            designs += [
+                Centres(budget, None, bits, n_axes=n) for bits, n in axes_for(problem, room)
+            ]
     return designs
 
 

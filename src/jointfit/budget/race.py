@@ -3,11 +3,13 @@
 import warnings
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
+from itertools import takewhile
 from time import perf_counter
 from typing import Any, NamedTuple
 
 import numpy as np
 from sklearn.pipeline import Pipeline
+from tqdm.auto import tqdm
 
 from jointfit.budget.families import Design
 from jointfit.budget.folds import Fold, Front
@@ -17,15 +19,17 @@ from jointfit.nested.data import Data
 from jointfit.nested.heads import head_for
 from jointfit.nested.settings import Settings
 
-# The winner's course. Sparse rows are learnt in fewer passes.
-PASSES, SPARSE_PASSES, BATCH_SIZE, LEAST_STEPS, MOST_STEPS = 100, 30, 256, 500, 6000
+# The steps of the winner's course, over the root of the number of rows. Sparse rows need fewer.
+STEPS, SPARSE_STEPS, MOST_STEPS = 45, 16, 10_000
 # The parts of that course that a heat and the final take, and the fewest steps of either.
-HEAT, FINAL, LEAST_TRIAL_STEPS = 1 / 10, 1 / 4, 120
+HEAT, FINAL, LEAST_TRIAL_STEPS = 1 / 10, 1 / 4, 100
 MEASURING_STEPS = 3
 HEAT_FOLDS, FINALISTS = 2, 3
 # A short course flatters some kinds of model, so the best of another kind reaches the final
 # unless it loses this many times as much as the leader.
 HOPELESS = 1.5
+# A finalist that loses this share more than in its heat gets no longer course.
+WORSE = 0.01
 # The shares of the budget at which the leader is tried too.
 SMALLER = 1 / 2, 1 / 4, 1 / 8
 # The share of max_time for the race.
@@ -57,6 +61,10 @@ class Trial(NamedTuple):
     loss: float
     score: float
     n_steps: int
+    heat_loss: float
+    """The loss on the folds that heats use."""
+    overfits: bool = False
+    """A shorter course did better."""
 
 
 @dataclass
@@ -81,6 +89,9 @@ class Race:
     _seen: set[str] = field(default_factory=set)
     _seconds_per_step: dict[Design, float] = field(default_factory=dict)
 
+    def __post_init__(self) -> None:
+        self.bar = tqdm(disable=not self.settings.verbose, desc="jointfit", unit=" trials")
+
     def heat(self, designs: Iterable[Design], most: int | None = None) -> None:
         """Give a short trial to each new design that fits, until `most` have had one."""
         for design in designs:
@@ -93,12 +104,15 @@ class Race:
 
     def winner(self) -> Trial:
         """Go on from the opening heats: search around the leader, and hold the final."""
-        self.heat(self._ranked()[0].design.neighbours())
-        leader = self._ranked()[0].design
+        opener = self.ranked()[0].design
+        self.heat(opener.neighbours())
+        ahead = takewhile(lambda design: design != opener, (t.design for t in self.ranked()))
+        self.heat([opener.combined([*ahead])])
+        leader = self.ranked()[0].design
         self.heat(leader.shrunk(share) for share in SMALLER)
         if leader.is_settled:
             return self.trials[leader]
-        best, *others = self._ranked()
+        best, *others = self.ranked()
         rivals = [one for one in others if one.design.name != best.design.name][:1]
         rivals = [one for one in rivals if one.loss - best.loss < (HOPELESS - 1) * abs(best.loss)]
         finals = []
@@ -106,13 +120,16 @@ class Race:
             if self.settings.is_late(RACE_SHARE):
                 break
             if trial := self._try(design, self.folds, FINAL):
-                finals.append(trial)
-                self.trials[design] = trial
+                overfits = (
+                    trial.heat_loss > (1 + WORSE * np.sign(trial.loss)) * self.trials[design].loss
+                )
+                self.trials[design] = trial._replace(overfits=bool(overfits))
+                finals.append(self.trials[design])
         return min(finals, key=lambda trial: trial.loss, default=best)
 
     def finish(self, winner: Trial, everything: Fold) -> Fitted:
         """Train the winner on all rows. If that outgrows the budget, its trial's model serves."""
-        n_steps, settings = self.n_steps, self.settings
+        n_steps, settings = winner.n_steps if winner.overfits else self.n_steps, self.settings
         if settings.max_time is not None:
             left = settings.max_time - (perf_counter() - settings.began)
             n_steps = min(n_steps, int(left / self._seconds_per_step[winner.design]))
@@ -120,7 +137,7 @@ class Race:
             return winner.fitted
         return self._fit(winner.design, everything, n_steps) or winner.fitted
 
-    def _ranked(self) -> list[Trial]:
+    def ranked(self) -> list[Trial]:
         return sorted(self.trials.values(), key=lambda trial: (trial.loss, trial.fitted.n_bytes))
 
     def _key(self, design: Design) -> str | None:
@@ -133,8 +150,11 @@ class Race:
         return steps and f"{front.problem.n_inputs} {design.noise} {steps}"  # type: ignore[return-value]
 
     def _try(self, design: Design, folds: list[Fold], share: float) -> Trial | None:
+        # A rare column is in few batches, so a very short course would mislead.
+        share *= 2 if folds[0].front(design.n_columns).problem.is_sparse else 1
         n_steps, models, results = max(int(share * self.n_steps), LEAST_TRIAL_STEPS), [], []
-        for fold in folds:
+        self.bar.update()
+        for fold in folds[:1] if design.is_settled else folds:
             began = perf_counter()
             with warnings.catch_warnings(action="ignore"):  # the winner's fit is the one to warn
                 if (fitted := self._fit(design, fold, n_steps)) is None:
@@ -142,8 +162,10 @@ class Race:
                 self._seconds_per_step[design] = (perf_counter() - began) / n_steps
                 models.append(fitted)
                 results.append(self._judge(fitted, fold))
-        loss, score = np.average(results, 0, [len(fold.raw_held) for fold in folds])
-        return Trial(design, models[0], np.nan_to_num(loss, nan=np.inf), float(score), n_steps)
+        losses, scores = np.transpose(results)
+        losses = np.nan_to_num(losses, nan=np.inf)
+        loss, score, heat_loss = (float(np.mean(v)) for v in (losses, scores, losses[:HEAT_FOLDS]))
+        return Trial(design, models[0], loss, score, n_steps, heat_loss)
 
     def _fit(self, design: Design, fold: Fold, n_steps: int) -> Fitted | None:
         """Return the design's largest model that is measured to be within its budget."""
@@ -199,8 +221,8 @@ def last_inputs(fitted: Fitted) -> Any:
 
 
 def course_length(n_rows: int, is_sparse: bool) -> int:
-    passes = SPARSE_PASSES if is_sparse else PASSES
-    return int(np.clip(passes * n_rows // BATCH_SIZE, LEAST_STEPS, MOST_STEPS))
+    steps = (SPARSE_STEPS if is_sparse else STEPS) * n_rows**0.5
+    return int(np.clip(steps, LEAST_TRIAL_STEPS / FINAL, MOST_STEPS))
 
 
 def _room(design: Design, front: Front) -> int:

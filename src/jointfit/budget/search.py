@@ -13,7 +13,7 @@ from jointfit.budget.folds import Fold, problem_of
 from jointfit.budget.given import given_designs
 from jointfit.budget.race import ALIGNMENT, Race, Trial, course_length
 from jointfit.budget.sizes import largest
-from jointfit.budget.sources import Prepared, Source, source_for
+from jointfit.budget.sources import ENCODER, Prepared, Source, compact, source_for
 from jointfit.nested.chain import Chain, Step
 from jointfit.nested.data import Data
 from jointfit.nested.sequence import ignores_targets
@@ -29,6 +29,7 @@ class Outcome(NamedTuple):
     winner: Trial
     trials: list[dict[str, Any]]
     account: str
+    was_interrupted: bool
 
 
 @dataclass(frozen=True)
@@ -43,6 +44,8 @@ class Search:
         The user's.
     splits : list of (indices, indices or Data)
         The rows that train and that judge.
+    encoder : ColumnTransformer or None
+        Reads X, if it is a table whose columns' kinds are settled. It becomes the first step.
     """
 
     budget: int
@@ -52,6 +55,7 @@ class Search:
     splits: list[tuple[np.ndarray, Any]]
     settings: Settings
     fit_jointly: Callable[[list[Step], Data], list[Step]]
+    encoder: Any = None
 
     def run(self) -> Outcome:
         race = self._open(self.budget - self.reserved)
@@ -61,23 +65,28 @@ class Search:
                 f"{'any model of these rows' if self.chain is None else 'this chain'}. The "
                 f"smallest that would do is {self._least(race) + self.reserved} bytes."
             )
-        winner = race.winner()
-        everything = Fold(
-            race.folds[0].source, self.settings, np.arange(len(self.data)), np.arange(1)
-        )
-        fitted = race.finish(winner, everything)
+        rows, was_interrupted = np.arange(len(self.data)), False
+        try:
+            winner = race.winner()
+            fitted = race.finish(winner, Fold(race.folds[0].source, self.settings, rows, rows[:1]))
+        except KeyboardInterrupt:
+            winner, was_interrupted = race.ranked()[0], True
+            fitted = winner.fitted
+        finally:
+            race.bar.close()
         trials = sorted(race.trials.values(), key=lambda trial: trial.fitted.n_bytes)
         records = [self._record(trial, trial is winner) for trial in trials]
         account = self._account(winner, describe(fitted.whole), fitted.n_bytes, records)
-        return Outcome(tuple(fitted.whole), winner, records, account)
+        return Outcome(tuple(fitted.whole), winner, records, account, was_interrupted)
 
-    def _folds(self, budget: int) -> list[Fold]:
+    def _folds(self) -> list[Fold]:
         source: Source
         if self.chain is None:
             index = self.data.sample(SAMPLE_ROWS, self.settings.seed)
-            source = source_for(self.data, self.data.in_memory(index), budget)
+            source = source_for(self.data, self.data.in_memory(index), self.encoder)
         else:
-            source = Prepared(self.data, self._unsupervised())
+            first = [] if self.encoder is None else [Step(ENCODER, compact(self.encoder))]
+            source = Prepared(self.data, [*first, *self._unsupervised()])
         return [Fold(source, self.settings, *split) for split in self.splits]
 
     def _unsupervised(self) -> list[Step]:
@@ -87,7 +96,7 @@ class Search:
 
     def _open(self, budget: int) -> Race:
         """Hold the opening heats."""
-        folds = self._folds(budget)
+        folds = self._folds()
         source = folds[0].source
         problem = problem_of(replace(self.data, X=source.columns), self.settings)
         n_steps = course_length(len(self.data), problem.is_sparse)
@@ -107,11 +116,8 @@ class Search:
         """Return the smallest budget for which the race would have an entrant."""
         if self.chain is not None:
             return race.least_bytes
-        budget, needed = 0, self.budget - self.reserved
-        while needed > budget:  # a table's words grow with the budget
-            budget, fold = needed, self._folds(needed)[0]
-            needed = min(_needed(design, fold) for design in smallest_designs(budget))
-        return max(budget, self.budget - self.reserved + 1)
+        needed = min(_needed(design, race.folds[0]) for design in smallest_designs(0))
+        return max(needed, self.budget - self.reserved + 1)
 
     def _record(self, trial: Trial, is_chosen: bool) -> dict[str, Any]:
         return {
@@ -174,7 +180,9 @@ def _describe(step: Any) -> str:
         return str(step._summary().strip())
     sizes = {
         "HashedTerms": lambda: f"{len(step.terms_):,} terms",
-        "ColumnTransformer": lambda: f"{len(step.get_feature_names_out()):,} columns",
+        "ColumnTransformer": lambda: (
+            f"{max(at.stop for at in step.output_indices_.values()):,} columns"
+        ),
     }
     name = type(step).__name__
     if name in sizes:

@@ -9,11 +9,11 @@ import numpy as np
 from scipy import sparse
 from sklearn.base import clone
 from sklearn.compose import ColumnTransformer
-from sklearn.feature_extraction.text import CountVectorizer, TfidfTransformer, TfidfVectorizer
+from sklearn.feature_extraction.text import CountVectorizer, TfidfTransformer
 from sklearn.impute import SimpleImputer
-from sklearn.pipeline import Pipeline
+from sklearn.pipeline import Pipeline, make_pipeline
 from sklearn.preprocessing import MaxAbsScaler, StandardScaler
-from sklearn.utils import check_array
+from sklearn.utils import _safe_indexing, check_array
 
 from jointfit.budget.scaler import CoarseScaler
 from jointfit.nested.chain import Step, named
@@ -23,9 +23,8 @@ from jointfit.tables.readers import Strings
 from jointfit.terms import HashedTerms
 
 MOST_TERMS, FEW_TERMS = 30_000, 1000
-KEY_BITS = 24
-# The text columns of a table know one word for this many bytes of the budget.
-BYTES_PER_WORD = 24
+KEY_BITS, IDF_BITS = 24, 4
+ENCODER = "encoder"
 # Columns need no scaler if their spreads are within this ratio, and their means this near zero.
 LIKE_SPREADS, NEAR_ZERO = 3.0, 8.0
 # In standard deviations, a change that does no harm.
@@ -77,21 +76,68 @@ class Numbers(Source):
 
 @dataclass
 class Table(Source):
+    """A table without text. All of it is encoded, and columns are picked from the result."""
+
     encoder: Any
     is_shared = True
 
     @cached_property
-    def _encoded(self) -> tuple[list[Step], Any]:
-        return _fitted([self.encoder], self.data.X)
+    def _encoded(self) -> tuple[Step, Any]:
+        (step,), X = _fitted([self.encoder], self.data.X)
+        return Step(ENCODER, step.estimator), X
 
     @property
     def columns(self) -> Any:
         return self._encoded[1]
 
     def through(self, kept: np.ndarray | None) -> tuple[list[Step], Any]:
-        steps, X = self._encoded
-        more, X = _fitted(_picking(kept), X)
-        return [Step("encoder", steps[0].estimator), *more], X
+        more, X = _fitted(_picking(kept), self.columns)
+        return [self._encoded[0], *more], X
+
+
+@dataclass
+class TableWithText(Table):
+    """Only terms are picked. The other columns are few, and always stay."""
+
+    is_shared = False
+    column_bytes = (KEY_BITS + IDF_BITS) / 8
+
+    def affords(self, n_columns: int | None, budget: float) -> bool:
+        return (n_columns or self.columns.shape[1]) * self.column_bytes < budget
+
+    @cached_property
+    def _terms(self) -> dict[str, np.ndarray]:
+        parts = (part for part in self.encoder.transformers if _is_text(part[0]))
+        return {
+            name: _common_terms(_safe_indexing(self.data.X, at, axis=1)) for name, _, at in parts
+        }
+
+    @cached_property
+    def _encoded(self) -> tuple[Step, Any]:
+        return self._knowing(self._terms)
+
+    def through(self, kept: np.ndarray | None) -> tuple[list[Step], Any]:
+        is_kept = np.zeros(self.columns.shape[1], bool)
+        is_kept[slice(None) if kept is None else kept] = True
+        places = self._encoded[0].estimator.output_indices_
+        terms = {name: known[is_kept[places[name]]] for name, known in self._terms.items()}
+        step, X = self._knowing(terms)
+        return [step], X
+
+    def _knowing(self, terms: dict[str, np.ndarray]) -> tuple[Step, Any]:
+        parts = []
+        for name, part, at in self.encoder.transformers:
+            if name in terms:
+                # A column that keeps no term keeps one, so that it is still an input.
+                known = terms[name] if len(terms[name]) else self._terms[name][:1]
+                readers = [Strings()] * isinstance(part, Pipeline)
+                part = make_pipeline(*readers, *_counting(known))
+            parts.append((name, part, at))
+        encoder = clone(self.encoder).set_params(transformers=parts, sparse_threshold=1.0)
+        encoder.fit(self.data.X)
+        for name in terms:
+            _round_idf(encoder.named_transformers_[name][-1])
+        return Step(ENCODER, encoder), encoder.transform(self.data.X)
 
 
 @dataclass
@@ -127,21 +173,16 @@ def _shorten(step: Any) -> None:
 class Text(Source):
     """The columns are words and pairs of words, which the exports know by their hashes."""
 
-    column_bytes = KEY_BITS / 8
+    column_bytes = (KEY_BITS + IDF_BITS) / 8
 
     def affords(self, n_columns: int | None, budget: float) -> bool:
         return (n_columns or self.columns.shape[1]) * self.column_bytes < budget
 
     @cached_property
     def _counted(self) -> tuple[Strings, np.ndarray, Any]:
-        reader = Strings().fit(self.data.X)
-        texts = reader.transform(self.data.X)
-        counter = CountVectorizer(token_pattern=r"\w+", ngram_range=(1, 2), binary=True)
-        frequency = np.asarray(counter.fit_transform(texts).sum(axis=0)).ravel()
-        count = np.clip(np.count_nonzero(frequency > 1), FEW_TERMS, MOST_TERMS)
-        terms = counter.get_feature_names_out()[np.argsort(-frequency, kind="stable")[:count]]
+        reader, terms = Strings().fit(self.data.X), _common_terms(self.data.X)
         hashed = HashedTerms(terms.tolist(), KEY_BITS).fit()
-        return reader, hashed.terms_, hashed.transform(texts)
+        return reader, terms, hashed.transform(reader.transform(self.data.X))
 
     @cached_property
     def columns(self) -> Any:
@@ -151,21 +192,46 @@ class Text(Source):
         reader, terms, counts = self._counted
         if kept is not None:
             terms, counts = terms[kept], counts[:, kept]
-        # Each term's weights have a step of their own, which stands in for its idf.
-        weights, X = _fitted([TfidfTransformer(use_idf=False, sublinear_tf=True)], counts)
-        return [*named([reader, HashedTerms(terms.tolist(), KEY_BITS).fit()]), *weights], X
+        hashed, weights = _counting(terms)
+        return named([reader, hashed.fit(), weights]), _round_idf(weights.fit(counts)).transform(
+            counts
+        )
 
 
-def source_for(data: Data, sample: Data, budget: int) -> Source:
-    """Read X as ``steps=None`` does, by steps that take less room."""
-    steps = preparations(data, sample)[0].steps
+def _common_terms(texts: Any) -> np.ndarray:
+    """Return the words and pairs that recur, in the order of `HashedTerms`' columns."""
+    counter = CountVectorizer(token_pattern=r"\w+", ngram_range=(1, 2), binary=True)
+    frequency = np.asarray(counter.fit_transform(Strings().transform(texts)).sum(axis=0)).ravel()
+    count = np.clip(np.count_nonzero(frequency > 1), FEW_TERMS, MOST_TERMS)
+    terms = counter.get_feature_names_out()[np.argsort(-frequency, kind="stable")[:count]]
+    return HashedTerms(terms.tolist(), KEY_BITS).fit().terms_
+
+
+def _counting(terms: np.ndarray) -> tuple[HashedTerms, TfidfTransformer]:
+    return HashedTerms(terms.tolist(), KEY_BITS), TfidfTransformer(sublinear_tf=True)
+
+
+def _round_idf(weights: TfidfTransformer) -> TfidfTransformer:
+    """Whole numbers weigh terms as well, in `IDF_BITS` each."""
+    weights.idf_ = weights.idf_.round()
+    return weights
+
+
+def _is_text(part: str) -> bool:
+    return part.startswith("text")
+
+
+def source_for(data: Data, sample: Data, encoder: Any = None) -> Source:
+    """Read X as ``steps=None`` does, or as a table's `encoder`, by steps that take less room."""
+    steps = preparations(data, sample)[0].steps if encoder is None else (encoder,)
     if steps and isinstance(steps[0], Strings):
         return Text(data)
     if steps and isinstance(steps[0], ColumnTransformer):
-        return Table(data, compact(steps[0], budget))
+        has_text = any(_is_text(name) for name, *_ in steps[0].transformers)
+        return (TableWithText if has_text else Table)(data, compact(steps[0]))
     if not any(isinstance(step, SimpleImputer) for step in steps) and _is_ready(sample.X, steps):
         return Numbers(data, [])
-    return Numbers(data, [compact(step, budget) for step in steps or [StandardScaler()]])
+    return Numbers(data, [compact(step) for step in steps or [StandardScaler()]])
 
 
 def _is_ready(X: Any, scalers: tuple[Any, ...]) -> bool:
@@ -179,19 +245,16 @@ def _is_ready(X: Any, scalers: tuple[Any, ...]) -> bool:
     return bool(are_alike and abs(X.mean(axis=0)).max() < NEAR_ZERO * spread.max())
 
 
-def compact(step: Any, budget: int) -> Any:
+def compact(step: Any) -> Any:
     """Return an unfitted step of a preparation, or one that does about the same in less room."""
     if isinstance(step, StandardScaler | MaxAbsScaler):
         return CoarseScaler()
     if isinstance(step, SimpleImputer):  # a scaler has put the mean near zero
         return clone(step).set_params(strategy="constant", fill_value=0.0)
-    if isinstance(step, TfidfVectorizer):
-        return clone(step).set_params(use_idf=False, max_features=1 + budget // BYTES_PER_WORD)
     if isinstance(step, Pipeline):
-        return Pipeline([(name, compact(part, budget)) for name, part in step.steps])
+        return Pipeline([(name, compact(part)) for name, part in step.steps])
     if isinstance(step, ColumnTransformer):
-        share = budget // max(sum(name.startswith("text") for name, *_ in step.transformers), 1)
-        parts = [(name, compact(part, share), keys) for name, part, keys in step.transformers]
+        parts = [(name, compact(part), keys) for name, part, keys in step.transformers]
         return clone(step).set_params(transformers=parts)
     return step
 

@@ -12,6 +12,7 @@ from jointfit.cli.options import (
     WRITABLE,
     Dialect,
     ModelSource,
+    byte_count,
     dialect_options,
     model_options,
 )
@@ -34,6 +35,12 @@ def main() -> None:
     "--estimator",
     help='As in Python: "TraceNormClassifier(max_rank=20)". Default: a joint classifier or '
     "regressor.",
+)
+@click.option(
+    "--budget",
+    callback=byte_count,
+    metavar="BYTES",
+    help="The most constant data in the model's C, as 2048, 2KiB or 2kB.",
 )
 @click.option(
     "--task",

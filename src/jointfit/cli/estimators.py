@@ -67,19 +67,27 @@ class Recipe:
             else None
         )
 
-    def complete(self, task: Task, seed: int) -> Any:
+    def complete(self, task: Task, seed: int, budget: int | None = None) -> Any:
         """Return the estimator, with the defaults for a task."""
         if self.task and (self.task == "regression") != (task == "regression"):
             raise ValueError(f"--task: the estimator or last step is for {self.task}. Change one.")
-        estimator = self._default(task) if self.estimator is None else self.estimator
+        estimator = self._default(task, budget) if self.estimator is None else self.estimator
         if self.steps:
             estimator.set_params(steps=self.steps)
+        if budget is not None:
+            if not hasattr(estimator, "budget"):
+                raise ValueError(
+                    f"--budget: {type(estimator).__name__} has none. Leave out --estimator."
+                )
+            estimator.set_params(budget=budget)
+        if self.vectorizer and getattr(estimator, "budget", None) and estimator.steps is None:
+            raise ValueError("--budget chooses the terms. Leave out the vectorizer, or add steps.")
         if estimator.random_state is None:
             estimator.set_params(random_state=seed)
         return estimator
 
-    def _default(self, task: Task) -> Any:
-        if task == "multi-label" and not self.steps:
+    def _default(self, task: Task, budget: int | None) -> Any:
+        if task == "multi-label" and not self.steps and budget is None:
             return TraceNormClassifier(early_stopping=True)
         return JointRegressor() if task == "regression" else JointClassifier()
 

@@ -97,6 +97,9 @@ def _draw(model: Any, random: np.random.Generator) -> np.ndarray:
         return np.array([" ".join(row).capitalize() for row in words], object)
     if hasattr(step, "categories_"):
         X = np.column_stack([random.choice(known, MADE_UP_ROWS) for known in step.categories_])
+    elif hasattr(step, "shift_"):
+        shape = MADE_UP_ROWS, step.n_features_in_
+        X = (random.standard_normal(shape) / step.step + step.shift_) / step.factor_
     elif getattr(step, "var_", None) is not None:
         X = np.nan_to_num(
             random.normal(step.mean_, np.sqrt(step.var_), (MADE_UP_ROWS, len(step.var_)))

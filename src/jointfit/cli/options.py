@@ -4,6 +4,7 @@ import codecs
 import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, fields
+from decimal import Decimal
 from functools import wraps
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -17,6 +18,7 @@ Command = Callable[..., None]
 
 EXISTING = click.Path(exists=True, dir_okay=False, path_type=Path)
 WRITABLE = click.Path(dir_okay=False, readable=False, writable=True, path_type=Path)
+BYTE_UNITS = {"": 1, "b": 1, "kb": 1000, "kib": 1024, "mb": 1000**2, "mib": 1024**2}
 
 
 @dataclass(frozen=True)
@@ -59,6 +61,15 @@ class ModelSource:
         from jointfit.io.model_file import MAX_BYTES, load
 
         return load(self.path, self.trust, max_bytes=self.max_bytes or MAX_BYTES)
+
+
+def byte_count(context: click.Context, option: click.Parameter, value: str | None) -> int | None:
+    if value is None:
+        return None
+    parts = re.fullmatch(r"([0-9]{1,12}(?:\.[0-9]+)?) ?([a-z]*)", value.strip().lower())
+    if parts is None or (count := int(Decimal(parts[1]) * BYTE_UNITS.get(parts[2], 0))) < 1:
+        raise click.BadParameter(f"Write {value!r} in bytes, as 2048, or as 2KiB, 2kB or 1MiB.")
+    return count
 
 
 def _separator(context: click.Context, option: click.Parameter, value: str | None) -> str | None:

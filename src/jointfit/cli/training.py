@@ -13,6 +13,7 @@ import numpy as np
 import pandas as pd
 from sklearn.base import clone
 
+from jointfit.budget.search import describe
 from jointfit.cli.columns import read_columns
 from jointfit.cli.estimators import Recipe, validate_like_the_holdout
 from jointfit.cli.failures import blaming
@@ -36,6 +37,7 @@ class Choices:
     target: tuple[str, ...]
     steps: str | None
     estimator: str | None
+    budget: int | None
     task: str | None
     drop: tuple[str, ...]
     numeric: tuple[str, ...]
@@ -83,7 +85,7 @@ def run(path: Path, output: Path, dialect: Dialect, choices: Choices) -> None:
         _check_classes(cells, targets[0], labels, split)
     yardstick = Yardstick(task, None if labels is None else rare_class(labels), choices.metric)
     yardstick.check(y)
-    estimator = recipe.complete(task, choices.seed)
+    estimator = recipe.complete(task, choices.seed, choices.budget)
     if choices.metric and "scoring" in estimator.get_params(deep=False):
         estimator.set_params(
             scoring=yardstick.scoring(None if labels is None else np.unique(labels))
@@ -189,7 +191,10 @@ def _fit(model: TableModel, rows: tuple[Cells, Any], extras: Any, progress: bool
     model.set_params(estimator__verbose=int(shown) or quiet).fit(*rows, **extras)
     model.estimator.verbose = model.estimator_.verbose = quiet
     click.echo(f"Done in {time.perf_counter() - start:.1f} s.")
-    if getattr(model.estimator, "steps", ...) is None:
+    if (budget := getattr(model.estimator, "budget", None)) is not None:
+        click.echo(f"Chosen chain: {describe(model.estimator_._steps)}")
+        click.echo(f"Constant data in C: {model.estimator_.n_bytes_:,} of {budget:,} bytes")
+    elif getattr(model.estimator, "steps", ...) is None:
         steps = model.estimator_.named_steps_.values()
         click.echo(f"Chosen chain: {', '.join(type(step).__name__ for step in steps)}")
 

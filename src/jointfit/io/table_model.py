@@ -10,6 +10,7 @@ from sklearn.utils.metaestimators import available_if
 
 from jointfit.io.cells import MISSING, Cells
 from jointfit.io.table import Table
+from jointfit.nested.rules import tree_rules
 from jointfit.tables.encoder import Feature, table_encoder
 from jointfit.tables.kinds import Kind
 from jointfit.tables.words import Notation
@@ -84,7 +85,16 @@ class TableModel(BaseEstimator):
             dense=not get_tags(self.estimator).input_tags.sparse,
             vectorizer=self.vectorizer,
         )
-        self.estimator_ = clone(self.estimator).fit(self.encoder_.fit_transform(frame), y, **params)
+        self.estimator_ = clone(self.estimator)
+        if getattr(self.estimator, "budget", None) is not None:
+            if self.estimator.steps is not None or set(self.kinds.values()) != {"number"}:
+                from jointfit.budget.estimator import fit_behind  # it imports this package
+
+                self.encoder_ = fit_behind(self.estimator_, self.encoder_, frame, y, **params)
+                return self
+            # The estimator finds out whether scaling and filling gaps are worth their bytes.
+            self.encoder_.set_params(transformers=[("number", "passthrough", [*self.kinds])])
+        self.estimator_.fit(self.encoder_.fit_transform(frame), y, **params)
         return self
 
     def encode(self, X: Any) -> Any:
@@ -104,6 +114,11 @@ class TableModel(BaseEstimator):
     def explain(self) -> str:
         """Return the estimator's account of its fit."""
         return str(self.estimator_.explain())
+
+    @available_if(lambda model: hasattr(model.estimator_, "rules"))
+    def rules(self) -> str:
+        """Return the estimator's final tree as text, in the table's columns and units."""
+        return tree_rules(self.estimator_, [self.encoder_])
 
     @property
     def classes_(self) -> np.ndarray:

@@ -71,6 +71,8 @@ def revise_outputs(run: Run) -> None:
                 fit = fit.with_activation(link.activation is None).step(rows, coordinates(k))
             slopes = partial(_slopes, run, k) if link.z_step.smooth and not changed else None
             revised = fit.revised(rows, link.reader, slopes, _linear_last(run, k))
+            if link is run.plan.links[-1]:
+                revised = run.plan.head.revised(revised, rows, run.settings.seed)
         if revised is not fit and not changed:
             changed = True
             # Later layers without coordinates are refitted to their present outputs.

@@ -128,7 +128,7 @@ class JointModel(TransformerMixin, BaseEstimator):
         if getattr(self, "budget", None) is not None:
             from jointfit.budget.estimator import fit_to_budget  # it measures with io.export
 
-            fit_to_budget(self, X, data, held, split, seed, began)
+            fit_to_budget(self, X, data, held, splits, seed, began)
             return self
         steps, account = self.steps, ""
         if steps is None:

@@ -22,6 +22,7 @@ from jointfit.nested.docstrings import (
     SHARED_ATTRIBUTES,
     SHARED_PARAMETERS,
 )
+from jointfit.nested.rules import tree_rules
 from jointfit.nested.tasks import Classification, Labels, Regression, Task, regression_task
 from jointfit.nested.training import Training
 from jointfit.rows import fetched
@@ -135,6 +136,10 @@ class JointClassifier(ClassifierMixin, JointModel):
         )
         return tags
 
+    def rules(self) -> str:
+        """Return the final decision tree as text, with its axes in the columns and units of X."""
+        return tree_rules(self)
+
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """Return the accuracy."""
         predictions, y, sample_weight = map(fetched, (self.predict(X), y, sample_weight))
@@ -187,6 +192,10 @@ class JointRegressor(RegressorMixin, JointModel):
     def _task(self, data: Data, last: Step) -> Regression:
         check_loss(self.loss)
         return regression_task(self.loss, data, self.scale_targets, last)
+
+    def rules(self) -> str:
+        """Return the final decision tree as text, with its axes in the columns and units of X."""
+        return tree_rules(self)
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """Return the mean R^2 of the targets."""

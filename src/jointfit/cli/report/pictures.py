@@ -30,6 +30,15 @@ def pictures_for(subject: Subject) -> list[Picture]:
     return [picture for choose in CHOOSERS for picture in choose(subject)]
 
 
+def _size(subject: Subject) -> Pictures:
+    if hasattr(inner := subject.inner, "trials_"):
+        yield Picture(
+            partial(plot.size_curve, subject.model),
+            f"The model has {inner.n_bytes_:,} bytes of constant data, of the {inner.budget:,} "
+            "allowed. Each mark is a candidate that was tried, briefly and on part of the rows.",
+        )
+
+
 def _rare_class(subject: Subject) -> Pictures:
     if subject.yardstick.rare is not None:
         yield from _quality(subject)
@@ -133,6 +142,7 @@ def _low_rank(subject: Subject) -> Pictures:
 
 
 CHOOSERS: tuple[Callable[[Subject], Pictures], ...] = (
+    _size,
     _rare_class,
     _words,
     _map,

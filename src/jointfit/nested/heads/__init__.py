@@ -9,6 +9,7 @@ from jointfit.nested.heads.linear import (
     LogisticHead,
     OneVsRestHead,
 )
+from jointfit.nested.heads.sparse_axes import SparseAxesHead
 from jointfit.nested.heads.stage import StageHead
 from jointfit.nested.heads.stand_in import StandInHead
 from jointfit.nested.heads.trace_norm import TraceNormHead
@@ -24,6 +25,7 @@ HEADS: tuple[type[Head], ...] = (
     LogisticHead,
     OneVsRestHead,
     LinearClassifierHead,
+    SparseAxesHead,
     TreeHead,
     StandInHead,
 )

@@ -75,6 +75,10 @@ class Head(ABC):
         """Return how the step pulls on the coordinates that reach it through `passes`."""
         return link_to(self.step.name, self.traits, passes, self.objective.loss)
 
+    def revised(self, fit: Fit, rows: Rows, seed: int) -> Fit:
+        """After an iteration, return a fit of the last layer that suits the step better, or it."""
+        return fit
+
     def count_parameters(self, fitted: Any) -> int:
         return count_parameters(fitted)
 

@@ -160,6 +160,11 @@ class ConstrainedFit(Fit):
         readout = Affine(readout.weight * units, readout.bias * units, readout.origin)
         return self._over(replace(self.inner, readout=readout), is_projected=True)
 
+    def with_weights(self, W: np.ndarray) -> Self:
+        """Return the affine fit with these weights, which meet the constraints."""
+        readout = self.free.design.affine(W, np.zeros(W.shape[1]))
+        return self._over(replace(self.free, readout=readout), is_projected=True)
+
     def moved(self, rows: Rows) -> Self:
         return replace(self, free=self.free.moved(rows))
 

@@ -13,6 +13,8 @@ from jointfit.solvers.span import Constraint
 REACH = {2: 1.5, 3: 2.05, 4: 2.6, 5: 3.3, 6: 4.5, 7: 8.0, 8: 16.0}
 # The shares of a course between which inputs are pruned, and from which weights are rounded.
 PRUNING, ROUNDING = (0.1, 0.5), 0.3
+# Times the square of the share of the course since rounding began, the pull of a level in a step.
+DAMPING = 0.1
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,16 +49,20 @@ class Limits:
         sizes = weights * self.spread
         return np.where(self.nonnegative & (np.sum(sizes * abs(sizes), self.axis) < 0), -1.0, 1.0)
 
+    @property
+    def grid(self) -> Grid:
+        kind = Grid.with_zero if self.max_inputs else Grid.symmetric
+        return (Grid.nonnegative if self.nonnegative else kind)(self.bits or 0)
+
     def constraint(self) -> Constraint:
-        begins = PRUNING[1] if self.selects else ROUNDING
-        return Constraint(self.project, begins, self.confine if self.selects else None)
+        """Return the constraint for one course."""
+        projector = Projector(self)
+        return Constraint(projector.project, projector.begins, projector.confine)
 
     def project(self, weights: np.ndarray) -> np.ndarray:
-        if self.selects:
-            self.confine(weights := weights.copy(), 1.0)
-        return weights if self.bits is None else self._rounded(weights, self.bits)
+        return Projector(self).project(weights)
 
-    def confine(self, weights: np.ndarray, progress: float) -> None:
+    def prune(self, weights: np.ndarray, progress: float) -> None:
         """Shrink the negative weights and the number of inputs, more as time goes on."""
         n_inputs, (first, last) = weights.shape[self.axis], PRUNING
         if (over := min((progress - first) / (last - first), 1.0)) <= 0:
@@ -68,17 +74,52 @@ class Limits:
             order = np.argpartition(abs(weights) * self.spread, -kept, self.axis)
             np.put_along_axis(weights, order.take(range(n_inputs - kept), self.axis), 0, self.axis)
 
-    def _rounded(self, weights: np.ndarray, bits: int) -> np.ndarray:
-        """Round to a grid with a weight on its outermost level, which tells export its step."""
-        axis, has_zeros = self.step_axis, self.selects or not weights.all()
-        kind = Grid.with_zero if self.max_inputs else Grid.symmetric
-        grid = (Grid.nonnegative if self.nonnegative else kind)(bits)
-        count = np.count_nonzero(weights, axis).clip(1) if has_zeros else weights.shape[axis]
-        typical = np.sqrt(np.einsum("ij,ij->" + "ji"[axis], weights, weights) / count)
-        steps = np.minimum(REACH[bits] * typical, abs(weights).max(axis=axis)) / grid.top
-        if self.coded_steps and (unit := steps.max() / STEPS.top) > 0:
-            steps = unit * np.floor(steps / unit + 1e-3)
-        steps = np.expand_dims(steps, axis)
+
+@dataclass
+class Projector:
+    """Projects one matrix, step after step.
+
+    Straight-through gradients make a weight whose best value lies between two levels flip between
+    them to the end. So each is drawn towards its level, ever more, while the rate falls.
+    """
+
+    limits: Limits
+    steps: np.ndarray | None = None
+    latest: np.ndarray | None = None
+
+    @property
+    def begins(self) -> float:
+        return PRUNING[1] if self.limits.selects else ROUNDING
+
+    def confine(self, weights: np.ndarray, progress: float) -> None:
+        if self.latest is not None:
+            weights += DAMPING * (progress - self.begins) ** 2 * (self.latest - weights)
+        if self.limits.selects:
+            self.limits.prune(weights, progress)
+
+    def project(self, weights: np.ndarray) -> np.ndarray:
+        """Return the nearest weights that meet the limits, and refit the grid's steps to them."""
+        limits = self.limits
+        if limits.selects:
+            limits.prune(weights := weights.copy(), 1.0)
+        if limits.bits is None:
+            return weights
+        grid, axis = limits.grid, limits.step_axis
+
+        def dot(A: np.ndarray, B: np.ndarray) -> np.ndarray:
+            return np.einsum("ij,ij->" + "ji"[axis], A, B)
+
+        if self.steps is None:
+            typical = np.sqrt(dot(weights, weights) / np.count_nonzero(weights, axis).clip(1))
+            self.steps = REACH[limits.bits] * typical / grid.top
+        # Export tells the step from a weight on the outermost level.
+        most = abs(weights).max(axis=axis).astype(float) / (grid.top - 0.4)
+        steps = np.minimum(self.steps, most)
+        if limits.coded_steps and (unit := float(steps.max()) / STEPS.top) > 0:
+            steps = unit * np.minimum(np.rint(steps / unit), np.floor(most / unit + 1e-6))
+        steps = np.expand_dims(steps, axis).astype(weights.dtype)
         levels = grid.levels(weights, steps)
-        levels *= steps
-        return levels
+        fitted = dot(levels, weights) / np.maximum(dot(levels, levels), 1e-30)
+        self.steps = np.where(fitted > 0, fitted, np.inf)
+        self.latest = levels * steps
+        return self.latest

@@ -30,16 +30,26 @@ def sparse_least_squares(
         unit = np.eye(n_features, 1, -j)
         return (design.times(rows, unit) + penalty[j] * unit)[:, 0]
 
-    W = np.zeros(cross.shape)
-    for weights, wanted in zip(W.T, cross.T, strict=True):
-        chosen = _subset(column, design.variance + penalty, wanted, max_inputs, nonnegative)
-        if chosen:
-            root = np.linalg.cholesky(np.array([column(j)[chosen] for j in chosen])).T
-            target = np.linalg.solve(root.T, wanted[chosen])
-            weights[chosen] = (
-                nnls(root, target)[0] if nonnegative else np.linalg.solve(root, target)
-            )
-    return W
+    diagonal = design.variance + penalty
+    return np.column_stack(
+        [subset_weights(column, diagonal, wanted, max_inputs, nonnegative) for wanted in cross.T]
+    )
+
+
+def subset_weights(
+    column: Callable[[int], np.ndarray],
+    diagonal: np.ndarray,
+    wanted: np.ndarray,
+    size: int,
+    nonnegative: bool,
+) -> np.ndarray:
+    """Solve ``C w = wanted`` on `size` inputs, given each `column` of C and its `diagonal`."""
+    weights = np.zeros(len(wanted))
+    if chosen := _subset(column, diagonal, wanted, size, nonnegative):
+        root = np.linalg.cholesky(np.array([column(j)[chosen] for j in chosen])).T
+        target = np.linalg.solve(root.T, wanted[chosen])
+        weights[chosen] = nnls(root, target)[0] if nonnegative else np.linalg.solve(root, target)
+    return weights
 
 
 def _subset(

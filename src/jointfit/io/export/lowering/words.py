@@ -12,6 +12,7 @@ from jointfit.io.export.lowering.own import MAPS, lower_map
 from jointfit.io.export.lowering.predictors import dense
 from jointfit.io.export.lowering.registry import Data, Outputs, UnsupportedError, checked, lowers
 from jointfit.nested.adapters.words import nystroem_gamma
+from jointfit.quantized import packed
 
 
 @lowers("jointfit", "Codebook Pooled")
@@ -47,7 +48,7 @@ def _pooling(pooling: Any, x: Node) -> Node:
 MAPS.update(
     Assignments=_assignments,
     NearestWord=_nearest_word,
-    SparseCodes=lambda coder, x: graph.lasso(x, coder.words, np.float64(coder.alpha)),
+    SparseCodes=lambda coder, x: graph.lasso(x, packed(coder.words), np.float64(coder.alpha)),
     Pooling=_pooling,
 )
 

@@ -1,0 +1,57 @@
+import re
+
+import click
+import pytest
+
+import jointfit
+from jointfit.budget import estimator, folds, race
+from jointfit.cli.options import byte_count
+
+pytestmark = pytest.mark.filterwarnings("ignore:The C was not checked")
+
+
+@pytest.fixture(autouse=True)
+def short_races(monkeypatch):
+    monkeypatch.setattr(race, "LEAST_TRIAL_STEPS", 25)
+    monkeypatch.setattr(race, "STEPS", 1)
+    monkeypatch.setattr(race, "SMALLER", ())
+    monkeypatch.setattr(estimator, "ENOUGH_EVIDENCE", 1)
+    monkeypatch.setattr(folds, "PROBE_STEPS", 40)
+
+
+@pytest.mark.parametrize(
+    "options", ["", "--drop note --drop isle", "--drop note --steps LogisticRegression()"]
+)
+def test_the_budget_covers_the_encoder(options, shell):
+    printed = shell.run(f"fit birds.csv -t kind -o m --budget 0.16kB {options}").stdout
+    n_bytes = int(re.search(r"Constant data in C: (\d+) of 160 bytes", printed)[1])
+    assert n_bytes <= 160
+    assert f" {n_bytes} bytes of constant data" in shell.run("export m -o m.h").stdout
+    predicted = [row[-1] for row in shell.table("predict m birds.csv")[1:]]
+    assert sum(a == b[-1] for a, b in zip(predicted, shell.rows[1:], strict=True)) >= 50
+    if not options:
+        shell.run("report m birds.csv -o m.html")
+        assert shell.page("m.html").titles[0] == "Score against size"
+
+
+def test_a_saved_tree_gives_its_rules_in_the_tables_columns(shell):
+    chain = "JointClassifier([Linear(2), DecisionTreeClassifier(max_leaf_nodes=3)], max_iter=0)"
+    shell.run(f"fit birds.csv -t kind -o m --drop note --estimator '{chain}'")
+    assert re.search(r"\* Bill length .* \[isle is Ness\]", jointfit.load("m").rules())
+
+
+def test_a_small_budget_is_refused_with_the_smallest(shell):
+    assert "would do is" in shell.fail("fit birds.csv -t kind -o m --budget 8")
+
+
+def test_an_estimator_without_a_budget_is_refused(shell):
+    line = "fit birds.csv -t kind -o m --budget 99 --estimator TraceNormClassifier()"
+    assert "--budget: TraceNormClassifier has none" in shell.fail(line)
+
+
+def test_units_are_binary_or_decimal():
+    sizes = [byte_count(None, None, text) for text in ("2048", "2KiB", "2kB", "1.5 MiB", "64B")]
+    assert sizes == [2048, 2048, 2000, 1572864, 64]
+    for text in ("2K", "-5", "0", "kB", "1e3"):
+        with pytest.raises(click.BadParameter):
+            byte_count(None, None, text)
