@@ -25,7 +25,7 @@ from sklearn.svm import SVC, SVR
 import jointfit
 from jointfit import gauges, losses, stages
 from jointfit.io.table_model import TableModel
-from jointfit.nested.decisions import Decisions
+from jointfit.nested.adapters.decisions import Decisions
 from jointfit.tables.words import Notation
 from jointfit.terms import HashedTerms
 

@@ -10,7 +10,7 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from jointfit import JointAutoencoder
-from jointfit.nested import run as run_module
+from jointfit.nested.method import run as run_module
 from jointfit.stages import RBF, Dense, Linear
 
 RANDOM_SPLIT = "the validation rows are drawn at random, so repeated rows split differently"

@@ -18,7 +18,7 @@ from sklearn.svm import SVC
 from sklearn.tree import DecisionTreeClassifier
 
 from jointfit import JointAutoencoder, JointClassifier, JointRegressor
-from jointfit.nested.run import Run
+from jointfit.nested.method.run import Run
 from jointfit.nested.starts import supervised
 from jointfit.nested.starts.shrunk import ShrunkStarts
 from jointfit.nested.tasks import Classification

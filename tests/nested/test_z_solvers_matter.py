@@ -7,7 +7,7 @@ from sklearn.neighbors import KNeighborsRegressor
 from sklearn.tree import DecisionTreeClassifier
 
 from jointfit import JointClassifier, JointRegressor
-from jointfit.nested.run import Run, anchors, coordinates
+from jointfit.nested.method.run import Run, anchors, coordinates
 from jointfit.stages import RBF, Binary, Learner, Linear
 
 random = np.random.default_rng(0)

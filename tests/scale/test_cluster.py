@@ -10,7 +10,7 @@ from scipy import sparse
 from sklearn.linear_model import LogisticRegression
 
 from jointfit import JointClassifier, TraceNormClassifier
-from jointfit.nested.run import Run
+from jointfit.nested.method.run import Run
 from jointfit.rows import Cached, Rows, cluster, fetched
 from jointfit.rows.courier import Courier
 from jointfit.stages import Linear

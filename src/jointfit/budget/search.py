@@ -16,7 +16,7 @@ from jointfit.budget.sizes import largest
 from jointfit.budget.sources import ENCODER, Prepared, Source, compact, source_for
 from jointfit.nested.chain import Chain, Step
 from jointfit.nested.data import Data
-from jointfit.nested.sequence import ignores_targets
+from jointfit.nested.fitting.flow import ignores_targets
 from jointfit.nested.settings import Settings
 
 SAMPLE_ROWS = 5000

@@ -5,13 +5,13 @@ from typing import Any
 
 import numpy as np
 
+from jointfit.nested.adapters.one_hot import as_stage
 from jointfit.nested.chain import Chain, Step
 from jointfit.nested.data import Data
 from jointfit.nested.failures import naming
 from jointfit.nested.heads import head_for
-from jointfit.nested.one_hot import as_stage
+from jointfit.nested.method.run import then
 from jointfit.nested.plan.pacing import COURSE_ITERATIONS
-from jointfit.nested.run import then
 from jointfit.nested.settings import Settings
 from jointfit.nested.starts.supervised import first_step
 from jointfit.rows import Column, features_of

@@ -46,12 +46,14 @@ ESTIMATORS = {
     "JointClassifier": Stored("nested.JointClassifier", _JOINT | _fields("threshold_")),
     "JointRegressor": Stored("nested.JointRegressor", _JOINT),
     "JointAutoencoder": Stored("nested.JointAutoencoder", _JOINT | _fields("embedding_")),
-    "Decisions": Stored("nested.decisions.Decisions", _ESTIMATOR),
+    "Decisions": Stored("nested.adapters.decisions.Decisions", _ESTIMATOR),
     "OneHotClassifier": Stored(
-        "nested.one_hot.OneHotClassifier", _ESTIMATOR | _fields("classes_ stage_ _multilabel")
+        "nested.adapters.one_hot.OneHotClassifier",
+        _ESTIMATOR | _fields("classes_ stage_ _multilabel"),
     ),
     "LogitClassifier": Stored(
-        "nested.logits.LogitClassifier", _ESTIMATOR | _fields("classes_ stage_ _multilabel")
+        "nested.adapters.logits.LogitClassifier",
+        _ESTIMATOR | _fields("classes_ stage_ _multilabel"),
     ),
     "Strings": Stored("tables.readers.Strings", _ESTIMATOR),
     "Numbers": Stored("tables.readers.Numbers", _ESTIMATOR),

@@ -13,8 +13,8 @@ from jointfit.nested.base import JointModel
 from jointfit.nested.chain import Step
 from jointfit.nested.data import Data
 from jointfit.nested.docstrings import SHARED_ATTRIBUTES, SHARED_PARAMETERS
+from jointfit.nested.fitting.training import Training
 from jointfit.nested.tasks import Reconstruction
-from jointfit.nested.training import Training
 from jointfit.rows import Place, Rows, check_weights, fetched, map_rows, place_of, settled
 from jointfit.stages.ridge import mean_error
 

@@ -2,7 +2,6 @@
 
 from copy import deepcopy
 from dataclasses import KW_ONLY, dataclass, fields, replace
-from numbers import Integral, Real
 from time import perf_counter
 from typing import Any, Self
 
@@ -19,7 +18,6 @@ from jointfit.nested.adapters.forward import run_pipeline
 from jointfit.nested.adapters.places import check_footprint, place_note, suits_device
 from jointfit.nested.auto.choice import ChosenChain, Trial
 from jointfit.nested.chain import (
-    Chain,
     Step,
     as_matrix,
     check_chain,
@@ -28,20 +26,19 @@ from jointfit.nested.chain import (
     named,
     read_chain,
 )
+from jointfit.nested.checks import check_parameters, check_warm_start
 from jointfit.nested.data import Data, check_data, with_units
 from jointfit.nested.domains import domain_of
 from jointfit.nested.explain import explanation
+from jointfit.nested.fitting.training import Training
+from jointfit.nested.fitting.validation import Validation, plan_validation, users_splits
 from jointfit.nested.heads import head_for
 from jointfit.nested.settings import MOST_DOUBLE, Settings
-from jointfit.nested.starts.embedding import check_init, declared_width
 from jointfit.nested.tasks.base import Task
-from jointfit.nested.training import Training
 from jointfit.nested.tuning.grid import Grid
-from jointfit.nested.tuning.selection import CRITERIA
-from jointfit.nested.validation import Validation, plan_validation, users_splits
 from jointfit.rows import Place
 from jointfit.rows.threads import lend_threads
-from jointfit.stages.base import Stage, check_number
+from jointfit.stages.base import Stage
 
 
 @dataclass(eq=False, repr=False)
@@ -107,7 +104,7 @@ class JointModel(TransformerMixin, BaseEstimator):
         self
         """
         began = perf_counter()
-        self._check_parameters()
+        check_parameters(self)
         classify, warm = is_classifier(self), self.warm_start and self.__sklearn_is_fitted__()
         X, X_val = self._as_matrix(X), self._as_matrix(X_val)
         given = check_data(X, y, sample_weight, self.n_jobs, classify=classify)
@@ -141,7 +138,7 @@ class JointModel(TransformerMixin, BaseEstimator):
         if held is not None:
             task.check_alike(held.y)
         if warm:
-            self._check_warm_start(X, chain, task)
+            check_warm_start(self, X, chain, task)
         grid = None if self.param_grid is None else Grid.read(self.param_grid, chain)
         validation = Validation(held=held)
         if held is None and self._holds_out:
@@ -232,53 +229,6 @@ class JointModel(TransformerMixin, BaseEstimator):
         note = place_note(training.data.place, training.chain, training.plan, training.settings)
         self._explanation = explanation(training) + note
         name_inputs(training.steps)
-
-    def _check_parameters(self) -> None:
-        check_number(self, "max_iter", Integral, 0)
-        check_number(self, "max_time", Real, 0, also=None)
-        check_number(self, "tol", Real, 0)
-        check_number(self, "batch_size", Integral, 1, also=None)
-        check_init(self.init)
-        if self.criterion not in CRITERIA:
-            raise ValueError(f"criterion must be one of {CRITERIA}; got {self.criterion!r}.")
-        if self.method not in ("penalty", "lagrangian"):
-            raise ValueError(f"method must be 'penalty' or 'lagrangian'; got {self.method!r}.")
-        is_auto = isinstance(self.coordinates, str) and self.coordinates == "auto"
-        if not (is_auto or isinstance(self.coordinates, list | tuple | set | np.ndarray)):
-            raise ValueError(
-                f"coordinates must be 'auto' or a list of step names, which is empty for none; "
-                f"got {self.coordinates!r}."
-            )
-        fraction = self.validation_fraction
-        if not (0 < fraction < 1 if isinstance(fraction, Real) else fraction in (None, "auto")):
-            raise ValueError(
-                f"validation_fraction must be 'auto', None, or between 0 and 1; got {fraction!r}."
-            )
-        if not (self.scoring is None or isinstance(self.scoring, str) or callable(self.scoring)):
-            raise ValueError(f"scoring must be one scorer or its name; got {self.scoring!r}.")
-        if not (isinstance(self.mu, str) and self.mu == "auto"):
-            mu = np.asarray(self.mu)
-            if not (mu.dtype.kind in "iuf" and mu.size and np.all(np.isfinite(mu) & (mu > 0))):
-                raise ValueError(
-                    f"mu must be 'auto', a positive number or a sequence of them; got {self.mu!r}."
-                )
-
-    def _check_warm_start(self, X: Any, chain: Chain, task: Task) -> None:
-        try:
-            validate_data(self, X, reset=False, skip_check_array=True)
-            if not self._targets.is_same(task):
-                raise ValueError("The classes or the number of targets have changed.")
-            if [step.name for step in (*chain.body, chain.last)] != list(self.named_steps_):
-                raise ValueError("The steps have changed.")
-            for k, layer in enumerate(chain.layers):
-                width = declared_width(chain, k)
-                if width is not None and width != self._widths.get(layer.step.name, width):
-                    raise ValueError(f"The width of step {layer.step.name!r} has changed.")
-        except ValueError as error:
-            raise ValueError(
-                f"warm_start cannot go on from the fitted chain. {error} "
-                "Set warm_start=False to start afresh."
-            ) from error
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "_steps")

@@ -29,11 +29,11 @@ from sklearn.preprocessing import (
 )
 from sklearn.random_projection import GaussianRandomProjection, SparseRandomProjection
 
+from jointfit.nested.adapters.logits import LogitClassifier
+from jointfit.nested.adapters.one_hot import OneHotClassifier, as_stage
 from jointfit.nested.adapters.words import words_stage
 from jointfit.nested.domains import domain_of
 from jointfit.nested.failures import naming
-from jointfit.nested.logits import LogitClassifier
-from jointfit.nested.one_hot import OneHotClassifier, as_stage
 from jointfit.stages import RBF, Linear
 from jointfit.stages.base import Stage
 from jointfit.stages.foreign import check_takes_weights

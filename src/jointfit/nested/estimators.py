@@ -11,20 +11,20 @@ from sklearn.utils import Tags, get_tags
 from sklearn.utils.metaestimators import available_if
 
 from jointfit.losses.elementwise import check_loss
+from jointfit.nested.adapters.decisions import Decisions, positive_chances
 from jointfit.nested.adapters.forward import run_pipeline
 from jointfit.nested.base import JointModel
 from jointfit.nested.chain import Step
 from jointfit.nested.data import Data
-from jointfit.nested.decisions import Decisions, positive_chances
 from jointfit.nested.docstrings import (
     BUDGET_ATTRIBUTES,
     BUDGET_PARAMETER,
     SHARED_ATTRIBUTES,
     SHARED_PARAMETERS,
 )
+from jointfit.nested.fitting.training import Training
 from jointfit.nested.rules import tree_rules
 from jointfit.nested.tasks import Classification, Labels, Regression, Task, regression_task
-from jointfit.nested.training import Training
 from jointfit.rows import fetched
 from jointfit.stages.base import Stage
 from jointfit.thresholds import DEFAULT_THRESHOLD, best_threshold, check_threshold

@@ -2,10 +2,10 @@
 
 from textwrap import fill
 
-from jointfit.nested.one_hot import as_stage
+from jointfit.nested.adapters.one_hot import as_stage
+from jointfit.nested.fitting.training import Training
 from jointfit.nested.plan.planner import Plan
 from jointfit.nested.tasks.own_losses import own_loss
-from jointfit.nested.training import Training
 from jointfit.stages.base import Stage
 
 THROUGH_STAND_IN = (

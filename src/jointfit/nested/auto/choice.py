@@ -16,8 +16,8 @@ from jointfit.holdout import Split, count_evidence, enough_splits, random_folds
 from jointfit.nested.auto.candidates import Candidate, Situation, candidates
 from jointfit.nested.chain import named, read_chain
 from jointfit.nested.data import Data
+from jointfit.nested.fitting.flow import Flow
 from jointfit.nested.heads import head_for
-from jointfit.nested.sequence import Flow
 from jointfit.nested.settings import Settings
 from jointfit.tables.preparation import Preparation, preparations
 

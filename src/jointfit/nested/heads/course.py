@@ -7,11 +7,11 @@ import numpy as np
 from sklearn.utils.validation import validate_data
 
 from jointfit.losses import Softmax
+from jointfit.nested.adapters.one_hot import as_stage
 from jointfit.nested.chain import Chain, Step
 from jointfit.nested.data import Data
 from jointfit.nested.heads.base import Head
 from jointfit.nested.heads.stage import StageHead
-from jointfit.nested.one_hot import as_stage
 from jointfit.nested.plan.pacing import AFFINE_PACE, COURSE_ITERATIONS
 from jointfit.nested.settings import Settings
 from jointfit.nested.tasks import LossRegression, Objective

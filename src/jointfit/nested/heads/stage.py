@@ -10,12 +10,12 @@ from sklearn.utils.validation import validate_data
 
 from jointfit.losses import Loss
 from jointfit.losses.regression import RegressionLoss
+from jointfit.nested.adapters.one_hot import OneHotClassifier, as_stage
 from jointfit.nested.chain import Chain, Step
 from jointfit.nested.data import Data
 from jointfit.nested.heads.base import Head
 from jointfit.nested.heads.linear import CONVERGED
 from jointfit.nested.heads.stand_in import smooth_stand_in
-from jointfit.nested.one_hot import OneHotClassifier, as_stage
 from jointfit.nested.settings import Settings
 from jointfit.nested.tasks import LossRegression, Objective
 from jointfit.nested.tasks.own_losses import own_loss

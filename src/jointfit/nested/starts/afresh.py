@@ -1,10 +1,10 @@
 """A run that begins again with other stages, for those whose W step is a whole course."""
 
-from jointfit.nested.assembly import connect, fit_guides
 from jointfit.nested.domains import domain_of
 from jointfit.nested.failures import naming
+from jointfit.nested.method.assembly import connect, fit_guides
+from jointfit.nested.method.run import Run
 from jointfit.nested.plan.planner import Plan
-from jointfit.nested.run import Run
 from jointfit.nested.starts.supervised import first_step
 
 

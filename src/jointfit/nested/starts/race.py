@@ -5,14 +5,14 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from jointfit.nested.assembly import connect, fit_guides
 from jointfit.nested.chain import Layer
 from jointfit.nested.domains import domain_of
 from jointfit.nested.failures import naming
+from jointfit.nested.fitting.flow import Flow
+from jointfit.nested.fitting.sequential import SequentialFit
+from jointfit.nested.method.assembly import connect, fit_guides
+from jointfit.nested.method.run import Run, coordinates
 from jointfit.nested.plan.planner import Plan
-from jointfit.nested.run import Run, coordinates
-from jointfit.nested.sequence import Flow
-from jointfit.nested.sequential import SequentialFit
 from jointfit.nested.settings import Settings
 from jointfit.nested.starts.embedding import (
     Embedding,

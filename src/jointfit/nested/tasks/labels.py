@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 
 from jointfit.losses import Logistic, SquaredHinge
+from jointfit.nested.adapters.decisions import positive_chances
 from jointfit.nested.data import Data
-from jointfit.nested.decisions import positive_chances
 from jointfit.nested.tasks.base import Objective, Task
 from jointfit.rows import Array, Block, cast
 

@@ -7,10 +7,10 @@ import numpy as np
 from scipy import sparse
 
 from jointfit.maps.activation import RANGES
+from jointfit.nested.adapters.one_hot import as_stage
 from jointfit.nested.adapters.summaries import column_moments, extremes
 from jointfit.nested.chain import Step
 from jointfit.nested.data import Data
-from jointfit.nested.one_hot import as_stage
 from jointfit.nested.tasks.base import Objective, Task
 from jointfit.rows import Array, Block, Rows, as_float, cast, working_dtype
 

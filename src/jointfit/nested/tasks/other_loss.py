@@ -11,9 +11,9 @@ from jointfit.losses import Quantile
 from jointfit.losses.elementwise import ElementwiseLoss
 from jointfit.losses.kinked import EpsilonInsensitive
 from jointfit.losses.regression import RegressionLoss
+from jointfit.nested.adapters.one_hot import as_stage
 from jointfit.nested.chain import Step
 from jointfit.nested.data import Data
-from jointfit.nested.one_hot import as_stage
 from jointfit.nested.tasks.base import Objective
 from jointfit.nested.tasks.numbers import Regression
 from jointfit.nested.tasks.own_losses import OwnLoss, own_loss

@@ -9,9 +9,9 @@ from typing import Any, Self, TypeAlias
 import numpy as np
 from sklearn.base import clone
 
+from jointfit.nested.adapters.one_hot import as_stage
 from jointfit.nested.chain import Chain, Layer, Step
 from jointfit.nested.domains import domain_of
-from jointfit.nested.one_hot import as_stage
 from jointfit.stages.base import Stage
 
 # A position in each of a step's lists of values.

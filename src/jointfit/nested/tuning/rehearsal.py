@@ -12,7 +12,7 @@ import numpy as np
 
 from jointfit.holdout import Split
 from jointfit.nested.chain import Chain
-from jointfit.nested.judge import Judge, Verdict
+from jointfit.nested.method.judge import Judge, Verdict
 from jointfit.nested.tuning.grid import Choice
 from jointfit.nested.tuning.search import search
 from jointfit.nested.tuning.selection import Selection, attempt

@@ -16,13 +16,13 @@ from typing import Any
 import numpy as np
 from sklearn.exceptions import FitFailedWarning
 
-from jointfit.nested.assembly import fit_guides
 from jointfit.nested.chain import Chain, Step
+from jointfit.nested.fitting.flow import Flow
 from jointfit.nested.heads import head_for
-from jointfit.nested.judge import Judge, Verdict
+from jointfit.nested.method.assembly import fit_guides
+from jointfit.nested.method.judge import Judge, Verdict
+from jointfit.nested.method.run import Run, coordinates
 from jointfit.nested.plan.planner import Plan
-from jointfit.nested.run import Run, coordinates
-from jointfit.nested.sequence import Flow
 from jointfit.nested.starts.afresh import restarted
 from jointfit.nested.tasks import Task
 from jointfit.nested.tuning.grid import Choice, Grid, full_key

@@ -10,8 +10,8 @@ from jointfit.nested.adapters.passes import fit_passes
 from jointfit.nested.chain import Layer
 from jointfit.nested.failures import naming
 from jointfit.nested.heads.stand_in import smooth_stand_in
-from jointfit.nested.multipliers import Multipliers
-from jointfit.nested.run import LayerState, Run, anchors, coordinates, then
+from jointfit.nested.method.multipliers import Multipliers
+from jointfit.nested.method.run import LayerState, Run, anchors, coordinates, then
 from jointfit.rows import Array, Block, Rows, features_of
 from jointfit.solvers.descent import Descent
 from jointfit.stages.fit import Fit, LinearLast, Reader

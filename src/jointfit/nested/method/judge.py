@@ -17,9 +17,9 @@ from jointfit.holdout import MOST_HELD_ROWS, Gain, random_split
 from jointfit.nested.chain import Step
 from jointfit.nested.data import Data
 from jointfit.nested.failures import naming
+from jointfit.nested.fitting.flow import Flow, outputs_of
+from jointfit.nested.method.run import Run
 from jointfit.nested.plan.planner import Plan
-from jointfit.nested.run import Run
-from jointfit.nested.sequence import Flow, outputs_of
 from jointfit.nested.settings import Settings
 from jointfit.rows import Place
 from jointfit.stages.base import Stage

@@ -10,8 +10,8 @@ from jointfit.nested.adapters.outputs import follow_output
 from jointfit.nested.chain import Chain, Step
 from jointfit.nested.data import Data
 from jointfit.nested.failures import naming
+from jointfit.nested.fitting.flow import Flow, ignores_targets
 from jointfit.nested.heads import head_for
-from jointfit.nested.sequence import Flow, ignores_targets
 from jointfit.nested.settings import Settings
 from jointfit.nested.starts.embedding import embed, embedded_layer
 from jointfit.nested.starts.shrunk import ShrunkStarts

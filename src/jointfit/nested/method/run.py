@@ -17,7 +17,7 @@ from jointfit.maps import Composed
 from jointfit.nested.chain import Layer, Step
 from jointfit.nested.domains import domain_of
 from jointfit.nested.failures import naming
-from jointfit.nested.multipliers import Multipliers, shifted
+from jointfit.nested.method.multipliers import Multipliers, shifted
 from jointfit.nested.plan.planner import Plan
 from jointfit.nested.settings import Settings
 from jointfit.rows import Array, Block, Column, Rows, as_float, features_of

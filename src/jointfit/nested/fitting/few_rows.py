@@ -9,11 +9,11 @@ import numpy as np
 from sklearn.neighbors import KNeighborsRegressor
 
 from jointfit.holdout import Gain, Split, count_evidence, enough_splits
+from jointfit.nested.fitting.flow import Flow
+from jointfit.nested.fitting.sequential import SequentialFit
 from jointfit.nested.heads import head_for
-from jointfit.nested.judge import Judge, Verdict
+from jointfit.nested.method.judge import Judge, Verdict
 from jointfit.nested.plan.planner import STANDARD_ERRORS
-from jointfit.nested.sequence import Flow
-from jointfit.nested.sequential import SequentialFit
 from jointfit.nested.starts.shrunk import RIDGES, ShrunkStarts, suits_shrunk
 from jointfit.rows import Place, features_of
 from jointfit.stages import Linear

@@ -2,12 +2,12 @@
 
 import numpy as np
 
-from jointfit.nested.assembly import recalibrate_loss, rescale_weight_decay, revise_outputs
 from jointfit.nested.failures import NUMERICAL_FAILURES
-from jointfit.nested.judge import Judge, Verdict
-from jointfit.nested.progress import Progress
-from jointfit.nested.run import Run
-from jointfit.nested.schedule import Schedule
+from jointfit.nested.method.assembly import recalibrate_loss, rescale_weight_decay, revise_outputs
+from jointfit.nested.method.judge import Judge, Verdict
+from jointfit.nested.method.progress import Progress
+from jointfit.nested.method.run import Run
+from jointfit.nested.method.schedule import Schedule
 from jointfit.nested.tuning.selection import Selection
 
 RACE_ITERATIONS = 2

@@ -10,10 +10,10 @@ from jointfit.holdout import Split
 from jointfit.nested.adapters.outputs import as_given, contained
 from jointfit.nested.chain import Chain, Step
 from jointfit.nested.data import Data
+from jointfit.nested.fitting.flow import Flow
+from jointfit.nested.fitting.sequential import SequentialFit
 from jointfit.nested.heads import head_for
-from jointfit.nested.progress import Iterate
-from jointfit.nested.sequence import Flow
-from jointfit.nested.sequential import SequentialFit
+from jointfit.nested.method.progress import Iterate
 from jointfit.rows import Place, features_of
 
 

@@ -13,22 +13,22 @@ from jointfit.holdout import Gain, Split
 from jointfit.nested.chain import Chain, Step
 from jointfit.nested.data import Data
 from jointfit.nested.failures import NUMERICAL_FAILURES, naming
-from jointfit.nested.few_rows import StartChoice, choose_start, may_choose_start
-from jointfit.nested.finish import finish_jointly
+from jointfit.nested.fitting.few_rows import StartChoice, choose_start, may_choose_start
+from jointfit.nested.fitting.finish import finish_jointly
+from jointfit.nested.fitting.flow import Flow
+from jointfit.nested.fitting.sequential import SequentialFit
+from jointfit.nested.fitting.validation import Validation
 from jointfit.nested.heads import head_for
-from jointfit.nested.judge import Judge, Verdict
-from jointfit.nested.loop import alternate
+from jointfit.nested.method.judge import Judge, Verdict
+from jointfit.nested.method.loop import alternate
+from jointfit.nested.method.progress import Iterate, Progress
+from jointfit.nested.method.run import coordinates
+from jointfit.nested.method.schedule import Schedule, make_schedule
 from jointfit.nested.plan.planner import Plan, make_plan
-from jointfit.nested.progress import Iterate, Progress
-from jointfit.nested.run import coordinates
-from jointfit.nested.schedule import Schedule, make_schedule
-from jointfit.nested.sequence import Flow
-from jointfit.nested.sequential import SequentialFit
 from jointfit.nested.settings import Settings
 from jointfit.nested.starts.race import begin_runs, starts_for
 from jointfit.nested.tuning.rehearsal import choose_by_rehearsal
 from jointfit.nested.tuning.selection import PATIENCE, Selection
-from jointfit.nested.validation import Validation
 from jointfit.rows.threads import serial_blas
 
 FAILED = (

@@ -7,7 +7,7 @@ from scipy.special import expit
 from sklearn.utils.validation import check_is_fitted
 
 from jointfit.losses.links import softmax
-from jointfit.nested.one_hot import OneHotClassifier
+from jointfit.nested.adapters.one_hot import OneHotClassifier
 from jointfit.stages.base import Stage
 
 

@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from jointfit.nested.chain import Chain
-from jointfit.nested.judge import Judge, Verdict
-from jointfit.nested.run import Run
+from jointfit.nested.method.judge import Judge, Verdict
+from jointfit.nested.method.run import Run
 from jointfit.nested.settings import Settings
 from jointfit.nested.tuning.selection import Selection
 from jointfit.rows import Rows

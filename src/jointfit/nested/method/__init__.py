@@ -1,0 +1,1 @@
+"""The method of auxiliary coordinates: its state, its loop, and the judging of iterates."""
