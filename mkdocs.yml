@@ -45,9 +45,10 @@ nav:
       - when-it-helps.md
       - methods.md
   - Guides:
+      - budget.md
       - map.md
       - many-labels.md
-      - budget.md
+      - small-data.md
       - words.md
       - nets.md
       - scale.md

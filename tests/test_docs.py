@@ -52,6 +52,19 @@ def test_links_lead_to_files_and_every_page_is_linked():
     assert {page.resolve() for page in ROOT.glob("docs/*.md")} <= linked
 
 
+def test_links_to_sections_lead_to_headings():
+    def anchors(page):
+        headings = re.findall(r"^#+ (.*)", PAGES[page.resolve()], re.MULTILINE)
+        return {re.sub(r"[^\w -]", "", text).lower().replace(" ", "-") for text in headings}
+
+    assert not [
+        (page.name, target, anchor)
+        for page, text in PAGES.items()
+        for target, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#([^)]+)", text)
+        if anchor not in anchors(page.parent / target if target else page)
+    ]
+
+
 @pytest.mark.parametrize("module", ["", ".stages", ".losses", ".gauges", ".codes", ".plot"])
 def test_the_api_reference_lists_the_public_names_and_each_has_a_docstring(module):
     module = import_module(f"jointfit{module}")
