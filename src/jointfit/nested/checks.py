@@ -30,7 +30,7 @@ def check_parameters(model: Any) -> None:
             f"got {model.coordinates!r}."
         )
     fraction = model.validation_fraction
-    if not (0 < fraction < 1 if isinstance(fraction, Real) else fraction in (None, "auto")):
+    if not (0 < float(fraction) < 1 if isinstance(fraction, Real) else fraction in (None, "auto")):
         raise ValueError(
             f"validation_fraction must be 'auto', None, or between 0 and 1; got {fraction!r}."
         )
