@@ -72,7 +72,7 @@ def test_a_result_of_the_wrong_shape_names_the_method(hidden_curve):
         def forward(self, parameters, X):
             return parameters.predict(X).ravel()
 
-    with pytest.raises(ValueError, match=r"'flat'.*Flat.forward.*must return \(450, 2\)"):
+    with pytest.raises(ValueError, match=r"'flat'.*Flat.forward.*must return \(400, 2\)"):
         JointRegressor([Flat(2), Ridge()]).fit(*hidden_curve[:2])
 
 

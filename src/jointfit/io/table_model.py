@@ -128,6 +128,10 @@ class TableModel(BaseEstimator):
     def feature_names_in_(self) -> np.ndarray:
         return self.encoder_.feature_names_in_
 
+    @property
+    def n_features_in_(self) -> int:
+        return len(self.feature_names_in_)
+
     def __sklearn_tags__(self) -> Tags:
         return get_tags(self.estimator)
 

@@ -230,7 +230,8 @@ class Training:
             self.stopped = "it reached max_iter" if settings.max_iter else "max_iter is 0"
             return
         self._judge = judge
-        is_doubted = len(splits) > 1 and self.plan.standard_errors > 0 and not settings.choosing
+        is_tested = self.plan.standard_errors > 0 and not self.plan.is_untrained
+        is_doubted = len(splits) > 1 and is_tested and not settings.choosing
         progress.standard_errors = PROMISING if is_doubted else None
         self.stopped = self._iterate(flows, judge, progress, left, self.split)
         if is_doubted and progress.best is not progress.baseline:

@@ -96,8 +96,9 @@ def make_plan(chain: Chain, settings: Settings, n_rows: int) -> Plan:
     if not any(link.z_step.moves for link in links):
         return plan
     # The sequential fit of a net, or of centres, is only a start: it gets no benefit of the doubt.
-    is_untrained = any((one.activation or one.annealed) and not one.in_place for one in traits[:-1])
-    is_untrained = is_untrained or settings.init == "random"
+    starts = [one for one in traits[:-1] if (one.activation or one.annealed) and not one.in_place]
+    # That of a constrained affine stage is a least-squares fit, and may well be the best.
+    is_untrained = any(not one.affine for one in starts)
     # An affine stage that stands alone has a better W step of its own than its course.
     needs_course = [one.annealed and not one.affine for one in traits[:-1]] + [traits[-1].annealed]
     pairs = zip(traits, needs_course, strict=True)
@@ -105,8 +106,8 @@ def make_plan(chain: Chain, settings: Settings, n_rows: int) -> Plan:
     descents = tuple(span for span in plan.spans if len(span) > 1 or asked[span[0]])
     return replace(
         plan,
-        standard_errors=0.0 if is_untrained else STANDARD_ERRORS,
-        is_untrained=is_untrained,
+        standard_errors=0.0 if starts else STANDARD_ERRORS,
+        is_untrained=is_untrained or settings.init == "random",
         lagrangian=settings.lagrangian,
         batch_size=choose_batch_size(n_rows, settings) if descents else None,
         descents=descents,

@@ -88,6 +88,7 @@ class ShrunkStarts:
 
     def stage(self, ridge: float, width: int, X: Any) -> Linear:
         """Return the same as a fitted stage, for rows like X."""
-        penalty = np.array([ridge * np.mean(self.singular**2) if np.isfinite(ridge) else 0.0])
+        variance = np.sum(self.singular**2) / max(len(self.singular), 1)
+        penalty = np.array([ridge * variance if np.isfinite(ridge) else 0.0])
         fit = RidgeFit(None, penalty, True, readout=self.map(ridge, width))  # type: ignore[arg-type]
         return Linear()._fitted(fit, X, width)
