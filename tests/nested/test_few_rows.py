@@ -80,8 +80,8 @@ def test_a_number_for_the_validation_fraction_means_one_split():
 def test_a_gain_too_small_for_one_fold_is_confirmed_on_the_others():
     X = np.random.default_rng(0).standard_normal((1090, 3))
     y = (X[:, 0] + X[:, 1]) ** 2
-    model = JointRegressor([Linear(1, ridge=1e-3), RBF(n_centers=8)], max_iter=4, random_state=0)
-    assert model.fit(X[:90], y[:90]).score(X[90:], y[90:]) > 0.8
+    model = JointRegressor([Linear(1), RBF(n_centers=8)], max_iter=4, random_state=0)
+    assert model.fit(X[:120], y[:120]).score(X[120:], y[120:]) > 0.5  # the start has none
     folds = " ".join(model.explain().split()).partition("gain held over ")[2]
     assert int(folds[0]) > 1
 

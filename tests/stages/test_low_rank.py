@@ -93,7 +93,9 @@ def test_a_chain_finds_more_directions_than_there_are_targets(alpha):
 def test_a_classifier_keeps_the_directions_that_separate_its_classes(hidden_classes, init):
     X, y, X_new, y_new = hidden_classes
     steps = [LowRank(), LogisticRegression()]
-    model = JointClassifier(steps, init=init, warm_start=True, random_state=0)
+    model = JointClassifier(
+        steps, init=init, validation_fraction=0.1, warm_start=True, random_state=0
+    )
     for _ in range(2):
         assert model.fit(X, y).named_steps_["lowrank"].rank_ == 2
         assert model.score(X_new, y_new) > 0.95
