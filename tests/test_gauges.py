@@ -32,7 +32,7 @@ def test_the_best_atom_attains_the_dual_norm(gauge, dual_norm, shape):
 
 
 def test_the_gauge_in_the_manual_gives_the_positive_lasso(data):
-    manual = (Path(__file__).parents[1] / "docs" / "trace-norm.md").read_text(encoding="utf-8")
+    manual = (Path(__file__).parents[1] / "docs" / "own-stage.md").read_text(encoding="utf-8")
     names = {}
     exec(
         next(

@@ -107,7 +107,9 @@ def test_memorising_copies_or_groups_is_no_gain(noise):
 
 def test_the_folds_of_a_users_splitter_together_prove_what_four_groups_cannot(hidden_classes):
     X, y, X_new, y_new = hidden_classes
-    model = JointClassifier([PCA(2), LogisticRegression()], cv=GroupKFold(5), max_iter=2)
+    model = JointClassifier(
+        [PCA(2), LogisticRegression()], cv=GroupKFold(5), max_iter=2, random_state=0
+    )
     assert model.fit(X, y, groups=np.arange(500) % 20).score(X_new, y_new) > 0.9
 
 

@@ -23,7 +23,8 @@ def followed(rules, frame):
     code = re.sub(r"\[(\w+) is (\w+)\]", r"(row['\1'] == '\2')", code)
     fills = dict(re.findall(r"Where (\w+) is missing, it counts as (.*)\.", rules))
     program, answers = compile(code, "rules", "exec"), []
-    for row in frame.astype(object).fillna("missing").to_dict("records"):
+    for row in frame.to_dict("records"):
+        row = {name: "missing" if pd.isna(cell) else cell for name, cell in row.items()}
         names = {k: float(fills[k]) if v == "missing" else v for k, v in row.items()} | {"row": row}
         exec(program, names)
         answers.append(names["answer"])

@@ -86,7 +86,7 @@ def test_names_and_containers_do_not_depend_on_who_won(hidden_curve, first, pref
         step.set_output(transform="pandas")
     name = type(first).__name__.lower()
     model = JointRegressor(
-        steps, output_step=name, max_iter=max_iter, validation_fraction=None
+        steps, output_step=name, max_iter=max_iter, validation_fraction=None, random_state=0
     ).fit(X, y)
     assert bool(model.best_iteration_) == bool(max_iter)
     names = [f"{prefix}{k}" for k in range(3)]
