@@ -33,7 +33,7 @@ def test_the_best_atom_attains_the_dual_norm(gauge, dual_norm, shape):
 
 def test_the_gauge_in_the_manual_gives_the_positive_lasso(data):
     manual = (Path(__file__).parents[1] / "docs" / "own-stage.md").read_text(encoding="utf-8")
-    names = {}
+    names = dict(zip("Xy", data, strict=True))  # as the page has them by then
     exec(
         next(
             code for code in re.findall(r"```python\n(.*?)```", manual, re.S) if "(Gauge)" in code
