@@ -1,5 +1,12 @@
+import os
+
 import numpy as np
 import pytest
+
+
+def pytest_xdist_setupnodes():
+    """Workers share the cores, so each gets one thread for BLAS and OpenMP."""
+    os.environ["OMP_NUM_THREADS"] = os.environ["OPENBLAS_NUM_THREADS"] = "1"
 
 
 @pytest.fixture
