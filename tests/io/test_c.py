@@ -101,7 +101,9 @@ def test_hostile_names_stay_text_beside_another_model(language, models, exports,
 @pytest.mark.parametrize("name", ["grid", "binary", "hashed-terms", "table-dates"])
 def test_the_bytes_of_data_are_those_of_the_compiled_object(name, models, exports, tmp_path):
     model, X = models.fitted(name), models.RECIPES[name][1]
-    (tmp_path / "model.c").write_text(header := exports.source_of(model, X).single_header())
+    header = exports.source_of(model, X).single_header()
+    # Clang drops data that nothing refers to.
+    (tmp_path / "model.c").write_text(header + "const void *used(void) { return &model_data; }\n")
     subprocess.run([*harness.compiler(), "-c", "model.c"], cwd=tmp_path, check=True)
     if not shutil.which("nm"):
         pytest.skip("no nm")

@@ -11,11 +11,15 @@ from scipy import sparse
 from sklearn.base import is_classifier
 from sklearn.compose import make_column_transformer
 from sklearn.decomposition import PCA
+from sklearn.ensemble import StackingClassifier
 from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.impute import SimpleImputer
-from sklearn.linear_model import LogisticRegression
+from sklearn.linear_model import LogisticRegression, SGDClassifier
+from sklearn.model_selection import GridSearchCV
+from sklearn.multiclass import OneVsRestClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer, OneHotEncoder, OrdinalEncoder, StandardScaler
+from sklearn.svm import SVC
 
 import jointfit
 from jointfit.cli.literals import parse
@@ -61,7 +65,8 @@ def test_every_kind_of_model_is_reproduced_with_all_its_outputs(case, models):
     found = assert_reproduces(case.model, case.X[:2], case.X)
     outputs = [values for values in models.outputs(case.model, case.X).values() if values.size]
     has_no_layer = getattr(case.model, "_widths", None) == {}  # and so learns no coordinates
-    assert len(found) + is_classifier(case.model) == len(outputs) - has_no_layer
+    is_one_vs_rest = case.name == "labels"  # which has no scores
+    assert len(found) + is_classifier(case.model) == len(outputs) - has_no_layer - is_one_vs_rest
 
 
 def test_the_steps_of_scikit_learn_are_reproduced(step, models, exports):
@@ -179,3 +184,20 @@ def test_an_export_runs_without_jointfit_or_scikit_learn(models, tmp_path):
     )
     labels = json.loads(subprocess.check_output([sys.executable, "-c", code], cwd=tmp_path))
     assert labels == model.predict(models.X).tolist()
+
+
+@pytest.mark.parametrize(
+    ("last", "names"),
+    [
+        (OneVsRestClassifier(LogisticRegression()), ["probabilities"]),
+        (StackingClassifier([("a", LogisticRegression())]), ["probabilities"]),
+        (GridSearchCV(SVC(), {"C": [1]}), []),
+        (GridSearchCV(SGDClassifier("log_loss"), {"alpha": [0.1]}), ["probabilities"]),
+        (SGDClassifier("log_loss"), ["scores"]),
+    ],
+)
+def test_outputs_keep_their_released_positions(hidden_classes, last, names):
+    X, y, *_ = hidden_classes
+    model = jointfit.JointClassifier([PCA(2), last], max_iter=0, random_state=0).fit(X, y)
+    outputs = jointfit.to_onnx(model, X[:20]).graph.output
+    assert [output.name for output in outputs] == ["label", *names, "coordinates"]

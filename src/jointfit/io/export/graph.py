@@ -45,16 +45,16 @@ class Node:
         return self.attributes[attribute]
 
     def __add__(self, other: Any) -> "Node":
-        return self if _is_all(other, 0) else apply("add", self, other)
+        return self if is_all(other, 0) else apply("add", self, other)
 
     def __sub__(self, other: Any) -> "Node":
-        return self if _is_all(other, 0) else apply("sub", self, other)
+        return self if is_all(other, 0) else apply("sub", self, other)
 
     def __mul__(self, other: Any) -> "Node":
-        return self if _is_all(other, 1) else apply("mul", self, other)
+        return self if is_all(other, 1) else apply("mul", self, other)
 
     def __truediv__(self, other: Any) -> "Node":
-        return self if _is_all(other, 1) else apply("div", self, other)
+        return self if is_all(other, 1) else apply("div", self, other)
 
     def __rsub__(self, other: Any) -> "Node":
         return apply("sub", other, self)
@@ -90,7 +90,7 @@ class Vocabulary(NamedTuple):
     """If set, terms are known by this many bits of their `term_key`."""
 
 
-def _is_all(operand: Any, number: float) -> bool:
+def is_all(operand: Any, number: float) -> bool:
     return not isinstance(operand, Node) and bool(np.all(np.asarray(operand) == number))
 
 
@@ -206,7 +206,7 @@ def product(x: Node, weight: Any, groups: Any = None) -> Node:
         scale, codes = weight.scale, replace(weight, scale=np.ones(()))
         if weight.scales_rows:
             x, weight = x * scale, codes
-        elif not groups.any() and not _is_all(scale, 1):
+        elif not groups.any() and not is_all(scale, 1):
             return product(x, codes) * scale
     width = weight.shape[1] * (int(groups.max()) + 1)
     return Node("product", width, (x,), {"weight": weight, "groups": groups})
@@ -314,32 +314,3 @@ def finite(x: Node, *, allow_nan: bool = False) -> Node:
         source = source.inputs[0]
     refused = apply("is_inf" if allow_nan else "not_finite", source)
     return replace(guarded(x, refused), unchecked=allow_nan)
-
-
-# What follows is made of the operations above, and is unknown to the back ends.
-
-
-def affine(x: Node, weight: Any, bias: Any = 0, origin: Any = 0) -> Node:
-    """``(x - origin) @ weight + bias``."""
-    if x.sparse and not _is_all(origin, 0):
-        bias, origin = np.asarray(bias) - np.asarray(origin) @ np.asarray(weight), 0
-    return product(x - origin, weight) + bias
-
-
-def clip(x: Node, low: Any, high: Any) -> Node:
-    return apply("min", apply("max", x, low), high)
-
-
-def sigmoid(x: Node) -> Node:
-    return 1 / (apply("exp", 0 - x) + 1)
-
-
-def normalized(x: Node, norm: str | None) -> Node:
-    """Each row over its "l1", "l2" or "max" norm, unless that is zero."""
-    if norm is None:
-        return x
-    if norm == "l2":
-        length = apply("sqrt", reduce(apply("square", x), "sum"))
-    else:
-        length = reduce(apply("abs", x), "sum" if norm == "l1" else "max")
-    return x / (length + apply("greater", 10 * float(np.finfo(float).eps), length))

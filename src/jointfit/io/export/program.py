@@ -43,6 +43,8 @@ class Program:
     """By the name of the model's method."""
     has_coordinates: bool
     """False where `transform` only prepares the rows for the last step."""
+    not_in_onnx: str | None
+    """A method that gets no ONNX output."""
     row_shape: tuple[int, ...] = ()
     """That of the user's rows, if they are sequences or images. Those of `sample` are flat."""
 
@@ -110,7 +112,8 @@ def _program(model: Any, X: Any) -> Program:
     outputs = {method: node for method, node in outputs.items() if node.width}
     if not outputs:
         raise ValueError(f"{type(model).__name__} has no numeric output to export.")
-    return Program(model, X, columns, outputs, lowered.get("has_coordinates", True))
+    has_coordinates = lowered.get("has_coordinates", True)
+    return Program(model, X, columns, outputs, has_coordinates, lowered.get("not_in_onnx"))
 
 
 def _rows(X: Any) -> Any:

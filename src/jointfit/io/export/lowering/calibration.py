@@ -7,6 +7,7 @@ import sklearn
 
 from jointfit.io.export import graph
 from jointfit.io.export.graph import Node
+from jointfit.io.export.lowering import formulas
 from jointfit.io.export.lowering.predictors import from_chances, one_against_rest
 from jointfit.io.export.lowering.registry import Data, Outputs, UnsupportedError, lower, lowers
 from jointfit.io.export.lowering.wrappers import mean_of, output_of
@@ -51,7 +52,7 @@ def _calibration(fold: Any, data: Data) -> Node:
     scores = graph.take(scores, [scores.width - 1] if n_classes == 2 else range(n_classes))
     if fold.method == "sigmoid":
         slopes, offsets = np.array([(curve.a_, curve.b_) for curve in fold.calibrators], float).T
-        return one_against_rest(graph.sigmoid(scores * -slopes - offsets))
+        return one_against_rest(formulas.sigmoid(scores * -slopes - offsets))
     curves = [
         _isotonic(curve, graph.take(scores, [at])) for at, curve in enumerate(fold.calibrators)
     ]
@@ -63,8 +64,8 @@ def _isotonic(curve: Any, score: Node) -> Node:
     knots, values = curve.X_thresholds_.astype(float), curve.y_thresholds_.astype(float)
     if not (rising := np.flatnonzero(np.diff(values))).size:
         return graph.repeated(values[:1], score)
-    ramps = graph.clip(graph.apply("sub", score, knots[rising]) / np.diff(knots)[rising], 0, 1)
-    return graph.affine(ramps, np.diff(values)[rising], values[0])
+    ramps = formulas.clip(graph.apply("sub", score, knots[rising]) / np.diff(knots)[rising], 0, 1)
+    return formulas.affine(ramps, np.diff(values)[rising], values[0])
 
 
 @lowers("sklearn", "FixedThresholdClassifier TunedThresholdClassifierCV")

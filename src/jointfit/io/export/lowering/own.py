@@ -9,6 +9,7 @@ from scipy.special import logit
 
 from jointfit.io.export import graph
 from jointfit.io.export.graph import Node
+from jointfit.io.export.lowering import formulas
 from jointfit.io.export.lowering.predictors import classified, dense, side_by_side
 from jointfit.io.export.lowering.registry import Data, Outputs, checked, lower, lowers, transformed
 from jointfit.maps.assignment import LEAST_SHARE
@@ -34,16 +35,18 @@ def _lifted(model: Any, data: Data) -> Outputs:
     """Low-rank models stay factored."""
     x, outputs = checked(model, data), {}
     if not hasattr(model, "components_"):
-        scores = graph.affine(x, model.coef_.T, model.intercept_)
+        scores = formulas.affine(x, model.coef_.T, model.intercept_)
     elif model.rank_:
         outputs["transform"] = subspace = graph.product(x, model.components_.T)
-        scores = graph.affine(subspace, getattr(model, model._embedding_name).T, model.intercept_)
+        scores = formulas.affine(
+            subspace, getattr(model, model._embedding_name).T, model.intercept_
+        )
     else:
         scores = graph.repeated(np.ravel(model.intercept_), x)
     if not hasattr(model, "classes_"):
         return {"predict": scores, **outputs}
     if model._multilabel:
-        outputs |= {"predict_proba": graph.sigmoid(scores), "decision_function": scores}
+        outputs |= {"predict_proba": formulas.sigmoid(scores), "decision_function": scores}
     else:
         outputs |= classified(scores)
     if model._multilabel or len(model.classes_) == 2:
@@ -70,7 +73,7 @@ def _decisions(model: Any, data: Data) -> Outputs:
         chances = outputs["predict_proba"]
         chances = chances if model.n_labels else graph.take(chances, [1])
     else:
-        chances = graph.sigmoid(outputs["decision_function"])
+        chances = formulas.sigmoid(outputs["decision_function"])
     return outputs | {"predict": graph.apply("greater", chances, np.float64(model.threshold))}
 
 
@@ -80,7 +83,11 @@ def _logits(model: Any, data: Data) -> Outputs:
     if not model._multilabel:
         return classified(scores)
     labels = graph.apply("greater", scores, 0)
-    return {"predict": labels, "predict_proba": graph.sigmoid(scores), "decision_function": scores}
+    return {
+        "predict": labels,
+        "predict_proba": formulas.sigmoid(scores),
+        "decision_function": scores,
+    }
 
 
 @lowers("jointfit", "CoarseScaler")
@@ -105,7 +112,7 @@ def lower_map(function: Any, x: Node) -> Node:
 def _activation(activation: Any, x: Node) -> Node:
     if activation.name == "relu":
         return graph.apply("max", x, 0)
-    return graph.apply("tanh", x) if activation.name == "tanh" else graph.sigmoid(x)
+    return graph.apply("tanh", x) if activation.name == "tanh" else formulas.sigmoid(x)
 
 
 def _composed(composed: Any, x: Node) -> Node:
@@ -115,14 +122,16 @@ def _composed(composed: Any, x: Node) -> Node:
 
 
 def _ensemble(ensemble: Any, x: Node) -> Node:
-    return graph.affine(side_by_side(ensemble.members, x), np.vstack(ensemble.mixes), ensemble.bias)
+    return formulas.affine(
+        side_by_side(ensemble.members, x), np.vstack(ensemble.mixes), ensemble.bias
+    )
 
 
 def _gaussian_network(network: Any, x: Node) -> Node:
     basis, readout = network.basis, network.readout
     distances = graph.squared_distances(x - basis.origin, dense(basis.spokes))
-    exponent = graph.clip(distances * np.float64(-basis.gamma), LOWEST_EXPONENT, 0)
-    return graph.affine(graph.apply("exp", exponent), readout.weight, readout.intercept)
+    exponent = formulas.clip(distances * np.float64(-basis.gamma), LOWEST_EXPONENT, 0)
+    return formulas.affine(graph.apply("exp", exponent), readout.weight, readout.intercept)
 
 
 def _soft_assignment(assignment: Any, x: Node) -> Node:
@@ -137,7 +146,7 @@ def _class_scores(scores: Any, x: Node) -> Node:
 
 MAPS: dict[str, Callable[[Any, Node], Node]] = {
     "Activation": _activation,
-    "Affine": lambda affine, x: graph.affine(x, affine.weight, affine.bias, affine.origin),
+    "Affine": lambda affine, x: formulas.affine(x, affine.weight, affine.bias, affine.origin),
     "ClassScores": _class_scores,
     "Columns": lambda columns, x: replace(graph.take(x, columns.indices), compressed=False),
     "Composed": _composed,

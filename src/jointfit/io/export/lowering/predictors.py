@@ -9,6 +9,7 @@ from sklearn.base import is_classifier
 
 from jointfit.io.export import graph
 from jointfit.io.export.graph import Node
+from jointfit.io.export.lowering import formulas
 from jointfit.io.export.lowering.registry import (
     Data,
     Outputs,
@@ -33,7 +34,7 @@ def classified(scores: Node) -> Outputs:
         scores = graph.take(scores, [1]) - graph.take(scores, [0])
     return {
         "predict": graph.apply("greater", scores, 0),
-        "predict_proba": graph.concat([graph.sigmoid(0 - scores), graph.sigmoid(scores)]),
+        "predict_proba": graph.concat([formulas.sigmoid(0 - scores), formulas.sigmoid(scores)]),
         "decision_function": scores,
     }
 
@@ -69,7 +70,7 @@ def dense(array: Any) -> np.ndarray:
 @lowers("sklearn", "RidgeClassifier RidgeClassifierCV")
 def _linear_classifier(model: Any, data: Data) -> Outputs:
     weight = np.atleast_2d(dense(model.coef_)).T
-    return classified(graph.affine(checked(model, data), weight, np.asarray(model.intercept_)))
+    return classified(formulas.affine(checked(model, data), weight, np.asarray(model.intercept_)))
 
 
 @lowers("sklearn", "SGDClassifier")
@@ -77,8 +78,8 @@ def _stochastic_classifier(model: Any, data: Data) -> Outputs:
     outputs = _linear_classifier(model, data)
     scores = outputs["decision_function"]
     is_logistic = model.loss == "log_loss"
-    chances = graph.sigmoid(scores) if is_logistic else (graph.clip(scores, -1, 1) + 1) / 2
-    return outputs | {"predict_proba": one_against_rest(chances)}
+    chances = formulas.sigmoid(scores) if is_logistic else (formulas.clip(scores, -1, 1) + 1) / 2
+    return outputs | {"predict_proba": one_against_rest(chances), "not_in_onnx": "predict_proba"}
 
 
 @lowers("sklearn", "LinearDiscriminantAnalysis")
@@ -102,7 +103,7 @@ def _linear_regressor(model: Any, data: Data) -> Outputs:
 
 @lowers("sklearn", "PoissonRegressor GammaRegressor TweedieRegressor")
 def _generalized_linear(model: Any, data: Data) -> Outputs:
-    scores = graph.affine(checked(model, data), model.coef_, np.asarray(model.intercept_))
+    scores = formulas.affine(checked(model, data), model.coef_, np.asarray(model.intercept_))
     link, power = getattr(model, "link", "log"), getattr(model, "power", 1)
     is_log = link == "log" or (link == "auto" and power > 0)
     return {"predict": graph.apply("exp", scores) if is_log else scores}
@@ -121,7 +122,7 @@ def _kernel(model: Any, data: Data, points: Any, gamma: float) -> Node:
         return graph.product(x, dense(points).T)
     if model.kernel not in ("poly", "sigmoid"):
         raise UnsupportedError(f"its kernel is {model.kernel!r}")
-    inner = graph.affine(x, gamma * dense(points).T.astype(float), np.float64(model.coef0))
+    inner = formulas.affine(x, gamma * dense(points).T.astype(float), np.float64(model.coef0))
     if model.kernel == "poly":
         return graph.apply("pow", inner, float(model.degree))
     return graph.apply("tanh", inner)

@@ -14,6 +14,8 @@ from jointfit.io.export.lowering.fallback import UnsupportedError, foreign
 Frame: TypeAlias = dict[str, Node]
 Data: TypeAlias = Node | Frame
 # What each of an estimator's methods returns. A classifier predicts an index into its classes.
+# Under "not_in_onnx" may stand a method that gets no ONNX output: programs unpack the outputs by
+# position, so a kind of step keeps those that it was released with.
 Outputs: TypeAlias = dict[str, Any]
 Lowering: TypeAlias = Callable[[Any, Data], Outputs]
 

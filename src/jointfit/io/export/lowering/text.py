@@ -4,6 +4,7 @@ from typing import Any
 
 from jointfit.io.export import graph
 from jointfit.io.export.graph import Node, Vocabulary
+from jointfit.io.export.lowering import formulas
 from jointfit.io.export.lowering.registry import Data, Outputs, UnsupportedError, checked, lowers
 
 PLAIN = {
@@ -52,7 +53,7 @@ def _weighted(model: Any, x: Node) -> Node:
         x = graph.apply("log_count", x)
     if getattr(model, "use_idf", False):
         x *= model.idf_
-    return graph.normalized(x, getattr(model, "norm", None))
+    return formulas.normalized(x, getattr(model, "norm", None))
 
 
 @lowers("jointfit", "HashedTerms")

@@ -9,6 +9,7 @@ from sklearn.utils import get_tags
 
 from jointfit.io.export import graph
 from jointfit.io.export.graph import Node
+from jointfit.io.export.lowering import formulas
 from jointfit.io.export.lowering.registry import (
     Data,
     Outputs,
@@ -32,7 +33,7 @@ def probed(function: Any, x: Node, origin: np.ndarray | None = None) -> Node:
             function(origin + np.eye(min(PROBE_ROWS, x.width - start), x.width, start))
             for start in range(0, x.width, PROBE_ROWS)
         ]
-    return graph.affine(x, np.concatenate(blocks) - bias, bias, origin)
+    return formulas.affine(x, np.concatenate(blocks) - bias, bias, origin)
 
 
 @lowers("sklearn", "PCA IncrementalPCA FactorAnalysis FastICA PLSSVD")
@@ -78,18 +79,18 @@ def _scaler(model: Any, data: Data) -> Outputs:
     if getattr(model, "center_", None) is not None:
         x = _in_place(x - model.center_)
     x = _divided(x, model.scale_)
-    return {"transform": graph.clip(x, -1, 1) if getattr(model, "clip", False) else x}
+    return {"transform": formulas.clip(x, -1, 1) if getattr(model, "clip", False) else x}
 
 
 @lowers("sklearn", "MinMaxScaler")
 def _min_max_scaler(model: Any, data: Data) -> Outputs:
     x = _in_place(_in_place(checked(model, data) * model.scale_) + model.min_)
-    return {"transform": graph.clip(x, *map(float, model.feature_range)) if model.clip else x}
+    return {"transform": formulas.clip(x, *map(float, model.feature_range)) if model.clip else x}
 
 
 @lowers("sklearn", "Normalizer")
 def _normalizer(model: Any, data: Data) -> Outputs:
-    return {"transform": graph.normalized(checked(model, data), model.norm)}
+    return {"transform": formulas.normalized(checked(model, data), model.norm)}
 
 
 @lowers("sklearn", "SelectKBest SelectPercentile SelectFromModel VarianceThreshold")

@@ -10,6 +10,7 @@ from sklearn.base import is_classifier
 
 from jointfit.io.export import graph
 from jointfit.io.export.graph import Node
+from jointfit.io.export.lowering import formulas
 from jointfit.io.export.lowering.predictors import from_chances, side_by_side
 from jointfit.io.export.lowering.registry import (
     Data,
@@ -22,6 +23,8 @@ from jointfit.io.export.lowering.registry import (
     matrix,
     transformed,
 )
+
+WITHOUT_SCORES = {"not_in_onnx": "decision_function"}
 
 
 @lowers("sklearn", "Pipeline")
@@ -36,7 +39,10 @@ def _frozen(model: Any, data: Data) -> Outputs:
 
 @lowers("sklearn", "GridSearchCV RandomizedSearchCV")
 def _search(model: Any, data: Data) -> Outputs:
-    return lower(model.best_estimator_, data)
+    outputs = lower(model.best_estimator_, data)
+    if hasattr(model, "predict_proba"):
+        output_of(model.best_estimator_, outputs, "predict_proba")
+    return outputs | WITHOUT_SCORES
 
 
 @lowers("sklearn", "ColumnTransformer")
@@ -89,8 +95,8 @@ def _one_against_rest(model: Any, data: Data) -> Outputs:
     if "predict_proba" in outputs and not model.multilabel_:
         chances = outputs["predict_proba"]
         chances = graph.concat([1 - chances, chances]) if len(members) == 1 else chances
-        outputs["predict_proba"] = graph.normalized(chances, "l1")
-    return outputs
+        outputs["predict_proba"] = formulas.normalized(chances, "l1")
+    return outputs | WITHOUT_SCORES
 
 
 @lowers("sklearn", "_ConstantPredictor")
@@ -155,4 +161,5 @@ def _stacking(model: Any, data: Data) -> Outputs:
         )
     parts += [matrix(data)] if model.passthrough else []
     outputs = lower(model.final_estimator_, graph.concat(parts))
-    return {method: node for method, node in outputs.items() if method != "transform"}
+    outputs.pop("transform", None)
+    return outputs | WITHOUT_SCORES

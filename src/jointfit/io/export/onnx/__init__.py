@@ -32,8 +32,10 @@ AUTOENCODER_NAMES = {"transform": "coordinates", "predict": "reconstruction"}
 
 def exported_part(program: Program) -> Program:
     """Keep the methods that become outputs, in their order."""
-    methods = [method for method in _names(program.model) if method in program.outputs]
-    return program.only(*(m for m in methods if m != "transform" or program.has_coordinates))
+    methods = program.outputs.keys() - {program.not_in_onnx}
+    if not program.has_coordinates:
+        methods.discard("transform")
+    return program.only(*(method for method in _names(program.model) if method in methods))
 
 
 def _names(model: Any) -> dict[str, str]:
