@@ -11,6 +11,12 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.metrics import f1_score
 
 from jointfit import TraceNormClassifier, TraceNormClassifierCV, TraceNormRegressor, trace_norm_path
+from jointfit.lifted.factored import FactoredSearch
+from jointfit.lifted.loop import Limits
+from jointfit.lifted.problem import Problem
+from jointfit.lifted.selection import Folds, random_splits
+from jointfit.losses import Squared
+from jointfit.rows import Rows
 
 
 @pytest.mark.parametrize("container", [np.asarray, sparse.csr_array])
@@ -29,6 +35,22 @@ def test_early_stopping_scores_as_the_optimum_and_bounds_its_error(
     assert_allclose(quick.objective_, objective)
     assert objective - exact.objective_ <= quick.dual_gap_ + 1e-9 < objective
     assert quick.n_iter_ < exact.n_iter_ or kind == "squared"
+
+
+@pytest.mark.parametrize("signal", [0, 1])
+def test_a_fold_grows_its_rank_only_while_held_out_rows_do_not_lose(signal):
+    random = np.random.default_rng(0)
+    X = sparse.random_array((5000, 300), density=0.05, format="csr", rng=random)
+    y = signal * X @ random.normal(size=(300, 300)) + random.normal(size=(5000, 300))
+    problem = Problem(Rows(X, y), Squared(), 300, fit_intercept=True)
+
+    def search(rows):
+        return FactoredSearch(Problem(rows, Squared(), 300, fit_intercept=True), stochastic=True)
+
+    splits = random_splits(np.arange(5000), None, None, 0)
+    folds = Folds(problem, splits, search, Limits(1e-3, 100))
+    folds.train(0.05 * folds.searches[0].largest_alpha)
+    assert folds.best[0].rank > 200 if signal else folds.best[0].rank < 100
 
 
 def test_early_stopping_does_not_warn_of_max_iter(case):

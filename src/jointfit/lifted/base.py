@@ -1,4 +1,4 @@
-"""What all the lifted estimators share: validation, the fit and the fitted model."""
+"""What all the lifted estimators share: validation, and the course of a fit."""
 
 import math
 import time
@@ -11,22 +11,19 @@ from numbers import Integral, Real
 from typing import Any, NamedTuple, Self
 
 import numpy as np
-from scipy import sparse
-from sklearn.base import BaseEstimator
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import Tags, check_random_state, check_scalar
-from sklearn.utils.validation import check_is_fitted, validate_data
+from sklearn.utils.validation import validate_data
 from tqdm.auto import tqdm
 
-from jointfit.gauges import Gauge, TraceNorm
+from jointfit.gauges import TraceNorm
 from jointfit.holdout import Split, check_not_identifiers, find_units
-from jointfit.lifted.atom_sum import AtomSum
 from jointfit.lifted.atomic import AtomSearch
 from jointfit.lifted.compressed import compress
 from jointfit.lifted.covariance import SKETCH_RANK
 from jointfit.lifted.factored import FactoredSearch
+from jointfit.lifted.fitted import LinearScorer
 from jointfit.lifted.loop import Limits, Outcome, Search, solve
-from jointfit.lifted.low_rank import LowRank
 from jointfit.lifted.problem import Problem
 from jointfit.lifted.selection import MOST_ROUNDS, Folds, Scored, random_splits
 from jointfit.losses import DualLoss
@@ -34,12 +31,8 @@ from jointfit.rows import (
     Array,
     Place,
     Rows,
-    as_float,
-    cast,
-    check_finite,
     check_memory,
     fetched,
-    map_rows,
     place_of,
     settled,
     stand_in,
@@ -47,8 +40,6 @@ from jointfit.rows import (
 from jointfit.rows.arrays import working_dtype
 from jointfit.rows.places import BLOCK_ROWS, holds_sparse
 
-# Every dtype is kept as it is, and converted block by block.
-X_CHECKS = {"accept_sparse": "csr", "dtype": "numeric"}
 CACHE_BYTES = 2**28
 
 REMEDIES = {
@@ -91,10 +82,8 @@ class Job(NamedTuple):
     limits: Limits
 
 
-class LiftedModel(BaseEstimator):
+class LiftedModel(LinearScorer):
     """A subclass stores the parameters, and says how its targets become a `Task`."""
-
-    _embedding_name: str
 
     alpha: float | None
     alpha_ratio: float | None
@@ -105,7 +94,6 @@ class LiftedModel(BaseEstimator):
     max_iter: int
     max_time: float | None
     warm_start: bool
-    n_jobs: int | None
     verbose: int
     random_state: Any
     early_stopping = False
@@ -137,17 +125,6 @@ class LiftedModel(BaseEstimator):
             self._fit_at(job, alpha, self._solution() if warm and alpha is not None else None)
         return self
 
-    @property
-    def coef_(self) -> np.ndarray:
-        """The coefficients, of shape (n_outputs, n_features). Each read builds them anew."""
-        check_is_fitted(self)
-        if hasattr(self, "components_"):
-            return getattr(self, self._embedding_name) @ self.components_
-        return self._coef.copy()
-
-    def __sklearn_is_fitted__(self) -> bool:
-        return hasattr(self, "intercept_")
-
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.input_tags.sparse = True
@@ -166,13 +143,6 @@ class LiftedModel(BaseEstimator):
     def _keep(self, arguments: dict[str, Any]) -> None:
         """Store a constructor's arguments, as they are, under their own names."""
         self.__dict__.update({name: value for name, value in arguments.items() if name != "self"})
-
-    def _gauge(self) -> Gauge:
-        return TraceNorm()
-
-    def _gauge_key(self) -> str:
-        gauge = self._gauge()
-        return f"{type(gauge).__qualname__}{vars(gauge)}"
 
     def _check_parameters(self) -> None:
         for name, kind, least, optional in (
@@ -275,6 +245,9 @@ class LiftedModel(BaseEstimator):
                 folds.train(alpha)
             elif (alpha := folds.choose_alpha(search.largest_alpha)) and folds.timed_out:
                 self._warn_of_choice(alpha)
+            if start is None and self.early_stopping:
+                # The folds have found the rank that predicts. Further atoms would fit noise.
+                limits = replace(limits, may_grow=lambda search: False)
             start = folds.best[0] if start is None else start
         held_out = folds.scores() if folds and self._chooses_threshold() else None
         self._set_threshold(job.task, held_out)
@@ -314,75 +287,3 @@ class LiftedModel(BaseEstimator):
                 ConvergenceWarning,
                 stacklevel=4,
             )
-
-    def _store(self, search: Search, alpha: float, outcome: Outcome) -> None:
-        solution = search.solution()
-        low_rank = "components_", "singular_values_", "rank_", self._embedding_name
-        for name in (*low_rank, "_atoms", "_coef"):
-            self.__dict__.pop(name, None)
-        dtype = search.problem.rows.dtype
-        if isinstance(solution, LowRank):
-            self.components_ = np.ascontiguousarray(solution.left, dtype).T
-            self.singular_values_, self.rank_ = solution.values.astype(dtype), solution.rank
-            setattr(self, self._embedding_name, (solution.right * solution.values).astype(dtype))
-        else:
-            atoms = solution.atoms
-            self._atoms = atoms.data, atoms.indices, atoms.indptr, solution.values
-            self._coef = solution.matrix().T
-        self._atoms_of = self._gauge_key()
-        self.intercept_ = solution.intercept.astype(dtype)
-        self.alpha_, self.history_ = float(alpha), outcome.history
-        self.objective_, self.dual_gap_ = float(outcome.objective), float(outcome.gap)
-        self.n_iter_ = len(outcome.history)
-
-    def _solution(self) -> LowRank | AtomSum | None:
-        """Return the fitted model as a start, unless it is made of another gauge's atoms."""
-        if self._atoms_of != self._gauge_key():
-            return None
-        intercept = self.intercept_.astype(float)
-        if hasattr(self, "components_"):
-            values = self.singular_values_.astype(float)
-            right = getattr(self, self._embedding_name) / values
-            return LowRank(self.components_.T.astype(float), values, right, intercept)
-        *parts, values = self._atoms
-        return AtomSum(
-            sparse.csr_array(tuple(parts), (len(values), self._coef.size)), values, intercept
-        )
-
-    def _map_features(self, X: Any, function: Callable[[Array], Array]) -> Array:
-        """Apply `function` to checked blocks of X. The result lives where X does."""
-        if isinstance(X, Rows):  # A fold of rows that are not in memory.
-            return X.collect(lambda block: function(block.X))
-        X = settled(X)
-        checked = validate_data(self, stand_in(X), reset=False, **X_CHECKS)
-        is_checked = place_of(X) is Place.MEMORY
-
-        def on_block(part: Array) -> Array:
-            if not is_checked:
-                check_finite(part)
-            return function(as_float(part, working_dtype(part)))
-
-        return map_rows(on_block, checked if is_checked else X, self.n_jobs)
-
-    def _map_scores(self, X: Any, finish: Callable[[Array], Array] = lambda s: s) -> Array:
-        """Return ``finish(scores)``, working through the factors and block by block."""
-        check_is_fitted(self)
-        intercept = self.intercept_
-        if hasattr(self, "components_"):
-            factors = [self.components_.T, getattr(self, self._embedding_name).T]
-        else:
-            factors = [self._coef.T]
-
-        def finished(scores: Array) -> Array:
-            for factor in factors:
-                scores = times(scores, factor)
-            scores += cast(intercept, scores)
-            return finish(scores)
-
-        return self._map_features(X, finished)
-
-
-def times(X: Array, factor: np.ndarray) -> Array:
-    """Return ``X @ factor`` where X lives, in the wider of their dtypes."""
-    X = as_float(X, np.result_type(working_dtype(X), factor.dtype))
-    return X @ cast(factor, X)

@@ -11,7 +11,8 @@ from sklearn.utils import Tags, check_scalar, column_or_1d, compute_class_weight
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted
 
-from jointfit.lifted.base import X_CHECKS, LiftedModel, Task
+from jointfit.lifted.base import LiftedModel, Task
+from jointfit.lifted.fitted import X_CHECKS
 from jointfit.lifted.selection import Scored
 from jointfit.losses import Logistic, Softmax
 from jointfit.losses.links import log_sigmoid, log_softmax, sigmoid, softmax

@@ -7,9 +7,10 @@ import numpy as np
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.utils.validation import check_is_fitted
 
-from jointfit.lifted.base import LiftedModel, times
+from jointfit.lifted.base import LiftedModel
 from jointfit.lifted.classification import LiftedClassifier
 from jointfit.lifted.docstrings import document
+from jointfit.lifted.fitted import times
 from jointfit.lifted.regression import LiftedRegressor
 
 

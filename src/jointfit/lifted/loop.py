@@ -124,6 +124,8 @@ class Limits:
         Readings of `time.perf_counter`.
     rounds : float
         Stop early after this many subspace steps, not counting those that were `growing`.
+    may_grow : callable
+        Asked after each step that was `growing`. If it says no, the search stops growing.
     certify : bool
         If False, a forecast gap below `tol` ends the solve, and the gap returned is the objective.
     """
@@ -134,6 +136,7 @@ class Limits:
     deadline: float = np.inf
     on_step: Callable[[dict[str, float]], None] = lambda entry: None
     rounds: float = np.inf
+    may_grow: Callable[[Search], bool] = lambda search: True
     certify: bool = True
 
     def for_choices(self) -> "Limits":
@@ -220,6 +223,7 @@ class _Progress:
         before = search.objective
         self.settled = False
         search.subspace_step(self._record, self.limits.deadline)
+        search.growing = search.growing and self.limits.may_grow(search)
         self.rounds += not search.growing
         self.gain = before - search.objective - search.problem.noise(before)
         self.settled |= not self.is_descending()

@@ -8,7 +8,8 @@ from sklearn.metrics import r2_score
 from sklearn.utils import Tags, check_array, check_consistent_length
 from sklearn.utils.validation import check_is_fitted
 
-from jointfit.lifted.base import X_CHECKS, LiftedModel, Task
+from jointfit.lifted.base import LiftedModel, Task
+from jointfit.lifted.fitted import X_CHECKS
 from jointfit.losses import DualLoss, ObservedSquared, Squared
 from jointfit.losses.dual import ElementwiseDual
 from jointfit.losses.elementwise import check_loss

@@ -2,7 +2,8 @@
 
 from collections.abc import Callable
 from dataclasses import replace
-from typing import Any, NamedTuple
+from functools import partial
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -30,6 +31,9 @@ LEAST_GAIN, CLEAR_LOSS = 1e-3, 2e-3
 SETTLED_STEPS = 2
 NEARLY_SEPARABLE = 0.25
 MOST_SCORES = 2**22
+
+# Models by the numbers of their folds.
+Solutions: TypeAlias = dict[int, Any]
 
 
 class Scored(NamedTuple):
@@ -87,7 +91,7 @@ class Folds:
 
     Attributes
     ----------
-    best : list of solutions
+    best : dict
         Each fold's model with the least error so far.
     rounds : int
         The subspace steps that a fit to all rows should take from there.
@@ -163,34 +167,43 @@ class Folds:
 
     def scores(self) -> Scored:
         """Return the best models' scores of held-out rows."""
-        pairs = zip(self.tests, self.best, strict=True)
+        pairs = zip(self.tests, self.best.values(), strict=True)
         parts = [held_out_scores(self.problem, *pair, 1 / len(self.best)) for pair in pairs]
         return Scored(*map(np.concatenate, zip(*parts, strict=True)))
 
-    def _solve(self, alpha: float, limits: Limits) -> list[Any]:
-        for search in self.searches:
-            self.timed_out |= solve(search, alpha, limits).reason == "max_time"
+    def _solve(self, alpha: float, limits: Limits) -> Solutions:
+        for fold, search in enumerate(self.searches):
+            own = replace(limits, may_grow=partial(self._keeps_up, fold))
+            self.timed_out |= solve(search, alpha, own).reason == "max_time"
         return self._solutions()
 
-    def _solutions(self) -> list[Any]:
-        return [search.solution() for search in self.searches]
+    def _keeps_up(self, fold: int, search: Search) -> bool:
+        """Whether the search is not clearly behind its fold's best.
 
-    def _mean(self, function: Callable[..., Array], solutions: list[Any], *given: Any) -> Array:
+        Below the best alpha, hundreds of atoms fit noise, and would cost more than the whole walk.
+        """
+        now, best = (self._error({fold: one}) for one in (search.solution(), self.best[fold]))
+        return now <= best + CLEAR_LOSS
+
+    def _solutions(self) -> Solutions:
+        return {fold: search.solution() for fold, search in enumerate(self.searches)}
+
+    def _mean(self, function: Callable[..., Array], solutions: Solutions, *given: Any) -> Array:
         means = [
-            rows.map_sum(function, _model(self.problem, solution), *given)
-            for rows, solution in zip(self.held_out, solutions, strict=True)
+            self.held_out[fold].map_sum(function, _model(self.problem, solution), *given)
+            for fold, solution in solutions.items()
         ]
-        return np.average(means, axis=0, weights=[rows.total_weight for rows in self.held_out])
+        return np.average(means, 0, [self.held_out[fold].total_weight for fold in solutions])
 
-    def _errors(self, solutions: list[Any]) -> np.ndarray:
+    def _errors(self, solutions: Solutions) -> np.ndarray:
         return self._mean(_errors, solutions, self.problem.loss)
 
-    def _error(self, solutions: list[Any]) -> float:
+    def _error(self, solutions: Solutions) -> float:
         varies = self.units > max((100 * self.problem.eps) ** 2, 1e-20) * self.units.max()
         ratios = self._errors(solutions)[varies] / self.units[varies]
         return float(ratios.mean()) if varies.any() else 1.0
 
-    def _error_rate(self, solutions: list[Any]) -> float:
+    def _error_rate(self, solutions: Solutions) -> float:
         return float(self._mean(_wrong, solutions))
 
 

@@ -1,0 +1,127 @@
+"""The fitted model of a lifted estimator: its attributes, and its scores of new rows."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+from sklearn.base import BaseEstimator
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from jointfit.gauges import Gauge, TraceNorm
+from jointfit.lifted.atom_sum import AtomSum
+from jointfit.lifted.loop import Outcome, Search
+from jointfit.lifted.low_rank import LowRank
+from jointfit.rows import (
+    Array,
+    Place,
+    Rows,
+    as_float,
+    cast,
+    check_finite,
+    map_rows,
+    place_of,
+    settled,
+    stand_in,
+)
+from jointfit.rows.arrays import working_dtype
+
+# Every dtype is kept as it is, and converted block by block.
+X_CHECKS = {"accept_sparse": "csr", "dtype": "numeric"}
+
+
+class LinearScorer(BaseEstimator):
+    """Holds a search's solution, as factors under the trace norm and else as a matrix."""
+
+    _embedding_name: str
+    n_jobs: int | None
+
+    @property
+    def coef_(self) -> np.ndarray:
+        """The coefficients, of shape (n_outputs, n_features). Each read builds them anew."""
+        check_is_fitted(self)
+        if hasattr(self, "components_"):
+            return getattr(self, self._embedding_name) @ self.components_
+        return self._coef.copy()
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "intercept_")
+
+    def _gauge(self) -> Gauge:
+        return TraceNorm()
+
+    def _gauge_key(self) -> str:
+        gauge = self._gauge()
+        return f"{type(gauge).__qualname__}{vars(gauge)}"
+
+    def _store(self, search: Search, alpha: float, outcome: Outcome) -> None:
+        solution = search.solution()
+        low_rank = "components_", "singular_values_", "rank_", self._embedding_name
+        for name in (*low_rank, "_atoms", "_coef"):
+            self.__dict__.pop(name, None)
+        dtype = search.problem.rows.dtype
+        if isinstance(solution, LowRank):
+            self.components_ = np.ascontiguousarray(solution.left, dtype).T
+            self.singular_values_, self.rank_ = solution.values.astype(dtype), solution.rank
+            setattr(self, self._embedding_name, (solution.right * solution.values).astype(dtype))
+        else:
+            atoms = solution.atoms
+            self._atoms = atoms.data, atoms.indices, atoms.indptr, solution.values
+            self._coef = solution.matrix().T
+        self._atoms_of = self._gauge_key()
+        self.intercept_ = solution.intercept.astype(dtype)
+        self.alpha_, self.history_ = float(alpha), outcome.history
+        self.objective_, self.dual_gap_ = float(outcome.objective), float(outcome.gap)
+        self.n_iter_ = len(outcome.history)
+
+    def _solution(self) -> LowRank | AtomSum | None:
+        """Return the fitted model as a start, unless it is made of another gauge's atoms."""
+        if self._atoms_of != self._gauge_key():
+            return None
+        intercept = self.intercept_.astype(float)
+        if hasattr(self, "components_"):
+            values = self.singular_values_.astype(float)
+            right = getattr(self, self._embedding_name) / values
+            return LowRank(self.components_.T.astype(float), values, right, intercept)
+        *parts, values = self._atoms
+        return AtomSum(
+            sparse.csr_array(tuple(parts), (len(values), self._coef.size)), values, intercept
+        )
+
+    def _map_features(self, X: Any, function: Callable[[Array], Array]) -> Array:
+        """Apply `function` to checked blocks of X. The result lives where X does."""
+        if isinstance(X, Rows):  # A fold of rows that are not in memory.
+            return X.collect(lambda block: function(block.X))
+        X = settled(X)
+        checked = validate_data(self, stand_in(X), reset=False, **X_CHECKS)
+        is_checked = place_of(X) is Place.MEMORY
+
+        def on_block(part: Array) -> Array:
+            if not is_checked:
+                check_finite(part)
+            return function(as_float(part, working_dtype(part)))
+
+        return map_rows(on_block, checked if is_checked else X, self.n_jobs)
+
+    def _map_scores(self, X: Any, finish: Callable[[Array], Array] = lambda s: s) -> Array:
+        """Return ``finish(scores)``, working through the factors and block by block."""
+        check_is_fitted(self)
+        intercept = self.intercept_
+        if hasattr(self, "components_"):
+            factors = [self.components_.T, getattr(self, self._embedding_name).T]
+        else:
+            factors = [self._coef.T]
+
+        def finished(scores: Array) -> Array:
+            for factor in factors:
+                scores = times(scores, factor)
+            scores += cast(intercept, scores)
+            return finish(scores)
+
+        return self._map_features(X, finished)
+
+
+def times(X: Array, factor: np.ndarray) -> Array:
+    """Return ``X @ factor`` where X lives, in the wider of their dtypes."""
+    X = as_float(X, np.result_type(working_dtype(X), factor.dtype))
+    return X @ cast(factor, X)
