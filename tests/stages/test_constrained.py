@@ -82,6 +82,14 @@ def test_no_negative_weight_is_non_negative_least_squares():
     assert_allclose(model.coef_[0], optimize.nnls(X - X.mean(axis=0), y - y.mean())[0], atol=0.03)
 
 
+@pytest.mark.parametrize("sign", [1, -1])
+def test_iterates_with_no_negative_weight_keep_the_columns_that_matter(hidden_classes, sign):
+    X, y, *_ = standardised(*hidden_classes)
+    steps = [Constrained(Linear(2), max_inputs=2, nonnegative=True), SVC()]
+    model = JointClassifier(steps, max_iter=3, scoring="accuracy", random_state=0).fit(sign * X, y)
+    assert min(entry["validation"] for entry in model.history_) > 0.9
+
+
 @pytest.mark.parametrize("max_iter", [0, 4])
 @pytest.mark.parametrize(
     ("stage", "weights", "last"),

@@ -18,7 +18,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from jointfit.losses import Loss
 from jointfit.maps import Activation
 from jointfit.rows import Array, Column, Rows, check_weights, features_of, namespace, targets_of
-from jointfit.stages.fit import Context, Fit, Reader
+from jointfit.stages.fit import Context, Fit, NextStep, Reader
 from jointfit.stages.foreign import check_takes_weights, count_weights
 from jointfit.stages.working import WorkingFit
 
@@ -218,7 +218,7 @@ class Stage(ClassNamePrefixFeaturesOutMixin, RegressorMixin, TransformerMixin, B
     ) -> Self:
         """Fit alone to `targets`, from which `offset` has been taken."""
         fit = self._prepare_near(rows, targets, near, self._seeded(context)).step(rows, targets)
-        self._adopt(fit.revised(rows, Reader.LINEAR), len(offset), offset, flat=flat)
+        self._adopt(fit.revised(rows, NextStep(Reader.LINEAR)), len(offset), offset, flat=flat)
         return self
 
     def _forward(self, X: Any) -> np.ndarray:

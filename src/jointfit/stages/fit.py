@@ -51,6 +51,14 @@ class LinearLast(NamedTuple):
     targets: Column
 
 
+class NextStep(NamedTuple):
+    """What a stage is told of the step that reads it, when it may revise its outputs."""
+
+    reader: Reader
+    slopes: Slopes | None = None
+    last: LinearLast | None = None
+
+
 class Fit(ABC):
     """One stage's parameters on one set of inputs, with the caches that its next W step reuses.
 
@@ -102,13 +110,7 @@ class Fit(ABC):
         """Add outputs for the iterations to try, if the stage finds its own width."""
         return self
 
-    def revised(
-        self,
-        rows: Rows,
-        reader: Reader,
-        slopes: Slopes | None = None,
-        last: LinearLast | None = None,
-    ) -> Self:
+    def revised(self, rows: Rows, after: NextStep) -> Self:
         """Change what the outputs are, as no W step can. Return `self` if nothing changes.
 
         It is called after each iteration, and all later steps are then fitted anew.

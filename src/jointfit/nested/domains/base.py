@@ -41,3 +41,10 @@ class Shrunk(Domain):
 
     def normaliser(self, rows: Rows, Z: Column) -> Affine:
         return whitener(rows, Z, isotropic=True)
+
+
+class Nonnegative(Domain):
+    """The same with no negative weight, which can follow neither a negation nor a mix."""
+
+    def normaliser(self, rows: Rows, Z: Column) -> Affine:
+        return whitener(rows, Z, isotropic=True)

@@ -34,7 +34,7 @@ from jointfit.rows import (
 from jointfit.stages import Linear
 from jointfit.stages.base import Stage, Traits
 from jointfit.stages.convex import ConvexFit
-from jointfit.stages.fit import Context, Fit, Reader
+from jointfit.stages.fit import Context, Fit, NextStep, Reader
 from jointfit.stages.working import WorkingFit, working_responses
 
 
@@ -149,7 +149,7 @@ def fit_under_loss(
         fit = fit.solve(rows, targets, least_gain=CONVERGED)
     if direct is stage:
         inner = fit.inner if isinstance(fit, WorkingFit) else fit
-        stage._adopt(inner.revised(rows, Reader.LINEAR), task.width, offset, flat=flat)
+        stage._adopt(inner.revised(rows, NextStep(Reader.LINEAR)), task.width, offset, flat=flat)
     else:
         stage._fit_rows(rows, goal, offset, None, context, flat=flat)
     stage._log_link = is_log

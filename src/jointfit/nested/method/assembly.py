@@ -14,7 +14,7 @@ from jointfit.nested.method.multipliers import Multipliers
 from jointfit.nested.method.run import LayerState, Run, anchors, coordinates, then
 from jointfit.rows import Array, Block, Rows, features_of
 from jointfit.solvers.descent import Descent
-from jointfit.stages.fit import Fit, LinearLast, Reader
+from jointfit.stages.fit import Fit, LinearLast, NextStep, Reader
 
 
 def connect(run: Run, k: int, layer: Layer, fit: Fit) -> None:
@@ -70,7 +70,7 @@ def revise_outputs(run: Run) -> None:
                 fit = run.prepare(k, state.layer.stage).with_curvature(run.plan.pace.curvature)
                 fit = fit.with_activation(link.activation is None).step(rows, coordinates(k))
             slopes = partial(_slopes, run, k) if link.z_step.smooth and not changed else None
-            revised = fit.revised(rows, link.reader, slopes, _linear_last(run, k))
+            revised = fit.revised(rows, NextStep(link.reader, slopes, _linear_last(run, k)))
             if link is run.plan.links[-1]:
                 revised = run.plan.head.revised(revised, rows, run.settings.seed)
         if revised is not fit and not changed:

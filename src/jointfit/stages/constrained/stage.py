@@ -67,6 +67,8 @@ class Constrained(Stage):
     @property
     def _traits(self) -> Traits:
         own = getattr(self.stage, "_traits", Traits())
+        if self.nonnegative and own.affine:
+            own = own._replace(output="nonnegative weights")
         return own._replace(annealed=True, gives_logits=own.gives_logits or own.affine)
 
     def _check_parameters(self) -> None:

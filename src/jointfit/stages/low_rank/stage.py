@@ -16,7 +16,7 @@ from jointfit.solvers.design import Factored, Moments
 from jointfit.solvers.smoothing import count_distinct
 from jointfit.stages.base import Traits, check_number
 from jointfit.stages.bottleneck import Bottleneck
-from jointfit.stages.fit import Context, LinearLast, Reader, Slopes
+from jointfit.stages.fit import Context, NextStep, Reader
 from jointfit.stages.linear import Linear
 from jointfit.stages.low_rank.curved import curved_directions
 from jointfit.stages.ridge import RidgeFit
@@ -117,7 +117,7 @@ class LowRankFit(RidgeFit):
     def start(self, rows: Rows, width: int, context: Context) -> Self | None:
         if context.random_start:
             return None
-        return self.step(rows, self.goal).revised(rows, Reader.LINEAR)
+        return self.step(rows, self.goal).revised(rows, NextStep(Reader.LINEAR))
 
     def widened(self, rows: Rows) -> Self:
         W = self.readout.weight
@@ -128,18 +128,12 @@ class LowRankFit(RidgeFit):
         readout = self.design.affine(W, np.zeros(width))
         return replace(self, readout=readout, axes=np.eye(width), strength=0.0)
 
-    def revised(
-        self,
-        rows: Rows,
-        reader: Reader,
-        slopes: Slopes | None = None,
-        last: LinearLast | None = None,
-    ) -> Self:
+    def revised(self, rows: Rows, after: NextStep) -> Self:
         W = self.readout.weight @ self.axes
         covariance = W.T @ self.design.times(rows, W)
         turn = np.eye(len(covariance))
-        if slopes is not None and self.automatic:
-            turn = _balance(covariance, self.axes.T @ slopes() @ self.axes)
+        if after.slopes is not None and self.automatic:
+            turn = _balance(covariance, self.axes.T @ after.slopes() @ self.axes)
         turn /= np.sqrt(np.trace(turn.T @ covariance @ turn) / len(turn)) or 1.0
         mean = self.readout.bias + self.design.mean @ self.readout.weight
         zeros = np.zeros(len(turn))

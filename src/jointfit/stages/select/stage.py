@@ -12,7 +12,7 @@ from jointfit.rows import Array, Block, Column, Rows, cast, features_of, targets
 from jointfit.solvers.design import make_design
 from jointfit.stages.base import Stage, Traits, check_number
 from jointfit.stages.bottleneck import Bottleneck
-from jointfit.stages.fit import Context, Fit, LinearLast, Reader, Slopes
+from jointfit.stages.fit import Context, Fit, NextStep, Reader
 from jointfit.stages.linear import Linear
 from jointfit.stages.select.score_tests import ScoreSearch
 from jointfit.stages.select.subsets import forward_selection, linear_swaps
@@ -148,27 +148,21 @@ class SelectFit(Fit):
             return self
         return replace(self, regression=self.regression.step(rows, targets, mu))
 
-    def revised(
-        self,
-        rows: Rows,
-        reader: Reader,
-        slopes: Slopes | None = None,
-        last: LinearLast | None = None,
-    ) -> Self:
+    def revised(self, rows: Rows, after: NextStep) -> Self:
         # Behind another stage, that one can put whatever is wanted into the chosen columns.
         if self.inputs is not features_of or self.k >= rows.n_features or self.idle >= self.k:
             return self
         before, tried = self.columns.indices, min(self.k, MOST_TRIED)
-        if last is not None and not self.mapped:
-            chosen = ScoreSearch(rows, last, self.context.seed).swap(
+        if after.last is not None and not self.mapped:
+            chosen = ScoreSearch(rows, after.last, self.context.seed).swap(
                 np.roll(before, -self.turn), tried
             )
             idle = self.idle + tried if np.array_equal(chosen, before) else 0
-        elif reader is Reader.LINEAR:
+        elif after.reader is Reader.LINEAR:
             chosen = linear_swaps(rows, make_design(rows, self.inputs), self.goal, before)
             idle = self.k
         else:
-            scaled = self.mapped or reader is Reader.ANY
+            scaled = self.mapped or after.reader is Reader.ANY
             search = GaussianSearch(rows, self.goal, before, self.context.seed, scaled=scaled)
             chosen = search.swap(np.roll(before, -self.turn), tried)
             idle = self.idle + tried if np.array_equal(chosen, before) else 0
