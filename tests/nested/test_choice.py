@@ -4,7 +4,9 @@ import pytest
 from numpy.testing import assert_array_equal
 from scipy import sparse
 from sklearn.dummy import DummyClassifier
+from sklearn.linear_model import LinearRegression
 from sklearn.model_selection import KFold, TimeSeriesSplit
+from sklearn.preprocessing import PolynomialFeatures
 
 from jointfit import JointAutoencoder, JointClassifier, JointRegressor
 from jointfit.losses import Huber, Quantile
@@ -146,3 +148,20 @@ def test_prototypes_are_chosen_where_a_few_slanted_directions_of_many_matter():
     model = JointRegressor(random_state=0).fit(X[:700], y[:700])
     assert "prototypes" in model.named_steps_
     assert model.score(X[700:], y[700:]) > 0.8
+
+
+def test_a_close_call_on_the_sample_is_made_again_on_more_rows(monkeypatch):
+    monkeypatch.setattr(choice, "SAMPLE_ROWS", 200)
+    monkeypatch.setattr(choice, "FINAL_SHARE", 10.0)
+    line = candidates.Candidate("a line", (LinearRegression(),))
+    cubic = candidates.Candidate("a cubic", (PolynomialFeatures(3), LinearRegression()))
+    monkeypatch.setattr(choice, "candidates", lambda situation: [line, cubic])
+    random = np.random.default_rng(0)
+    X = random.uniform(-1, 1, (2000, 4))
+    # The product explains less than 35 coefficients cost on 400 rows, and more than on 2,000.
+    y = X[:, 0] + 0.8 * X[:, 1] * X[:, 2] + random.standard_normal(2000)
+    model = JointRegressor(max_iter=0, random_state=0)
+    assert "chose a cubic" in words(model.fit(X, y))
+    assert "compared again, on part of 2,000 rows" in words(model)
+    monkeypatch.setattr(choice, "FINAL_SHARE", 1.0)
+    assert "chose a line" in words(model.fit(X, y))

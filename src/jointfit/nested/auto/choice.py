@@ -23,6 +23,9 @@ from jointfit.tables.preparation import Preparation, preparations
 
 # The sample is this large, or a fifth of the rows up to the larger bound.
 SAMPLE_ROWS, MOST_SAMPLE_ROWS = 5000, 20_000
+# Flexible chains gain more from rows than stiff ones. So a close call is made again on up to this
+# many times the sample's rows, if that at least doubles them.
+FINAL_SHARE = 3.0
 LEAST_UNITS = 60
 HELD_SHARE = 0.2
 # Folds are tried until they have held out this much evidence.
@@ -85,26 +88,45 @@ class Trial:
 
     def choose(self) -> ChosenChain:
         sample = self._sample(self.data, 1.0)
-        entrants = leaders = self._entrants(sample)
-        count = 0
-        for train, held in self._splits(sample) if len(entrants) > 1 else ():
+        entrants = self._entrants(sample)
+        leaders = self._compare(entrants, sample, 1.0)
+        rounds = [(entrants, len(sample))]
+        if (
+            leaders[0].errors
+            and len(finalists := _finalists(leaders)) > 1
+            and len(more := self._draw(self.data, FINAL_SHARE)) >= 2 * len(sample)
+        ):
+            larger = self.data.in_memory(more)
+            best = self._compare(finalists, larger, FINAL_SHARE)
+            if all(finalist.errors for finalist in finalists):
+                leaders, sample = best, larger
+                rounds.append((finalists, len(sample)))
+        steps = leaders[0].settled() if len(sample) == len(self.data) else leaders[0].steps
+        return ChosenChain(steps, self._account(rounds, leaders[0]))
+
+    def _compare(self, entrants: list[Entrant], sample: Data, share: float) -> list[Entrant]:
+        """Try the entrants on one split after another, and return those left, the best first."""
+        leaders = entrants
+        splits = self._splits(sample, share) if len(entrants) > 1 else ()
+        for count, (train, held) in enumerate(splits):
             tried = [entrant for entrant in leaders if self._try(entrant, train, held)]
             if not tried or (count and self.settings.is_late(TRIAL_SHARE)):
                 break
-            leaders, count = _contenders(tried), count + 1
+            leaders = _contenders(tried)
             if len(leaders) == 1:
                 break
-        steps = leaders[0].settled() if len(sample) == len(self.data) else leaders[0].steps
-        return ChosenChain(steps, self._account(entrants, leaders[0], len(sample)))
+        return leaders
 
     def _sample(self, data: Data, share: float) -> Data:
+        return data.in_memory(self._draw(data, share))
+
+    def _draw(self, data: Data, share: float) -> np.ndarray:
+        """Return the positions of a sample of `share` times the usual size."""
         size = np.clip(len(self.data) // 5, SAMPLE_ROWS, MOST_SAMPLE_ROWS)
         if self.settings.max_time is not None:
             size = min(size, ROWS_PER_SECOND * (1 + self.settings.max_time))
         size = min(int(share * size), data.most_sampled())
-        return data.in_memory(
-            data.sample(size, self.settings.seed, self.settings.task.required(data.y))
-        )
+        return data.sample(size, self.settings.seed, self.settings.task.required(data.y))
 
     def _entrants(self, sample: Data) -> list[Entrant]:
         task, flow = self.settings.task, Flow((), sample)
@@ -124,12 +146,12 @@ class Trial:
         suitable = [one for one in entrants if self.names <= dict(named(one.steps)).keys()]
         return suitable or entrants[:1]
 
-    def _splits(self, sample: Data) -> Iterator[tuple[Data, Data]]:
+    def _splits(self, sample: Data, share: float) -> Iterator[tuple[Data, Data]]:
         if self.held is not None:
-            yield sample, self._sample(self.held, 2 * HELD_SHARE)
+            yield sample, self._sample(self.held, 2 * HELD_SHARE * share)
         elif self.split is not None:
             train, held = (self.data.take(part) for part in self.split)
-            yield self._sample(train, 1.0), self._sample(held, 2 * HELD_SHARE)
+            yield self._sample(train, share), self._sample(held, 2 * HELD_SHARE * share)
         elif len(np.unique(units := sample.units)) >= LEAST_UNITS:
             strata = self.settings.task.required(sample.y)
             folds = random_folds(units, strata, round(1 / HELD_SHARE), self.settings.seed + 1)
@@ -170,10 +192,11 @@ class Trial:
             entrant.losses.append(np.array([-np.nan_to_num(score, nan=-np.inf)]))
         return True
 
-    def _account(self, entrants: list[Entrant], winner: Entrant, n_rows: int) -> str:
+    def _account(self, rounds: list[tuple[list[Entrant], int]], winner: Entrant) -> str:
+        (entrants, n_rows), *final = rounds
         text = f"No steps were given, so jointfit chose {winner.candidate.name}. "
         text += f"{winner.preparation.reason}. "
-        if len(tried := [entrant for entrant in entrants if entrant.errors]) < 2:
+        if sum(bool(entrant.errors) for entrant in entrants) < 2:
             why = "there was too little time or data to compare chains"
             why = "other parameters name its steps" if self.names else why
             return fill(f"{text}It is the default, since {why}.", 96)
@@ -185,13 +208,30 @@ class Trial:
             f"Each of these was fitted to part of {n_rows:,} rows. Beside it is its {measure} on "
             f"rows held out, and the best {by} was kept:"
         )
-        lines = [
-            f"- {entrant.candidate.name}"
-            f"{'' if entrant.preparation is entrants[0].preparation else ', on scaled columns'}: "
-            f"{np.concatenate(entrant.errors).mean():.3g} over {len(entrant.errors)} split(s)"
-            for entrant in tried
-        ]
-        return "\n".join([fill(text, 96), *lines])
+        usual = entrants[0].preparation
+        lines = [fill(text, 96), *_results(entrants, usual)]
+        for finalists, n_rows in final:
+            lines.append(f"The closest were compared again, on part of {n_rows:,} rows:")
+            lines += _results(finalists, usual)
+        return "\n".join(lines)
+
+
+def _results(entrants: list[Entrant], usual: Preparation) -> list[str]:
+    return [
+        f"- {entrant.candidate.name}"
+        f"{'' if entrant.preparation is usual else ', on scaled columns'}: "
+        f"{np.concatenate(entrant.errors).mean():.3g} over {len(entrant.errors)} split(s)"
+        for entrant in entrants
+        if entrant.errors
+    ]
+
+
+def _finalists(leaders: list[Entrant]) -> list[Entrant]:
+    """Return each of the leading candidates afresh, behind its better preparation."""
+    best: dict[str, Entrant] = {}
+    for leader in leaders:
+        best.setdefault(leader.candidate.name, Entrant(leader.preparation, leader.candidate))
+    return list(best.values())
 
 
 def _contenders(entrants: list[Entrant]) -> list[Entrant]:
