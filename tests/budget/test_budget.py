@@ -6,7 +6,7 @@ import pytest
 from matplotlib.figure import Figure
 from numpy.testing import assert_array_equal
 from scipy import sparse
-from sklearn.datasets import make_moons
+from sklearn.datasets import make_blobs, make_moons
 from sklearn.decomposition import PCA
 from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import TimeSeriesSplit
@@ -48,6 +48,30 @@ def smallest(model, X, y):
     with pytest.raises(ValueError, match="too small") as refusal:
         model.fit(X, y)
     return int(re.search(r"would do is (\d+) bytes", str(refusal.value))[1])
+
+
+def net_decay(model):
+    first = next(step for step in model.named_steps_.values() if isinstance(step, Constrained))
+    return getattr(first.stage, "ridge", 0) if hasattr(first.stage, "activation") else 0
+
+
+def test_few_rows_that_a_cautious_net_gets_right_end_the_race(monkeypatch):
+    X, y = make_blobs(150, centers=[[0, 0], [9, 0], [0, 9]], random_state=0)
+    model = fitted(JointClassifier, 512, X, y, validation_fraction="auto")
+    monkeypatch.setattr(race, "FEW_MISTAKES", -1)
+    raced = fitted(JointClassifier, 512, X, y, validation_fraction="auto")
+    assert len(model.trials_) < len(raced.trials_)
+    # The full race finds sharper probabilities, but no fewer mistakes.
+    assert net_decay(model) == net_decay(raced) > 5 / len(y)
+    assert model.score(X, y) == 1
+
+
+def test_on_few_rows_a_clear_gain_beats_the_cautious_net():
+    random = np.random.default_rng(0)
+    X = random.uniform(0, 3, (900, 2))
+    y = np.floor(X).sum(axis=1) % 2
+    model = fitted(JointClassifier, 512, X[:500], y[:500], validation_fraction="auto")
+    assert model.score(X[500:], y[500:]) > 0.85
 
 
 def test_a_curved_boundary_in_far_units_fits_in_few_bytes():

@@ -22,7 +22,7 @@ from jointfit.holdout import (
     random_split,
 )
 from jointfit.io.export import data_bytes
-from jointfit.nested.chain import Step, check_chain, name_inputs, read_chain
+from jointfit.nested.chain import Step, check_chain, read_chain
 from jointfit.nested.data import Data
 from jointfit.nested.settings import Settings
 from jointfit.nested.tasks import Task
@@ -110,10 +110,7 @@ def fit_behind(model: Any, encoder: Any, frame: Any, y: Any, **params: Any) -> A
 
 def _splits(data: Data, task: Task, fraction: Any, seed: int) -> list[Any]:
     """Return the rows that train and that judge. If none can be spared, all do both."""
-    units, strata = (
-        data.units,
-        data.y if task.classifies else None,
-    )
+    units, strata = data.units, data.y if task.classifies else None
     splits = []
     if fraction == "auto":
         folds = random_folds(units, strata, N_FOLDS, seed)
@@ -139,8 +136,7 @@ def _without_budget(model: Any, steps: list[Step], settings: Settings) -> Any:
 
 
 def _adopt(model: Any, outcome: Outcome, X: Any, settings: Settings) -> None:
-    validate_data(model, X, skip_check_array=True)
-    model._steps, model._seed, model._targets = outcome.steps, settings.seed, settings.task.stored()
+    model._hold(outcome.steps, settings, X)
     model._widths = {
         name: step.n_components_ for name, step in outcome.steps[:-1] if hasattr(step, "_traits")
     }
@@ -149,8 +145,6 @@ def _adopt(model: Any, outcome: Outcome, X: Any, settings: Settings) -> None:
     model.history_ = [entry | {"validation": validation, "start": "budget"}]
     model.n_iter_, model.best_iteration_ = 1, 0
     model.trials_, model._explanation = outcome.trials, outcome.account
-    vars(model).pop("best_params_", None)
-    name_inputs(outcome.steps)
     if is_classifier(model):
         trial = outcome.winner.fitted
         held = replace(trial.front.held, X=last_inputs(trial))

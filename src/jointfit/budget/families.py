@@ -61,6 +61,11 @@ class Design(ABC):
         """Whether the finest of its kind that fits needs no race, since more bits do no harm."""
         return False
 
+    @property
+    def is_cautious(self) -> bool:
+        """Whether it is the one to trust where held-out rows cannot tell designs apart."""
+        return False
+
     @abstractmethod
     def steps(self, problem: Problem, room: int) -> list[Any] | None:
         """Return the largest such chain that fits the room, if any does."""
@@ -137,6 +142,10 @@ class LowRank(Layers):
 class Net(Layers):
     depth = 1
     name = "a net"
+
+    @property
+    def is_cautious(self) -> bool:
+        return self.strength == CAUTIOUS
 
     def _widths(self, problem: Problem) -> tuple[int, int]:
         return 2, int(np.clip(problem.n_rows // ROWS_PER_UNIT, 4, MOST_UNITS) / self.depth)

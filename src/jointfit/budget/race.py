@@ -14,6 +14,7 @@ from tqdm.auto import tqdm
 from jointfit.budget.families import Design
 from jointfit.budget.folds import Fold, Front
 from jointfit.budget.training import is_one_course, take_course
+from jointfit.holdout import Gain
 from jointfit.nested.chain import Chain, Step, read_chain
 from jointfit.nested.data import Data
 from jointfit.nested.heads import head_for
@@ -30,6 +31,9 @@ HEAT_FOLDS, FINALISTS = 2, 3
 HOPELESS = 1.5
 # A finalist that loses this share more than in its heat gets no longer course.
 WORSE = 0.01
+# On few rows, the best of many trials is mostly the luckiest. So a finalist must beat the cautious
+# design by this many standard errors, and there is no race if that makes so few mistakes.
+LEAST_GAIN, FEW_MISTAKES = 1.0, 3
 # The shares of the budget at which the leader is tried too.
 SMALLER = 1 / 2, 1 / 4, 1 / 8
 # The share of max_time for the race.
@@ -63,6 +67,8 @@ class Trial(NamedTuple):
     n_steps: int
     heat_loss: float
     """The loss on the folds that heats use."""
+    errors: list[np.ndarray]
+    """For each fold, the held-out rows' mistakes or, for numbers, their losses."""
     overfits: bool = False
     """A shorter course did better."""
 
@@ -104,7 +110,9 @@ class Race:
 
     def winner(self) -> Trial:
         """Go on from the opening heats: search around the leader, and hold the final."""
-        opener = self.ranked()[0].design
+        opener, cautious = self.ranked()[0].design, self._cautious()
+        if cautious is not None and self._leaves_no_room(cautious):
+            return cautious
         self.heat(opener.neighbours())
         ahead = takewhile(lambda design: design != opener, (t.design for t in self.ranked()))
         self.heat([opener.combined([*ahead])])
@@ -115,7 +123,9 @@ class Race:
         best, *others = self.ranked()
         rivals = [one for one in others if one.design.name != best.design.name][:1]
         rivals = [one for one in rivals if one.loss - best.loss < (HOPELESS - 1) * abs(best.loss)]
-        finals = []
+        if cautious and not self._gain(best, cautious).exceeds(2 * LEAST_GAIN):
+            rivals.insert(0, cautious)
+        finals = {}
         for design in [*{one.design: None for one in (best, *rivals, *others)}][:FINALISTS]:
             if self.settings.is_late(RACE_SHARE):
                 break
@@ -123,9 +133,10 @@ class Race:
                 overfits = (
                     trial.heat_loss > (1 + WORSE * np.sign(trial.loss)) * self.trials[design].loss
                 )
-                self.trials[design] = trial._replace(overfits=bool(overfits))
-                finals.append(self.trials[design])
-        return min(finals, key=lambda trial: trial.loss, default=best)
+                finals[design] = self.trials[design] = trial._replace(overfits=bool(overfits))
+        best = min(finals.values(), key=lambda trial: trial.loss, default=best)
+        safe = cautious and finals.get(cautious.design)
+        return safe if safe and not self._gain(best, safe).exceeds(LEAST_GAIN) else best
 
     def finish(self, winner: Trial, everything: Fold) -> Fitted:
         """Train the winner on all rows. If that outgrows the budget, its trial's model serves."""
@@ -139,6 +150,25 @@ class Race:
 
     def ranked(self) -> list[Trial]:
         return sorted(self.trials.values(), key=lambda trial: (trial.loss, trial.fitted.n_bytes))
+
+    def _cautious(self) -> Trial | None:
+        """Return the cautious design's trial, if rows are so few that they judge in folds."""
+        if len(self.folds) == 1 or self.settings.scorer is not None:
+            return None
+        return next((trial for trial in self.trials.values() if trial.design.is_cautious), None)
+
+    def _leaves_no_room(self, trial: Trial) -> bool:
+        """Whether it errs on so few rows that no rival could show itself to be better."""
+        mistakes = sum(map(np.count_nonzero, trial.errors))
+        return self.settings.task.classifies and mistakes <= FEW_MISTAKES
+
+    def _gain(self, trial: Trial, other: Trial) -> Gain:
+        gains = []
+        for fold, own, theirs in zip(self.folds, trial.errors, other.errors, strict=False):
+            held = fold.raw_held
+            weight = self.settings.task.row_weights(held.y, held.weight)
+            gains.append(Gain.of(theirs - own, held.units, weight))
+        return Gain.pooled(gains)
 
     def _key(self, design: Design) -> str | None:
         """Return what tells the design's model from others, or None if it cannot fit."""
@@ -162,10 +192,10 @@ class Race:
                 self._seconds_per_step[design] = (perf_counter() - began) / n_steps
                 models.append(fitted)
                 results.append(self._judge(fitted, fold))
-        losses, scores = np.transpose(results)
+        losses, scores, errors = zip(*results, strict=True)
         losses = np.nan_to_num(losses, nan=np.inf)
         loss, score, heat_loss = (float(np.mean(v)) for v in (losses, scores, losses[:HEAT_FOLDS]))
-        return Trial(design, models[0], loss, score, n_steps, heat_loss)
+        return Trial(design, models[0], loss, score, n_steps, heat_loss, [*errors])
 
     def _fit(self, design: Design, fold: Fold, n_steps: int) -> Fitted | None:
         """Return the design's largest model that is measured to be within its budget."""
@@ -199,19 +229,20 @@ class Race:
                 self._noise.setdefault(key, step.noise_)
         return steps
 
-    def _judge(self, fitted: Fitted, fold: Fold) -> tuple[float, float]:
-        """Return the loss and the score on the fold's held-out rows."""
+    def _judge(self, fitted: Fitted, fold: Fold) -> tuple[float, float, np.ndarray]:
+        """Return the loss, the score and the `Trial.errors` on the fold's held-out rows."""
         task, scorer, held = self.settings.task, self.settings.scorer, fitted.front.held
         if scorer is not None:
             weights = {} if held.weight is None else {"sample_weight": held.weight}
             score = scorer(Pipeline(fitted.whole), fold.raw_held.X, held.y, **weights)
-            return -score, score
+            return -score, score, np.zeros(0)
         losses, wrong = task.row_losses(fitted.steps[-1].estimator, last_inputs(fitted), held.y)
         loss, error = np.average([losses, wrong], 1, task.row_weights(held.y, held.weight))
         if task.classifies:
             # The Brier score is the less noisy, but it is mistakes that people count.
-            return loss + error, 1 - error
-        return loss, 1 - loss / task.variance if task.objective().loss.is_quadratic else -loss
+            return loss + error, 1 - error, wrong.astype(float)
+        score = 1 - loss / task.variance if task.objective().loss.is_quadratic else -loss
+        return loss, score, losses
 
 
 def last_inputs(fitted: Fitted) -> Any:

@@ -213,22 +213,25 @@ class JointModel(TransformerMixin, BaseEstimator):
         return Trial(data, settings, split, held, names).choose()
 
     def _adopt(self, training: Training, X: Any, given: Data) -> None:
-        validate_data(self, X, skip_check_array=True)
-        self._steps, self._seed = training.steps, training.settings.seed
-        self._targets = training.settings.task.stored()
+        self._hold(training.steps, training.settings, X)
         self._widths = training.coordinate_widths
         self.history_ = training.progress.history
         self.n_iter_ = len(self.history_) - 1
         if self.steps is None and not training.chain.layers:
             self.n_iter_ = min(self.max_iter, 1)  # scikit-learn counts a direct fit as one
         self.best_iteration_ = training.progress.best_iteration
-        for stale in ("best_params_", "n_bytes_", "trials_"):
-            self.__dict__.pop(stale, None)
         if training.selection is not None:
             self.best_params_ = dict(self.history_[self.best_iteration_]["params"])
         note = place_note(training.data.place, training.chain, training.plan, training.settings)
         self._explanation = explanation(training) + note
-        name_inputs(training.steps)
+
+    def _hold(self, steps: tuple[Step, ...], settings: Settings, X: Any) -> None:
+        """Become the chain of these fitted steps, without what only an earlier fit had."""
+        validate_data(self, X, skip_check_array=True)
+        self._steps, self._seed, self._targets = steps, settings.seed, settings.task.stored()
+        for stale in ("best_params_", "n_bytes_", "trials_"):
+            self.__dict__.pop(stale, None)
+        name_inputs(steps)
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "_steps")
