@@ -1,11 +1,13 @@
 """Test error within a budget of bytes, beside emlearn, an int8 net and fastText.
 
 Sizes are read from objects compiled for a Cortex-M0, with the tools that `benchmarks.io.cortex_m0`
-needs. Times are CPU seconds. Results are kept in the file `--results`, and not computed again.
+needs. Times are CPU seconds. A seed also draws the split of a set that has none of its own.
+Results are kept in the file `--results`, and not computed again.
 """
 
 import json
 import warnings
+from functools import partial
 from pathlib import Path
 
 import click
@@ -30,11 +32,12 @@ PEERS = {
     "emlearn net": peers.float_nets,
     "int8 net": peers.int8_nets,
 }
+TEXT_PEERS = {"fastText": peers.fasttexts}
 
 
-def read(folder, name):
+def read(folder, name, seed):
     if name != "spoken_digits":
-        return load(folder, name)
+        return load(folder, name, seed)
     file = np.load(folder / "spoken_digits.npz")
     X, y, is_test = file["X"].astype(np.float32), file["y"], file["take"] < 10
     return Split(X[~is_test], X[is_test], y[~is_test], y[is_test])
@@ -58,17 +61,16 @@ def best_of(candidates, budget):
     return min(fitting, key=lambda result: result.error, default=None)
 
 
-def contenders(name, split, budget, n_seeds):
-    """Yield the contender, the seed, and the function that gives its result."""
-    for seed in range(n_seeds):
-        yield "jointfit", seed, lambda seed=seed: ours(name, split, budget, seed)
-    if name == "clinc150":
-        yield "fastText", 0, lambda: best_of(peers.fasttexts(split, budget), budget)
-    elif name != "spoken_digits":
+def peer(title, name, split, budget, seed):
+    if name != "clinc150":
         steps = make_pipeline(*preparation(name), "passthrough").fit(split.X)
-        ready = split._replace(X=steps.transform(split.X), X_test=steps.transform(split.X_test))
-        for title, peer in PEERS.items():
-            yield title, 0, lambda peer=peer: best_of(peer(ready, budget), budget)
+        split = split._replace(X=steps.transform(split.X), X_test=steps.transform(split.X_test))
+    return best_of((PEERS | TEXT_PEERS)[title](split, budget, seed), budget)
+
+
+def contenders(name):
+    titles = {"clinc150": TEXT_PEERS, "spoken_digits": {}}.get(name, PEERS)
+    return {"jointfit": ours} | {title: partial(peer, title) for title in titles}
 
 
 def line(case, title, results):
@@ -84,9 +86,9 @@ def line(case, title, results):
 @click.argument("folder", type=click.Path(exists=True, file_okay=False, path_type=Path))
 @click.argument("cases", nargs=-1, metavar="[DATA:BYTES]...")
 @click.option("--seeds", default=3, show_default=True)
-@click.option("--peers/--no-peers", "with_peers", default=True)
+@click.option("--peer-seeds", default=3, show_default=True)
 @click.option("--results", type=click.Path(path_type=Path), default="budget-results.jsonl")
-def main(folder, cases, seeds, results, with_peers):
+def main(folder, cases, seeds, peer_seeds, results):
     warnings.simplefilter("ignore")
     np.seterr(all="warn")  # importing emlearn makes them errors
     jointfit.JointClassifier(budget=99).fit(np.eye(6), [0, 1, 2] * 2)  # compiles the kernels
@@ -97,17 +99,15 @@ def main(folder, cases, seeds, results, with_peers):
     )
     for case in cases or CASES:
         name, budget = case.split(":")
-        found = {}
-        for title, seed, run in contenders(name, read(folder, name), int(budget), seeds):
-            if title != "jointfit" and not with_peers:
-                break
-            if (case, title, seed) not in known:
-                known[case, title, seed] = run()
-                with results.open("a") as file:
-                    print(json.dumps([case, title, seed, known[case, title, seed]]), file=file)
-            found.setdefault(title, []).append(known[case, title, seed])
-        for title, each in found.items():
-            click.echo(line(case, title, each))
+        for title, run in contenders(name).items():
+            keys = [(case, title, seed) for seed in range(seeds if run is ours else peer_seeds)]
+            for seed, key in enumerate(keys):
+                if key not in known:
+                    known[key] = run(name, read(folder, name, seed), int(budget), seed)
+                    with results.open("a") as file:
+                        print(json.dumps([*key, known[key]]), file=file)
+            if keys:
+                click.echo(line(case, title, [known[key] for key in keys]))
 
 
 if __name__ == "__main__":

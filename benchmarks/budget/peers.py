@@ -15,6 +15,7 @@ import emlearn
 import numpy as np
 from sklearn.ensemble import RandomForestClassifier
 from sklearn.neural_network import MLPClassifier, MLPRegressor
+from sklearn.utils import shuffle
 
 import jointfit
 from benchmarks.io.cortex_m0 import measure
@@ -56,11 +57,11 @@ def _emlearn(model: Any, **options: Any) -> str:
         return str(emlearn.convert(model, **options).save(name="model"))
 
 
-def forests(split: Split, budget: int) -> Iterator[Result]:
+def forests(split: Split, budget: int, seed: int) -> Iterator[Result]:
     """emlearn's tables of nodes, which read at most 127 columns of int16, and vote."""
     if not split.classify:  # they have one target
         return
-    whole = RandomForestClassifier(10, max_depth=10, random_state=0).fit(split.X, split.y)
+    whole = RandomForestClassifier(10, max_depth=10, random_state=seed).fit(split.X, split.y)
     kept = np.argsort(-whole.feature_importances_)[:MOST_FOREST_COLUMNS]
     unit = 30_000 / abs(split.X).max()
     X, X_test = ((unit * part[:, kept]).clip(-32_000, 32_000).round() for part in split[:2])
@@ -71,7 +72,9 @@ def forests(split: Split, budget: int) -> Iterator[Result]:
         options = (
             {"max_features": None, "bootstrap": False} if n_trees == 1 else {"max_features": 0.4}
         )
-        forest = RandomForestClassifier(n_trees, max_leaf_nodes=n_leaves, random_state=0, **options)
+        forest = RandomForestClassifier(
+            n_trees, max_leaf_nodes=n_leaves, random_state=seed, **options
+        )
         seconds = timed_fit(forest, X, split.y)
         votes = sum(np.eye(len(forest.classes_))[t.predict(X_test).astype(int)] for t in forest)
         error = 100 * np.mean(forest.classes_[votes.argmax(axis=1)] != split.y_test)
@@ -80,7 +83,9 @@ def forests(split: Split, budget: int) -> Iterator[Result]:
         yield Result(f"{n_trees} x {n_leaves} leaves", error, *size, seconds)
 
 
-def _nets(split: Split, room: int, weight: int, unit: int) -> Iterator[tuple[Any, float]]:
+def _nets(
+    split: Split, room: int, weight: int, unit: int, seed: int
+) -> Iterator[tuple[Any, float]]:
     """Fit the widest nets of one and two hidden layers, at so many bytes a weight and a unit."""
     n_outputs = len(np.unique(split.y)) if split.classify else split.y.shape[1]
     n_outputs -= split.classify and n_outputs == 2
@@ -94,7 +99,7 @@ def _nets(split: Split, room: int, weight: int, unit: int) -> Iterator[tuple[Any
                     hidden_layer_sizes=[width] * depth,
                     alpha=alpha,
                     learning_rate_init=3e-3,
-                    random_state=0,
+                    random_state=seed,
                 )
                 yield net, timed_fit(net, split.X, split.y)
                 break
@@ -104,10 +109,10 @@ def _title(net: Any) -> str:
     return " + ".join(map(str, net.hidden_layer_sizes)) + " units"
 
 
-def float_nets(split: Split, budget: int) -> Iterator[Result]:
+def float_nets(split: Split, budget: int, seed: int) -> Iterator[Result]:
     """emlearn's nets, in float32."""
     width = split.X.shape[1]
-    for net, seconds in _nets(split, budget - 72, 4, 4):
+    for net, seconds in _nets(split, budget - 72, 4, 4, seed):
         call = f"model_predict(x, {width})"
         if not split.classify:
             call = f"model_regress(x, {width}, (float[{net.n_outputs_}]){{0}}, {net.n_outputs_})"
@@ -117,9 +122,9 @@ def float_nets(split: Split, budget: int) -> Iterator[Result]:
         yield Result(_title(net), split.error(net), *size, seconds)
 
 
-def int8_nets(split: Split, budget: int) -> Iterator[Result]:
+def int8_nets(split: Split, budget: int, seed: int) -> Iterator[Result]:
     """Rounded after training: weights to 8 bits with a scale a layer, and biases to float16."""
-    for net, seconds in _nets(split, budget - 8, 1, 2):
+    for net, seconds in _nets(split, budget - 8, 1, 2, seed):
         for weights, bias in zip(net.coefs_, net.intercepts_, strict=True):
             step = abs(weights).max() / 127
             weights[:], bias[:] = (weights / step).round() * step, bias.astype(np.float16)
@@ -160,23 +165,25 @@ for (int j = 0; j < {m}; j++) {{
 }}"""
 
 
-def fasttexts(split: Split, budget: int) -> Iterator[Result]:
+def fasttexts(split: Split, budget: int, seed: int) -> Iterator[Result]:
     """fastText on words and pairs, cut down by its own quantiser. Its size is that of its file."""
     import fasttext
 
     with TemporaryDirectory() as scratch, chdir(scratch):
         classes = np.unique(split.y)
         for name, texts, y in ("train", split.X, split.y), ("test", split.X_test, split.y_test):
-            pairs = zip(np.searchsorted(classes, y), texts, strict=True)
+            # fastText takes the lines in the file's order, which must mix the classes.
+            pairs = zip(
+                *shuffle(np.searchsorted(classes, y), texts, random_state=seed), strict=True
+            )
             Path(name).write_text("".join(f"@{k} {text.lower()}\n" for k, text in pairs), "utf-8")
         # Its codebook has 256 floats a dimension, and its output matrix one for each class.
         for dim in [
             dim for dim in (8, 12, 16, 24) if 0.3 < dim * 4 * (256 + len(classes)) / budget < 0.7
         ]:
             began, options = time.process_time(), {"input": "train", "thread": 1, "verbose": 0}
-            fasttext.train_supervised(
-                dim=dim, wordNgrams=2, epoch=40, lr=0.5, bucket=200_000, label="@", **options
-            ).save_model("whole")
+            shape = {"dim": dim, "wordNgrams": 2, "bucket": 200_000, "label": "@", "seed": seed}
+            fasttext.train_supervised(epoch=40, lr=0.5, **shape, **options).save_model("whole")
             seconds = time.process_time() - began
             fixed = dim * 4 * (256 + len(classes)) + 15 * len(classes) + 1200
             cutoff, size = (budget - fixed) // (dim // 2 + 13), budget + 1

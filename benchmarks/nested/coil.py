@@ -45,9 +45,8 @@ def draw(model, X, X_held, y, y_held):
     strips = [np.hstack(A.reshape(-1, 32, 32).mT) for A in (views, model.predict(views))]
     grid["i"].imshow(np.vstack(strips), cmap="gray", vmin=0, vmax=1)
     grid["i"].set(title="held-out views, and their reconstructions", xticks=[], yticks=[])
-    curve = np.array([[h["seconds"], -h["validation"] * X.shape[1] / 2] for h in model.history_])
-    grid["c"].plot(*curve.T, marker="o")
-    grid["c"].set(xlabel="seconds", ylabel="validation error")
+    grid["c"].plot([-h["validation"] * X.shape[1] / 2 for h in model.history_], marker="o")
+    grid["c"].set(xlabel="iteration", ylabel="validation error")
     return figure
 
 

@@ -1,6 +1,6 @@
 """Pooled words on spoken digits and USPS, and scikit-learn's k-means and kin trained in place.
 
-    python benchmarks/nested/words.py DATA_FOLDER [spoken] [usps] [steps] [--seeds 3]
+    python -m benchmarks.nested.words DATA_FOLDER [spoken] [usps] [steps] [--seeds 3]
 
 Times are CPU seconds, so set OMP_NUM_THREADS=1. MiniRocket is run if aeon is installed.
 """
@@ -13,7 +13,6 @@ from time import process_time
 from typing import Any
 
 import numpy as np
-from datasets import Split, load
 from sklearn.base import clone
 from sklearn.cluster import KMeans
 from sklearn.decomposition import MiniBatchDictionaryLearning
@@ -24,6 +23,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer, StandardScaler
 from sklearn.svm import SVC
 
+from benchmarks.nested.datasets import Split, load
 from jointfit import JointClassifier
 from jointfit.stages import Codebook, Dense, Pooled
 
