@@ -1,6 +1,6 @@
 """Domains: the kinds of output, which decide what may be done to a stage's coordinates."""
 
-from jointfit.nested.domains.base import Domain, Free, Nonnegative, Shrunk
+from jointfit.nested.domains.base import Domain, Free, Scaled, Shrunk
 from jointfit.nested.domains.bits import Bits
 from jointfit.nested.domains.codes import OneHot
 from jointfit.nested.domains.columns import ChosenColumns
@@ -10,7 +10,7 @@ from jointfit.stages.base import Stage
 DOMAINS = {
     "free": Free(),
     "shrunk": Shrunk(),
-    "nonnegative weights": Nonnegative(),
+    "nonnegative weights": Scaled(),
     "columns": ChosenColumns(),
     "bits": Bits(),
     "shares": Domain(),

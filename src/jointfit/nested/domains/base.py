@@ -34,17 +34,14 @@ class Free(Domain):
         return whitener(rows, Z)
 
 
-class Shrunk(Domain):
-    """The same under a penalty on the rank, which whitening would undo."""
+class Scaled(Domain):
+    """The same where the stage can follow only a common scale, as with no negative weight."""
+
+    def normaliser(self, rows: Rows, Z: Column) -> Affine:
+        return whitener(rows, Z, isotropic=True)
+
+
+class Shrunk(Scaled):
+    """Outputs under a penalty on the rank, which whitening would undo."""
 
     is_self_chosen = True
-
-    def normaliser(self, rows: Rows, Z: Column) -> Affine:
-        return whitener(rows, Z, isotropic=True)
-
-
-class Nonnegative(Domain):
-    """The same with no negative weight, which can follow neither a negation nor a mix."""
-
-    def normaliser(self, rows: Rows, Z: Column) -> Affine:
-        return whitener(rows, Z, isotropic=True)
