@@ -5,7 +5,10 @@ import unicodedata
 from pathlib import Path
 
 import duckdb
+import pandas as pd
 import pytest
+
+import jointfit
 
 PREDICT = "predict birds.model {} --probabilities"
 
@@ -126,3 +129,50 @@ def test_short_rows_and_new_categories_are_predicted_with_a_warning(shell):
     assert "empty rows, first row 10" in empty
     assert "first row 6" in short
     assert "1 cell(s) that training never saw, first 'Atlantis' in row 4" in new
+
+
+def with_two_words(shell, space):
+    """Return the birds with nests, isles and kinds whose words are parted by `space(row)`."""
+    rows = [["nest", *shell.rows[0][1:]]]
+    for at, (_, bill, mass, _, note, kind) in enumerate(shell.rows[1:]):
+        names = f"nest {'abcdef'[at // 10]}", f"Great {'ABC'[at % 3]}", f"kind {kind}"
+        nest, isle, kind = (name.replace(" ", space(at)) for name in names)
+        rows.append([nest, bill, mass, isle, note, kind])
+    return rows
+
+
+@pytest.mark.parametrize("space", ["\u00a0", "\u202f"])
+def test_stray_no_break_spaces_make_no_new_category_class_or_group(shell, space):
+    shell.write("plain.csv", with_two_words(shell, lambda at: " "))
+    shell.write("stray.csv", with_two_words(shell, lambda at: " " if at % 7 else space))
+    fit = f"fit {{}} -t kind --group nest {shell.steps} -o birds.model"
+    shell.run(fit.format("plain.csv"))
+    expected = shell.table(PREDICT.format("plain.csv"))
+    shell.run(fit.format("stray.csv"))
+    assert shell.table(PREDICT.format("stray.csv")) == expected
+
+
+@pytest.mark.parametrize(("trained", "given"), [(" ", "\u00a0"), ("\u00a0", " ")])
+def test_new_rows_are_matched_to_the_spaces_that_training_saw(shell, trained, given):
+    shell.write("old.csv", with_two_words(shell, lambda at: trained))
+    shell.write("new.csv", with_two_words(shell, lambda at: given))
+    shell.run(f"fit old.csv -t kind --drop nest {shell.steps} -o birds.model")
+    predicted = shell.table(PREDICT.format("new.csv"))
+    assert predicted == shell.table(PREDICT.format("old.csv"))
+    assert predicted[1][0].startswith(f"kind{trained}")
+    shell.run("report birds.model new.csv -o page.html")
+    assert f"kind{given}007" not in shell.page("page.html").text
+
+
+def test_a_frame_with_decomposed_accents_has_the_same_categories(shell):
+    model, frame = jointfit.load("birds.model"), pd.read_csv("birds.csv")
+    decomposed = frame.assign(isle=frame["isle"].str.normalize("NFD"))
+    assert (model.predict_proba(decomposed) == model.predict_proba(frame)).all()
+
+
+def test_held_out_rows_are_scored_with_the_categories_that_predict_would_see(shell):
+    rows = [[day, "abc"[day % 3] + "x", "abc"[day % 3]] for day in range(100)]
+    rows[80:] = [[day, isle.upper(), kind] for day, isle, kind in rows[80:]]
+    shell.write("t.csv", [["order", "isle", "kind"], *rows])
+    result = shell.run(f"fit t.csv -t kind --order-by order --drop order {shell.steps} -o m")
+    assert re.search(r"joint fit +100.0%", result.stdout)

@@ -85,7 +85,7 @@ def read_order(cells: Cells, name: str) -> np.ndarray:
 
 def read_groups(cells: Cells, name: str) -> np.ndarray:
     """Number the values of the column that ``--group`` names. A row without one is on its own."""
-    names = cells.strings(name)
+    names = cells.categories(name)
     if len(set(names)) < 2:
         raise _constant(cells, name, "--group")
     groups = np.unique(names, return_inverse=True)[1]

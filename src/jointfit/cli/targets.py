@@ -21,13 +21,18 @@ def task_of(estimator: Any, n_targets: int) -> Task:
 
 
 def read_targets(
-    cells: Cells, names: Sequence[str], task: Task, *, allow_missing: bool = False
+    cells: Cells,
+    names: Sequence[str],
+    task: Task,
+    *,
+    allow_missing: bool = False,
+    classes: Sequence[str] = (),
 ) -> tuple[Cells, Any]:
-    """Return the rows that have targets, and those targets."""
+    """Return the rows that have targets, and those targets, spelt as any known `classes`."""
     if not names:
         return cells, None
     if task == "classification":
-        y = cells.strings(names[0])
+        y = cells.categories(names[0], classes)
         known = y != ""
     else:
         otherwise = "; if the column holds classes, pass --task classification"
@@ -53,6 +58,7 @@ def fingerprint(model: TableModel, cells: Cells) -> str:
     for name, column in model._frame(cells, {}).items():
         if model.kinds[name] == "number":
             digest.update(np.nan_to_num(column.to_numpy()).astype("<f8").tobytes())
-        else:
-            digest.update("\0".join(map(str, column.to_numpy())).encode())
+        else:  # saved digests are of the categories as they were written
+            values = cells.strings(name) if model.kinds[name] == "category" else column.to_numpy()
+            digest.update("\0".join(map(str, values)).encode())
     return digest.hexdigest()

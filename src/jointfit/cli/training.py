@@ -220,7 +220,8 @@ def _score(
     yardstick: Yardstick,
 ) -> None:
     """Score the rivals on the rows held out, print the result, and record it in `model`."""
-    X, task = model.encoder_.transform(model._frame(cells.take(split.test), {})), yardstick.task
+    frame = model._frame(cells.take(split.test), model._categories())
+    X, task = model.encoder_.transform(frame), yardstick.task
     y_test = None if y is None else y[split.test]
     scores = {name: usual_score(rival, X, y_test, task) for name, rival in rivals.items()}
     others = {name: yardstick.scores(rival, X, y_test) for name, rival in rivals.items()}

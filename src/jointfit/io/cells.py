@@ -1,6 +1,7 @@
 """A table's cells as numbers, dates or strings. A cell that is none is named by its row."""
 
 import re
+import unicodedata
 import warnings
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field, replace
@@ -109,22 +110,32 @@ class Cells:
             remedy = f"Pass {date_flags([found, *rivals])}"
         raise self._refusal(name, wrong, what, remedy + otherwise)
 
-    def categories(self, name: str, known: Collection[str]) -> np.ndarray:
-        """Return a column as strings, in the letter case of the `known` ones; warn of new ones."""
+    def categories(self, name: str, known: Collection[str] = ()) -> np.ndarray:
+        """Return a column as strings, with one spelling for values that look the same.
+
+        That is the `known` one, even in another letter case, or else the column's commonest.
+        """
         codes, values = pd.factorize(self.strings(name))
-        exact, folded = set(known), {value.casefold(): value for value in known}
-        values = np.array(
-            [v if v in exact else folded.get(v.casefold(), v) for v in values], object
-        )
-        new = np.array([bool(value) and value not in exact for value in values], bool)[codes]
-        if new.any():
+        by_count = values[np.argsort(np.bincount(codes), kind="stable")]
+        commonest = {_appearance(value): value for value in by_count}
+        exact, alike = set(known), {_appearance(value): value for value in known}
+        folded = {_appearance(value).casefold(): value for value in known}
+
+        def respelled(value: str) -> str:
+            look = _appearance(value)
+            return alike.get(look) or folded.get(look.casefold()) or commonest[look]
+
+        return np.array([v if v in exact else respelled(v) for v in values], object)[codes]
+
+    def warn_of_new(self, name: str, categories: np.ndarray, known: Collection[str]) -> None:
+        """Warn if some of a column's `categories` are not `known`."""
+        if (new := ~pd.Series(categories, dtype=object).isin([*known, ""]).to_numpy()).any():
             warnings.warn(
                 f"{self.table.source}: column {name!r} has {new.sum()} cell(s) that training never "
-                f"saw, first {values[codes][new][0][:40]!r} in row {self.table.rows[new][0]}. They "
+                f"saw, first {categories[new][0][:40]!r} in row {self.table.rows[new][0]}. They "
                 "count as none of the known categories.",
                 stacklevel=1,
             )
-        return values[codes]
 
     def reading(self, name: str) -> Reading:
         """Infer how to read a column as a feature. A file, unlike a frame, may number its rows."""
@@ -183,6 +194,11 @@ class Cells:
 
 def date_flags(formats: Sequence[str]) -> str:
     return " or ".join(f"--date-format {form or '%Y-%m-%d'}" for form in formats)
+
+
+def _appearance(word: str) -> str:
+    """Return a word with plain spaces and composed accents, as it looks in a spreadsheet."""
+    return re.sub(r"\s", " ", unicodedata.normalize("NFC", word))
 
 
 def _spelled(value: object) -> str:

@@ -146,9 +146,9 @@ class TableModel(BaseEstimator):
 
     def _typed(self, X: Any) -> pd.DataFrame:
         """Return what the fitted encoder takes."""
-        return self._frame(X, self._categories())
+        return self._frame(X, self._categories(), warn=True)
 
-    def _frame(self, X: Any, known: dict[str, np.ndarray]) -> pd.DataFrame:
+    def _frame(self, X: Any, known: dict[str, np.ndarray], *, warn: bool = False) -> pd.DataFrame:
         """Return the feature columns, as floats, datetime64 and strings."""
         cells = X if isinstance(X, Cells) else Cells(_as_table(X), missing=self.missing)
         columns = {}
@@ -158,11 +158,13 @@ class TableModel(BaseEstimator):
                 columns[name] = pd.Series(cells.numbers(name, notation))
             elif kind == "date":
                 columns[name] = pd.Series(cells.dates(name, notation))
+            elif kind == "text":
+                columns[name] = pd.Series(cells.strings(name), dtype=object)
             else:
-                words = (
-                    cells.categories(name, known[name]) if name in known else cells.strings(name)
-                )
-                columns[name] = pd.Series(words, dtype=object)
+                categories = cells.categories(name, known.get(name, ()))
+                columns[name] = pd.Series(categories, dtype=object)
+                if warn:
+                    cells.warn_of_new(name, categories, known[name])
         return pd.DataFrame(columns)
 
 

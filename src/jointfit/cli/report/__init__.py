@@ -47,7 +47,8 @@ def run(
     task = task_of(inner, len(targets))
     reading = "classification" if task == "reconstruction" else task  # labels only colour the map
     allow_missing = getattr(inner, "allow_missing", False)
-    known, y = read_targets(cells, targets, reading, allow_missing=allow_missing)
+    classes = [label for label in getattr(model, "classes_", ()) if isinstance(label, str)]
+    known, y = read_targets(cells, targets, reading, allow_missing=allow_missing, classes=classes)
     page = Page(f"Report on {source.path.name}")
     page.add("p", f"{type(inner).__name__} for {task}, on {path.name}. By jointfit {__version__}.")
     if dropped := len(cells.table.rows) - len(known.table.rows):
