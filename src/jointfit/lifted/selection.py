@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import replace
-from functools import partial
+from functools import cache
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -173,17 +173,17 @@ class Folds:
 
     def _solve(self, alpha: float, limits: Limits) -> Solutions:
         for fold, search in enumerate(self.searches):
-            own = replace(limits, may_grow=partial(self._keeps_up, fold))
+            own = replace(limits, may_grow=self._keeps_up(fold))
             self.timed_out |= solve(search, alpha, own).reason == "max_time"
         return self._solutions()
 
-    def _keeps_up(self, fold: int, search: Search) -> bool:
-        """Whether the search is not clearly behind its fold's best.
+    def _keeps_up(self, fold: int) -> Callable[[Search], bool]:
+        """Return a test of whether a search is not clearly behind its fold's best.
 
         Below the best alpha, hundreds of atoms fit noise, and would cost more than the whole walk.
         """
-        now, best = (self._error({fold: one}) for one in (search.solution(), self.best[fold]))
-        return now <= best + CLEAR_LOSS
+        best = cache(lambda: self._error({fold: self.best[fold]}))
+        return lambda search: self._error({fold: search.solution()}) <= best() + CLEAR_LOSS
 
     def _solutions(self) -> Solutions:
         return {fold: search.solution() for fold, search in enumerate(self.searches)}
