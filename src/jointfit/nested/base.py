@@ -1,35 +1,22 @@
-"""What the nested estimators share: parameters, validation, and use of the fitted chain."""
+"""What the nested estimators share: their parameters, and the course of a fit."""
 
-from copy import deepcopy
 from dataclasses import KW_ONLY, dataclass, fields, replace
 from time import perf_counter
 from typing import Any, Self
 
-import numpy as np
-from sklearn.base import BaseEstimator, TransformerMixin, clone, is_classifier
-from sklearn.frozen import FrozenEstimator
+from sklearn.base import BaseEstimator, clone, is_classifier
 from sklearn.metrics import check_scoring
 from sklearn.pipeline import Pipeline
 from sklearn.utils import Tags, check_random_state, get_tags
-from sklearn.utils.validation import check_is_fitted, validate_data
 
 from jointfit.holdout import Split, check_not_identifiers
-from jointfit.nested.adapters.forward import run_pipeline
 from jointfit.nested.adapters.places import check_footprint, place_note, suits_device
 from jointfit.nested.auto.choice import ChosenChain, Trial
-from jointfit.nested.chain import (
-    Step,
-    as_matrix,
-    check_chain,
-    flattened,
-    name_inputs,
-    named,
-    read_chain,
-)
+from jointfit.nested.chain import Step, as_matrix, check_chain, flattened, named, read_chain
 from jointfit.nested.checks import check_parameters, check_warm_start
 from jointfit.nested.data import Data, check_data, with_units
-from jointfit.nested.domains import domain_of
 from jointfit.nested.explain import explanation
+from jointfit.nested.fitted import FittedChain
 from jointfit.nested.fitting.training import Training
 from jointfit.nested.fitting.validation import Validation, plan_validation, users_splits
 from jointfit.nested.heads import head_for
@@ -38,11 +25,10 @@ from jointfit.nested.tasks.base import Task
 from jointfit.nested.tuning.grid import Grid
 from jointfit.rows import Place
 from jointfit.rows.threads import lend_threads
-from jointfit.stages.base import Stage
 
 
 @dataclass(eq=False, repr=False)
-class JointModel(TransformerMixin, BaseEstimator):
+class JointModel(FittedChain):
     """Base of the estimators that train a chain by auxiliary coordinates."""
 
     steps: Any = None
@@ -163,7 +149,7 @@ class JointModel(TransformerMixin, BaseEstimator):
                 self._adopt(training, X, given)
             raise
         self._adopt(training, X, given)
-        self._explanation: str = f"{account}\n\n{self._explanation}".lstrip()
+        self._explanation = f"{account}\n\n{self._explanation}".lstrip()
         return self
 
     @property
@@ -224,64 +210,6 @@ class JointModel(TransformerMixin, BaseEstimator):
             self.best_params_ = dict(self.history_[self.best_iteration_]["params"])
         note = place_note(training.data.place, training.chain, training.plan, training.settings)
         self._explanation = explanation(training) + note
-
-    def _hold(self, steps: tuple[Step, ...], settings: Settings, X: Any) -> None:
-        """Become the chain of these fitted steps, without what only an earlier fit had."""
-        validate_data(self, X, skip_check_array=True)
-        self._steps, self._seed, self._targets = steps, settings.seed, settings.task.stored()
-        for stale in ("best_params_", "n_bytes_", "trials_"):
-            self.__dict__.pop(stale, None)
-        name_inputs(steps)
-
-    def __sklearn_is_fitted__(self) -> bool:
-        return hasattr(self, "_steps")
-
-    @property
-    def named_steps_(self) -> dict[str, Any]:
-        check_is_fitted(self)
-        return dict(self._steps)
-
-    def _pipeline(self) -> Pipeline:
-        check_is_fitted(self)
-        return Pipeline([tuple(step) for step in self._steps])
-
-    def predict(self, X: Any) -> np.ndarray:
-        """Predict by a forward pass through the chain."""
-        return run_pipeline(self._pipeline(), "predict", X, self.n_jobs)
-
-    def _through_output(self) -> Pipeline:
-        pipeline = self._pipeline()
-        name = self.output_step
-        stages = [step for step in self._steps if isinstance(step.estimator, Stage)]
-        codes = [key for key, stage in stages if not domain_of(stage).is_continuous]
-        if name is None and codes:
-            name = codes[-1]
-        elif name is None and self._widths:
-            name = min(reversed(self._widths), key=self._widths.__getitem__)
-        if name is None:
-            return pipeline[:-1] if len(pipeline) > 1 else Pipeline([("input", "passthrough")])
-        return pipeline[: list(pipeline.named_steps).index(name) + 1]
-
-    def transform(self, X: Any) -> Any:
-        """Return the output of `output_step`, by a forward pass."""
-        return run_pipeline(self._through_output(), "transform", X, self.n_jobs)
-
-    def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
-        """Name the columns that `transform` returns."""
-        return self._through_output().get_feature_names_out(input_features)
-
-    def explain(self) -> str:
-        """Describe the plan, the reasons for it, and the gain over the sequential fit."""
-        check_is_fitted(self)
-        return self._explanation
-
-    def to_pipeline(self) -> Pipeline:
-        """Return a fitted copy of the chain as a scikit-learn `Pipeline`.
-
-        Every step but the last is a `FrozenEstimator`, so a refit changes only the last.
-        """
-        *body, last = deepcopy(self._pipeline().steps)
-        return Pipeline([*((name, FrozenEstimator(step)) for name, step in body), last])
 
     def _given_steps(self) -> list[Step]:
         """The named steps, or none while `steps` is unusable: `fit` is where that is reported."""
