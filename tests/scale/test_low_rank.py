@@ -100,7 +100,7 @@ def test_stochastic_steps_give_the_model_in_memory(blobs, put, client, place, mo
     monkeypatch.setattr(stochastic, "LEAST_DENSE_VALUES", 0)
     monkeypatch.setattr(stochastic, "LEAST_STEPS", 0)
     monkeypatch.setattr(batches, "SAMPLE_ENTRIES", 40_000)
-    order = np.argsort(blobs[1])
+    order = np.argsort(blobs[1], kind="stable")
     X, y = blobs[0][order] - 1, blobs[1][order]
     if place == "sparse cluster":
         X = sparse.csr_array(X * (abs(X) > 1))
@@ -108,9 +108,21 @@ def test_stochastic_steps_give_the_model_in_memory(blobs, put, client, place, mo
     else:
         moved = put(X, place)
     model = TraceNormClassifier(alpha_ratio=0.1, early_stopping=True, random_state=0)
-    coef = model.fit(X, y).coef_
-    assert model.n_iter_ <= 3
-    assert_allclose(model.fit(moved, y).coef_, coef, atol=1e-8)
+    descend, objectives = stochastic.StochasticSteps.descend, []
+
+    def recorded(*given):
+        run = descend(*given)
+        objectives[-1].append(run.objective)
+        return run
+
+    monkeypatch.setattr(stochastic.StochasticSteps, "descend", recorded)
+    coefs = []
+    for rows in X, moved:
+        objectives.append([])
+        coefs.append(model.fit(rows, y).coef_)
+    assert objectives[0]
+    assert_allclose(objectives[1], objectives[0])
+    assert_allclose(coefs[1], coefs[0], atol=1e-8)
 
 
 def test_masked_chunks_are_read_with_nan_for_their_gaps(blobs, client):
