@@ -115,10 +115,13 @@ class Cells:
 
         That is the `known` one, even in another letter case, or else the column's commonest.
         """
-        codes, values = pd.factorize(self.strings(name))
+        strings, exact = self.strings(name), {*known, ""}
+        codes, values = pd.factorize(strings)
+        if exact.issuperset(values):
+            return strings
         by_count = values[np.argsort(np.bincount(codes), kind="stable")]
         commonest = {_appearance(value): value for value in by_count}
-        exact, alike = set(known), {_appearance(value): value for value in known}
+        alike = {_appearance(value): value for value in known}
         folded = {_appearance(value).casefold(): value for value in known}
 
         def respelled(value: str) -> str:
