@@ -3,8 +3,11 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from jointfit.version import __version__ as __version__
+
 if TYPE_CHECKING:
-    from jointfit.io.export import to_c, to_onnx
+    from jointfit.estimators import JointAutoencoder, JointClassifier, JointRegressor
+    from jointfit.export import to_c, to_onnx
     from jointfit.io.model_file import load, save
     from jointfit.lifted import (
         GaugeClassifier,
@@ -15,9 +18,6 @@ if TYPE_CHECKING:
         TraceNormRegressorCV,
         trace_norm_path,
     )
-    from jointfit.nested import JointAutoencoder, JointClassifier, JointRegressor
-
-__version__ = "0.1.0"
 
 __all__ = [
     "GaugeClassifier",
@@ -39,8 +39,8 @@ __all__ = [
 _HOMES = {
     "load": "io.model_file",
     "save": "io.model_file",
-    "to_c": "io.export",
-    "to_onnx": "io.export",
+    "to_c": "export",
+    "to_onnx": "export",
 }
 
 
@@ -50,7 +50,7 @@ def __getattr__(name: str) -> Any:
         return import_module(f"jointfit.{name}")
     if name not in __all__:
         raise AttributeError(f"module 'jointfit' has no attribute {name!r}")
-    home = _HOMES.get(name, "nested" if name.startswith("Joint") else "lifted")
+    home = _HOMES.get(name, "estimators" if name.startswith("Joint") else "lifted")
     return getattr(import_module(f"jointfit.{home}"), name)
 
 

@@ -13,7 +13,7 @@ from scipy import sparse
 from sklearn.utils import _safe_indexing
 
 from jointfit.rows import Array, Block, Rows, fetched, namespace
-from jointfit.solvers.smoothing import fingerprints
+from jointfit.rows.summaries import fingerprints
 
 # More rows than this sharpen a judgement little, and are better spent on training.
 MOST_HELD_ROWS = 20_000

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 from scipy import sparse
+from scipy.special import expit
 
 DEFAULT_THRESHOLD = 0.5
 
@@ -62,3 +63,19 @@ def best_threshold(
     if best + 1 == len(scores):  # Every label is predicted. A probability stays positive.
         return float(scores[best] - (abs(scores[best]) / 2 or np.finfo(float).tiny))
     return float((scores[best] + scores[best + 1]) / 2)
+
+
+def positive_chances(last: Any, X: Any) -> Any:
+    """Return a column of probabilities for each class or label, or those of the second class.
+
+    Without `predict_proba` they are the sigmoid of the decision function, so 0.5 is the step's own
+    boundary.
+    """
+    if not hasattr(last, "predict_proba"):
+        has_scores = hasattr(last, "decision_function")
+        return expit(last.decision_function(X)) if has_scores else 1.0 * last.predict(X)
+    chances = last.predict_proba(X)
+    if isinstance(chances, list):  # trees and neighbours give a matrix for each label
+        pairs = zip(chances, last.classes_, strict=True)
+        return np.column_stack([part @ (classes == 1) for part, classes in pairs])
+    return chances

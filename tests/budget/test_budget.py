@@ -15,10 +15,10 @@ from sklearn.tree import DecisionTreeClassifier
 
 import jointfit.plot
 from jointfit import JointClassifier, JointRegressor
-from jointfit.budget import folds, race
-from jointfit.budget.scaler import CoarseScaler
-from jointfit.io.export import data_bytes
+from jointfit.export import data_bytes
+from jointfit.features.scaler import CoarseScaler
 from jointfit.losses import Quantile
+from jointfit.search.budget import folds, race
 from jointfit.stages import Codebook, Constrained, Linear, Pooled, Prototypes
 
 pytestmark = pytest.mark.filterwarnings("ignore:The C was not checked")

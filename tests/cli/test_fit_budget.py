@@ -4,8 +4,8 @@ import click
 import pytest
 
 import jointfit
-from jointfit.budget import estimator, folds, race
 from jointfit.cli.options import byte_count
+from jointfit.search.budget import estimator, folds, race
 
 pytestmark = pytest.mark.filterwarnings("ignore:The C was not checked")
 

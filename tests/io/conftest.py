@@ -5,7 +5,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from jointfit.io.export.c import harness
+from jointfit.export.c import harness
 
 MODELS = SimpleNamespace(**run_path(str(Path(__file__).with_name("models.py"))))
 MODELS.fitted = cache(MODELS.fitted)

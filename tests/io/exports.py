@@ -7,10 +7,10 @@ from numpy.testing import assert_allclose
 from sklearn.base import clone, is_classifier, is_regressor
 
 from jointfit.cli.literals import parse
-from jointfit.io.export import check, onnx
-from jointfit.io.export.c import Source, harness
-from jointfit.io.export.lowering.registry import LOWERINGS
-from jointfit.io.export.program import program_of
+from jointfit.export import check, onnx
+from jointfit.export.c import Source, harness
+from jointfit.export.lowering.registry import LOWERINGS
+from jointfit.export.program import program_of
 
 WARNINGS = [
     "-Wall",

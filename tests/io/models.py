@@ -24,10 +24,10 @@ from sklearn.svm import SVC, SVR
 
 import jointfit
 from jointfit import gauges, losses, stages
+from jointfit.features.tables.words import Notation
+from jointfit.features.terms import HashedTerms
 from jointfit.io.table_model import TableModel
 from jointfit.nested.adapters.decisions import Decisions
-from jointfit.tables.words import Notation
-from jointfit.terms import HashedTerms
 
 FOLDER = Path(__file__).with_name("format_1")
 METHODS = "predict", "predict_proba", "decision_function", "transform"

@@ -20,11 +20,12 @@ from sklearn.tree import DecisionTreeClassifier
 from sklearn.utils import check_array
 
 import jointfit
-from jointfit.io.export import data_bytes, graph
-from jointfit.io.export.lowering.registry import LOWERINGS
-from jointfit.quantized import Quantized
-from jointfit.tables.readers import Calendar
-from jointfit.terms import HashedTerms
+from jointfit.export import data_bytes
+from jointfit.export.lowering.registry import LOWERINGS
+from jointfit.features.tables.readers import Calendar
+from jointfit.features.terms import HashedTerms
+from jointfit.graph import operations as graph
+from jointfit.graph.quantized import Quantized
 
 
 @pytest.fixture(params=["in_c", "in_onnx"])

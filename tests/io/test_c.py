@@ -18,9 +18,9 @@ from sklearn.preprocessing import FunctionTransformer, OneHotEncoder, StandardSc
 from sklearn.tree import DecisionTreeClassifier
 
 import jointfit
-from jointfit.io.export import data_bytes
-from jointfit.io.export.c import harness, operations
-from jointfit.terms import HashedTerms
+from jointfit.export import data_bytes
+from jointfit.export.c import harness, operations
+from jointfit.features.terms import HashedTerms
 
 pytestmark = pytest.mark.usefixtures("compiler")
 

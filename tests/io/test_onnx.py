@@ -65,8 +65,7 @@ def test_every_kind_of_model_is_reproduced_with_all_its_outputs(case, models):
     found = assert_reproduces(case.model, case.X[:2], case.X)
     outputs = [values for values in models.outputs(case.model, case.X).values() if values.size]
     has_no_layer = getattr(case.model, "_widths", None) == {}  # and so learns no coordinates
-    is_one_vs_rest = case.name == "labels"  # which has no scores
-    assert len(found) + is_classifier(case.model) == len(outputs) - has_no_layer - is_one_vs_rest
+    assert len(found) + is_classifier(case.model) == len(outputs) - has_no_layer
 
 
 def test_the_steps_of_scikit_learn_are_reproduced(step, models, exports):
@@ -106,7 +105,7 @@ def test_a_difference_that_only_made_up_rows_show_is_refused(models, monkeypatch
     X = (np.random.default_rng(0).integers(0, 60, (300, 4)) / 10).astype("f")
     steps = parse("StandardScaler(), DecisionTreeClassifier(random_state=0)", "steps")
     model = make_pipeline(*steps).fit(X, np.resize(models.codes, 300))
-    monkeypatch.setattr("jointfit.io.export.lowering.transformers._in_place", lambda x: x)
+    monkeypatch.setattr("jointfit.export.lowering.transformers._in_place", lambda x: x)
     with pytest.raises(ValueError, match="made-up rows with values on thresholds"):
         jointfit.to_onnx(model, X)
 
@@ -189,14 +188,14 @@ def test_an_export_runs_without_jointfit_or_scikit_learn(models, tmp_path):
 @pytest.mark.parametrize(
     ("last", "names"),
     [
-        (OneVsRestClassifier(LogisticRegression()), ["probabilities"]),
-        (StackingClassifier([("a", LogisticRegression())]), ["probabilities"]),
-        (GridSearchCV(SVC(), {"C": [1]}), []),
-        (GridSearchCV(SGDClassifier("log_loss"), {"alpha": [0.1]}), ["probabilities"]),
-        (SGDClassifier("log_loss"), ["scores"]),
+        (OneVsRestClassifier(LogisticRegression()), ["probabilities", "scores"]),
+        (StackingClassifier([("a", LogisticRegression())]), ["probabilities", "scores"]),
+        (GridSearchCV(SVC(), {"C": [1]}), ["scores"]),
+        (GridSearchCV(SGDClassifier("log_loss"), {"alpha": [0.1]}), ["probabilities", "scores"]),
+        (SGDClassifier("log_loss"), ["probabilities", "scores"]),
     ],
 )
-def test_outputs_keep_their_released_positions(hidden_classes, last, names):
+def test_every_method_of_the_last_step_is_an_output(hidden_classes, last, names):
     X, y, *_ = hidden_classes
     model = jointfit.JointClassifier([PCA(2), last], max_iter=0, random_state=0).fit(X, y)
     outputs = jointfit.to_onnx(model, X[:20]).graph.output

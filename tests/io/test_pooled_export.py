@@ -4,7 +4,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 import jointfit
-from jointfit.io.export import data_bytes
+from jointfit.export import data_bytes
 from jointfit.stages import Codebook, Dense, Pooled
 
 IMAGES = np.random.default_rng(0).standard_normal((12, 7, 6, 2)).astype("f") * [1, 30] + [0, 50]

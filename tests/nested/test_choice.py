@@ -10,7 +10,7 @@ from sklearn.preprocessing import PolynomialFeatures
 
 from jointfit import JointAutoencoder, JointClassifier, JointRegressor
 from jointfit.losses import Huber, Quantile
-from jointfit.nested.auto import candidates, choice
+from jointfit.search.auto import candidates, choice
 
 random = np.random.default_rng(0)
 X = random.standard_normal((400, 4))

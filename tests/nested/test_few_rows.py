@@ -21,10 +21,10 @@ from jointfit import JointAutoencoder, JointClassifier, JointRegressor
 from jointfit.nested.method.run import Run
 from jointfit.nested.starts import supervised
 from jointfit.nested.starts.shrunk import ShrunkStarts
-from jointfit.nested.tasks import Classification
 from jointfit.rows import Rows, features_of
 from jointfit.solvers import design
 from jointfit.stages import RBF, Dense, Linear
+from jointfit.tasks import Classification
 
 
 def wide(n_rows, n_columns=120, seed=0):

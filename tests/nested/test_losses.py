@@ -29,7 +29,7 @@ from jointfit.losses.huber import ScaledHuber
 from jointfit.losses.kinked import EpsilonInsensitive
 from jointfit.losses.regression import RegressionLoss
 from jointfit.losses.tweedie import Tweedie
-from jointfit.nested.tasks.own_losses import own_loss
+from jointfit.nested.own_losses import own_loss
 from jointfit.stages import RBF, Dense, Learner, Linear, LowRank, Select
 
 random = np.random.default_rng(0)

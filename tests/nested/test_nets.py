@@ -11,7 +11,7 @@ from sklearn.svm import SVC
 from sklearn.tree import DecisionTreeClassifier
 
 from jointfit import JointClassifier, JointRegressor
-from jointfit.nested.fitting import training
+from jointfit.search.chains import training
 from jointfit.solvers.readout import Readout
 from jointfit.stages import RBF, Dense, Learner, Linear
 

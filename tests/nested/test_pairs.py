@@ -11,9 +11,10 @@ from sklearn.svm import SVC, SVR
 from sklearn.tree import DecisionTreeClassifier
 
 from jointfit import JointClassifier, JointRegressor, TraceNormClassifier
-from jointfit.nested.fitting import training
+from jointfit.nested import planner
 from jointfit.nested.method.run import Run, coordinates
-from jointfit.nested.plan import pacing, planner
+from jointfit.nested.plan import pacing
+from jointfit.search.chains import training
 from jointfit.stages import RBF, Binary, Dense, Learner, Linear, LowRank, Select
 from jointfit.stages.binary import hyperplanes
 

@@ -12,7 +12,7 @@ from sklearn.svm import SVC
 from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
 from jointfit import JointClassifier, JointRegressor
-from jointfit.nested.tuning.search import search
+from jointfit.nested.grid_walk import search
 from jointfit.stages import RBF, Dense, Learner, Linear, rbf
 
 BRIEF = {"max_iter": 3, "random_state": 0}

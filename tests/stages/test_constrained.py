@@ -10,8 +10,8 @@ from sklearn.tree import DecisionTreeClassifier
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from jointfit import JointClassifier, JointRegressor
-from jointfit.io.export import data_bytes
-from jointfit.quantized import Quantized, packed
+from jointfit.export import data_bytes
+from jointfit.graph.quantized import Quantized, packed
 from jointfit.stages import RBF, Codebook, Constrained, Dense, Linear, Pooled, Prototypes
 from jointfit.stages.constrained import fit
 from jointfit.stages.constrained.limits import Limits

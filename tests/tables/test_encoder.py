@@ -6,7 +6,7 @@ from sklearn.model_selection import KFold
 
 from jointfit import JointClassifier, JointRegressor, TraceNormRegressor
 from jointfit.io.table_model import TableModel
-from jointfit.nested.auto.candidates import _without_rare_flags
+from jointfit.search.auto.candidates import _without_rare_flags
 
 random = np.random.default_rng(0)
 WHEN = pd.Timestamp("2020-01-01") + pd.to_timedelta(np.sort(random.integers(0, 26_000, 190)), "h")

@@ -5,10 +5,10 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
-from jointfit.tables.dates import calendar_part, cycles_shown, read_dates
-from jointfit.tables.kinds import infer
-from jointfit.tables.numerals import read_numbers
-from jointfit.tables.words import Notation
+from jointfit.features.tables.dates import calendar_part, cycles_shown, read_dates
+from jointfit.features.tables.kinds import infer
+from jointfit.features.tables.numerals import read_numbers
+from jointfit.features.tables.words import Notation
 
 random = np.random.default_rng(0)
 AMOUNTS = (random.gamma(2, 900, 80) * random.choice([1, 1, -1], 80)).round(2)

@@ -4,9 +4,9 @@ import warnings
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from jointfit.features.tables.kinds import Kind, Reading
 from jointfit.io.cells import Cells, date_flags
 from jointfit.io.table import TableError
-from jointfit.tables.kinds import Kind, Reading
 
 
 def read_columns(

@@ -9,9 +9,9 @@ from matplotlib.axes import Axes
 from sklearn.linear_model import LogisticRegression
 from sklearn.svm import SVC
 
-from jointfit.io.export import c, data_bytes
-from jointfit.io.export.program import program_of
-from jointfit.nested import JointClassifier
+from jointfit.estimators import JointClassifier
+from jointfit.export import c, data_bytes
+from jointfit.export.program import program_of
 
 BUDGET = 2048
 Labelled: TypeAlias = tuple[Any, Any]

@@ -8,7 +8,7 @@ from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 from sklearn.linear_model import LogisticRegression
 
 from jointfit.cli.demo_budget import Labelled
-from jointfit.nested import JointClassifier
+from jointfit.estimators import JointClassifier
 from jointfit.plot import decision_map
 from jointfit.stages import Prototypes
 

@@ -14,7 +14,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.svm import LinearSVC
 
 from jointfit.cli.demo_budget import compare
-from jointfit.nested import JointClassifier
+from jointfit.estimators import JointClassifier
 
 BUDGET = 8192
 # In floats, a linear model of this many words is somewhat over the budget.

@@ -12,12 +12,12 @@ from sklearn.utils.validation import has_fit_parameter
 from jointfit.cli import literals
 from jointfit.cli.holdout import FEWEST_ROWS
 from jointfit.cli.targets import Task
+from jointfit.estimators import JointClassifier, JointRegressor
+from jointfit.estimators.base import JointModel
 from jointfit.lifted import TraceNormClassifier
 from jointfit.lifted.base import LiftedModel
-from jointfit.nested import JointClassifier, JointRegressor
-from jointfit.nested.base import JointModel
-from jointfit.nested.chain import named
 from jointfit.stages.base import Stage
+from jointfit.steps import named
 
 
 @dataclass(frozen=True)

@@ -11,11 +11,11 @@ from sklearn.compose import ColumnTransformer
 from jointfit.cli.failures import blaming, printable
 from jointfit.cli.inputs import features, first_step, read_for
 from jointfit.cli.options import Dialect, ModelSource
+from jointfit.export import c, to_onnx
+from jointfit.export.program import program_of
+from jointfit.features.tables.readers import Calendar, Reader
 from jointfit.io.atomic import replacing
-from jointfit.io.export import c, to_onnx
-from jointfit.io.export.program import program_of
 from jointfit.io.table_model import TableModel
-from jointfit.tables.readers import Calendar, Reader
 
 MADE_UP_ROWS = 200
 SECONDS_A_DAY = 86_400

@@ -9,11 +9,11 @@ import pandas as pd
 from sklearn.feature_extraction.text import CountVectorizer
 
 from jointfit.cli.options import Dialect
+from jointfit.features.tables.readers import Strings
+from jointfit.features.tables.words import Notation
 from jointfit.io.cells import Cells
 from jointfit.io.table import TableError
 from jointfit.io.table_model import TableModel
-from jointfit.tables.readers import Strings
-from jointfit.tables.words import Notation
 
 
 def read_for(

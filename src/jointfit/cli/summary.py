@@ -8,7 +8,7 @@ import click
 from jointfit.cli.failures import printable
 from jointfit.cli.scores import MEASURES, decimals, formatted
 from jointfit.cli.targets import Task
-from jointfit.tables.kinds import Reading
+from jointfit.features.tables.kinds import Reading
 
 TITLES = {
     "number": "numeric",

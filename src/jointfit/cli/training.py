@@ -13,7 +13,6 @@ import numpy as np
 import pandas as pd
 from sklearn.base import clone
 
-from jointfit.budget.search import describe
 from jointfit.cli.columns import read_columns
 from jointfit.cli.estimators import Recipe, validate_like_the_holdout
 from jointfit.cli.failures import blaming
@@ -22,12 +21,13 @@ from jointfit.cli.options import Dialect
 from jointfit.cli.scores import Yardstick, guesser, rare_class, usual_score
 from jointfit.cli.summary import describe_scores, describe_table
 from jointfit.cli.targets import Task, fingerprint, read_targets
+from jointfit.features.tables.kinds import Reading
 from jointfit.holdout import find_units
 from jointfit.io.cells import Cells
 from jointfit.io.model_file import save
 from jointfit.io.table import TableError
 from jointfit.io.table_model import TableModel
-from jointfit.tables.kinds import Reading
+from jointfit.search.budget.search import describe
 
 
 @dataclass(frozen=True)

@@ -10,11 +10,11 @@ from typing import Self
 import numpy as np
 import pandas as pd
 
+from jointfit.features.tables.dates import COUNTS, date_formats, read_dates
+from jointfit.features.tables.kinds import FEW_VALUES, Reading, infer
+from jointfit.features.tables.numerals import amount, number_notation, plain_number, read_numbers
+from jointfit.features.tables.words import NO_VALUE, Notation, have_value
 from jointfit.io.table import Table, TableError
-from jointfit.tables.dates import COUNTS, date_formats, read_dates
-from jointfit.tables.kinds import FEW_VALUES, Reading, infer
-from jointfit.tables.numerals import amount, number_notation, plain_number, read_numbers
-from jointfit.tables.words import NO_VALUE, Notation, have_value
 
 # The empty cell is always missing. "None" is not listed, because it is a common label.
 MISSING = ("NA", "N/A", "n/a", "#N/A", "NaN", "nan", "NULL", "null", "<NA>", "\\N")

@@ -14,9 +14,9 @@ import numpy as np
 from sklearn.exceptions import InconsistentVersionWarning
 from sklearn.utils.validation import check_is_fitted
 
-import jointfit
 from jointfit.io.atomic import replacing
 from jointfit.io.values import Decoder, Encoder, UnknownNameError
+from jointfit.version import __version__
 
 FORMAT = 1
 MANIFEST, FOREIGN = "model.json", "foreign.skops"
@@ -48,7 +48,7 @@ def save(model: Any, path: str | os.PathLike[str]) -> None:
     inner, packed, versions = _pack_foreign(encode) if encode.foreign else ([], b"", {})
     manifest = {
         "format": FORMAT,
-        "jointfit": jointfit.__version__,
+        "jointfit": __version__,
         "libraries": versions,
         "model": root,
         "inner": inner,
@@ -131,7 +131,7 @@ def load(
 def _read(archive: ZipFile, trusted: list[Any], max_bytes: int) -> Any:
     spent = _check_size(archive, 0, max_bytes)
     manifest = json.loads(archive.read(MANIFEST))
-    upgrade = f"Upgrade jointfit to {manifest.get('jointfit')}; this is {jointfit.__version__}."
+    upgrade = f"Upgrade jointfit to {manifest.get('jointfit')}; this is {__version__}."
     if manifest["format"] > FORMAT:
         raise ModelFileError(f"its format, {manifest['format']}, is newer than {FORMAT}. {upgrade}")
     shells = []

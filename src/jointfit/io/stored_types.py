@@ -43,9 +43,9 @@ _FOLDS = _fields("alphas_ cv_scores_")
 
 # Estimators are built from their parameters; the fields are then set, as far as they are present.
 ESTIMATORS = {
-    "JointClassifier": Stored("nested.JointClassifier", _JOINT | _fields("threshold_")),
-    "JointRegressor": Stored("nested.JointRegressor", _JOINT),
-    "JointAutoencoder": Stored("nested.JointAutoencoder", _JOINT | _fields("embedding_")),
+    "JointClassifier": Stored("estimators.JointClassifier", _JOINT | _fields("threshold_")),
+    "JointRegressor": Stored("estimators.JointRegressor", _JOINT),
+    "JointAutoencoder": Stored("estimators.JointAutoencoder", _JOINT | _fields("embedding_")),
     "Decisions": Stored("nested.adapters.decisions.Decisions", _ESTIMATOR),
     "OneHotClassifier": Stored(
         "nested.adapters.one_hot.OneHotClassifier",
@@ -55,10 +55,10 @@ ESTIMATORS = {
         "nested.adapters.logits.LogitClassifier",
         _ESTIMATOR | _fields("classes_ stage_ _multilabel"),
     ),
-    "Strings": Stored("tables.readers.Strings", _ESTIMATOR),
-    "Numbers": Stored("tables.readers.Numbers", _ESTIMATOR),
-    "Calendar": Stored("tables.readers.Calendar", _ESTIMATOR),
-    "HashedTerms": Stored("terms.HashedTerms", _ESTIMATOR | _fields("terms_")),
+    "Strings": Stored("features.tables.readers.Strings", _ESTIMATOR),
+    "Numbers": Stored("features.tables.readers.Numbers", _ESTIMATOR),
+    "Calendar": Stored("features.tables.readers.Calendar", _ESTIMATOR),
+    "HashedTerms": Stored("features.terms.HashedTerms", _ESTIMATOR | _fields("terms_")),
     "Linear": Stored("stages.Linear", _READOUT),
     "RBF": Stored("stages.RBF", _READOUT | _fields("centers_ gamma_")),
     "Dense": Stored("stages.Dense", _READOUT),
@@ -67,7 +67,7 @@ ESTIMATORS = {
         _STAGE | _fields("axes_ gamma_ noise_ values_ prototype_classes_ _patterns"),
     ),
     "Constrained": Stored("stages.Constrained", _STAGE | _fields("stage_")),
-    "CoarseScaler": Stored("budget.scaler.CoarseScaler", _ESTIMATOR | _fields("factor_ shift_")),
+    "CoarseScaler": Stored("features.scaler.CoarseScaler", _ESTIMATOR | _fields("factor_ shift_")),
     "Learner": Stored("stages.Learner", _STAGE | _fields("estimators_")),
     "Select": Stored("stages.Select", _STAGE | _fields("_decoder _columns")),
     "LowRank": Stored("stages.LowRank", _STAGE | _fields("_decoder coef_ intercept_ rank_ alpha_")),
@@ -89,12 +89,12 @@ ESTIMATORS = {
 
 # Records are built from their fields.
 RECORDS = {
-    "Step": Stored("nested.chain.Step", _fields("name estimator")),
-    "Classification": Stored("nested.tasks.Classification", _fields("classes emphasis")),
-    "Labels": Stored("nested.tasks.Labels", _fields("n_labels")),
-    "Regression": Stored("nested.tasks.Regression", _fields("offset scale variance")),
-    "Reconstruction": Stored("nested.tasks.Reconstruction", _fields("offset scale variance")),
-    "Notation": Stored("tables.words.Notation", _fields("unit grouped date_format")),
+    "Step": Stored("steps.Step", _fields("name estimator")),
+    "Classification": Stored("tasks.Classification", _fields("classes emphasis")),
+    "Labels": Stored("tasks.Labels", _fields("n_labels")),
+    "Regression": Stored("tasks.Regression", _fields("offset scale variance")),
+    "Reconstruction": Stored("tasks.Reconstruction", _fields("offset scale variance")),
+    "Notation": Stored("features.tables.words.Notation", _fields("unit grouped date_format")),
     "Activation": Stored("maps.Activation", _fields("name")),
     "Affine": Stored("maps.Affine", _fields("weight bias origin")),
     "Composed": Stored("maps.Composed", _fields("maps")),

@@ -8,12 +8,13 @@ from sklearn.base import BaseEstimator, clone
 from sklearn.utils import Tags, get_tags
 from sklearn.utils.metaestimators import available_if
 
+from jointfit.estimators.rules import tree_rules
+from jointfit.features.tables.encoder import Feature, table_encoder
+from jointfit.features.tables.kinds import Kind
+from jointfit.features.tables.words import Notation
 from jointfit.io.cells import MISSING, Cells
 from jointfit.io.table import Table
-from jointfit.nested.rules import tree_rules
-from jointfit.tables.encoder import Feature, table_encoder
-from jointfit.tables.kinds import Kind
-from jointfit.tables.words import Notation
+from jointfit.search.budget.estimator import fit_behind
 
 
 def _delegate(method: str) -> Any:
@@ -88,8 +89,6 @@ class TableModel(BaseEstimator):
         self.estimator_ = clone(self.estimator)
         if getattr(self.estimator, "budget", None) is not None:
             if self.estimator.steps is not None or set(self.kinds.values()) != {"number"}:
-                from jointfit.budget.estimator import fit_behind  # it imports this package
-
                 self.encoder_ = fit_behind(self.estimator_, self.encoder_, frame, y, **params)
                 return self
             # The estimator finds out whether scaling and filling gaps are worth their bytes.

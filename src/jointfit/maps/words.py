@@ -10,9 +10,9 @@ import numpy as np
 from scipy import sparse
 
 from jointfit.maps.assignment import SoftAssignment
+from jointfit.maps.pursuit import solve_on_support, sparse_codes
 from jointfit.maps.smooth import Linearization
 from jointfit.rows import Array, as_float, cast, namespace, to_host
-from jointfit.solvers.pursuit import solve_on_support, sparse_codes
 
 # Added to the eigenvalues of the words' kernel matrix, whose inverse root is differentiated.
 JITTER = 1e-8

@@ -1,10 +1,9 @@
 """Reading a user's steps: which are frozen, which are trained, and which are passed through."""
 
 import warnings
-from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from sklearn.base import clone, is_classifier, is_regressor
@@ -19,7 +18,7 @@ from sklearn.decomposition import (
 )
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 from sklearn.neighbors import NeighborhoodComponentsAnalysis
-from sklearn.pipeline import Pipeline, make_pipeline
+from sklearn.pipeline import Pipeline
 from sklearn.preprocessing import (
     MaxAbsScaler,
     MinMaxScaler,
@@ -37,6 +36,7 @@ from jointfit.nested.failures import naming
 from jointfit.stages import RBF, Linear
 from jointfit.stages.base import Stage
 from jointfit.stages.foreign import check_takes_weights
+from jointfit.steps import Step, flattened, named
 
 AFFINE_REDUCERS = (
     CCA,
@@ -54,11 +54,6 @@ AFFINE_REDUCERS = (
     TruncatedSVD,
 )
 PASSES = (MaxAbsScaler, MinMaxScaler, Normalizer, RobustScaler, StandardScaler)
-
-
-class Step(NamedTuple):
-    name: str
-    estimator: Any
 
 
 @dataclass(frozen=True)
@@ -88,23 +83,6 @@ class Chain:
         """Every step but the last, in order."""
         trained = [step for layer in self.layers for step in (layer.step, *layer.passes)]
         return [*self.frozen, *trained]
-
-
-def named(steps: Any) -> list[Step]:
-    """Name the steps as `make_pipeline` would, unless they have names."""
-    if isinstance(steps, Pipeline):
-        steps = steps.steps
-    if not isinstance(steps, list | tuple) or not steps:
-        raise TypeError(
-            "steps must be a Pipeline, or a non-empty list of steps or of (name, step) pairs; "
-            f"got {steps!r}."
-        )
-    is_pair = [isinstance(step, tuple | list) and len(step) == 2 for step in steps]
-    if all(is_pair):
-        return [Step(*step) for step in steps]
-    if any(is_pair):
-        raise TypeError("Some steps have a name and some do not. Name all of them, or none.")
-    return [Step(*step) for step in make_pipeline(*steps).steps]
 
 
 def as_matrix(steps: list[Step], X: Any) -> Any:
@@ -188,15 +166,6 @@ def check_chain(chain: Chain, n_outputs: int, output_step: str | None, *, weight
         for name, estimator in (*stages, chain.last):
             with naming(name, "cannot be used"):
                 check_takes_weights(estimator)
-
-
-def flattened(steps: list[Step], prefix: str = "") -> Iterator[Step]:
-    """Open nested pipelines, and leave out steps that do nothing."""
-    for name, estimator in steps:
-        if type(estimator) is Pipeline:
-            yield from flattened(named(estimator), f"{prefix}{name}.")
-        elif not (estimator is None or estimator == "passthrough"):
-            yield Step(f"{prefix}{name}", estimator)
 
 
 def _copies(steps: list[Step], random: np.random.RandomState) -> list[Step]:

@@ -8,12 +8,12 @@ from typing import Any
 import numpy as np
 from sklearn.utils import check_array
 
-from jointfit.nested.data import Data
-from jointfit.nested.tasks import Task
-from jointfit.nested.tuning.grid import Grid
+from jointfit.data import Data
+from jointfit.nested.grid import Grid
 from jointfit.rows import Place, Rows
 from jointfit.stages.base import Stage
 from jointfit.stages.fit import Context
+from jointfit.tasks import Task
 
 # With more rows than this, coordinates are float32 under mu="auto": they only steer.
 MOST_DOUBLE = 2000

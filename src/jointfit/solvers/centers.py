@@ -5,7 +5,7 @@ from scipy import sparse
 
 from jointfit.maps import Affine
 from jointfit.rows import Array, Block, Column, Rows, features_of, namespace, to_host
-from jointfit.solvers.smoothing import fingerprints
+from jointfit.rows.summaries import fingerprints
 
 ROWS_PER_CENTER = 10
 LLOYD_STEPS = 2

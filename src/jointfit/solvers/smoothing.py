@@ -4,9 +4,9 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
-from scipy import sparse
 
-from jointfit.rows import Array, Column, Rows, beside, namespace
+from jointfit.rows import Column, Rows
+from jointfit.rows.summaries import fingerprints
 from jointfit.solvers.design import Design, Moments
 
 # The share of the rows' degrees of freedom that a fit must leave. GCV is unreliable below it,
@@ -23,15 +23,6 @@ class Smoothing(NamedTuple):
 
     error: float
     penalty: np.ndarray
-
-
-def fingerprints(X: Array) -> np.ndarray:
-    """Return a number for each row. Distinct rows almost surely get distinct ones."""
-    direction = np.random.default_rng(0).standard_normal(X.shape[1])
-    if (xp := namespace(X)) is not np:
-        return xp.sum(X * beside(direction, X), axis=1)
-    # Unlike BLAS, einsum rounds equal rows in the same way wherever they stand.
-    return X @ direction if sparse.issparse(X) else np.einsum("ij,j->i", X, direction)
 
 
 def count_distinct(rows: Rows, inputs: Column, goal: Column) -> int:

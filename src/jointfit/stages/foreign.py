@@ -119,3 +119,8 @@ def count_parameters(fitted: Any) -> int:
 
 def count_weights(fitted: Any) -> int:
     return int(np.count_nonzero(fitted.coef_) + np.size(fitted.intercept_))
+
+
+def nystroem_gamma(step: Any) -> float:
+    gamma = (step.kernel_params or {}).get("gamma") if step.gamma is None else step.gamma
+    return float(1 / step.n_features_in_ if gamma is None else gamma)

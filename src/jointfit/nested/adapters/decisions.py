@@ -3,28 +3,11 @@
 from typing import Any, Self
 
 import numpy as np
-from scipy.special import expit
 from sklearn.base import BaseEstimator, ClassifierMixin, clone
 from sklearn.utils.metaestimators import available_if
 
 from jointfit.stages.foreign import weight_argument
-from jointfit.thresholds import DEFAULT_THRESHOLD
-
-
-def positive_chances(last: Any, X: Any) -> Any:
-    """Return a column of probabilities for each class or label, or those of the second class.
-
-    Without `predict_proba` they are the sigmoid of the decision function, so 0.5 is the step's own
-    boundary.
-    """
-    if not hasattr(last, "predict_proba"):
-        has_scores = hasattr(last, "decision_function")
-        return expit(last.decision_function(X)) if has_scores else 1.0 * last.predict(X)
-    chances = last.predict_proba(X)
-    if isinstance(chances, list):  # trees and neighbours give a matrix for each label
-        pairs = zip(chances, last.classes_, strict=True)
-        return np.column_stack([part @ (classes == 1) for part, classes in pairs])
-    return chances
+from jointfit.thresholds import DEFAULT_THRESHOLD, positive_chances
 
 
 class Decisions(ClassifierMixin, BaseEstimator):

@@ -9,9 +9,9 @@ from sklearn.preprocessing import FunctionTransformer
 from sklearn.utils import _safe_indexing
 from sklearn.utils.validation import validate_data
 
-from jointfit.nested.chain import Step
 from jointfit.rows import Rows
 from jointfit.stages.base import Stage
+from jointfit.steps import Step
 
 
 def follow_output(stage: Stage, given: Any, names: np.ndarray | None = None) -> Stage:

@@ -8,10 +8,10 @@ from sklearn.base import clone
 from sklearn.preprocessing import Normalizer
 
 from jointfit.maps import Affine, Normalize, Smooth
-from jointfit.nested.chain import Step
 from jointfit.nested.failures import naming
 from jointfit.rows import Column, Rows
 from jointfit.stages.foreign import weight_argument
+from jointfit.steps import Step
 
 SAMPLE_ROWS = 10_000
 

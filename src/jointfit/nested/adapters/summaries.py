@@ -8,22 +8,16 @@ from numbers import Real
 from typing import Any
 
 import numpy as np
-from scipy import sparse
 from sklearn.decomposition import PCA
 from sklearn.linear_model import ElasticNet, Lasso, LinearRegression, Ridge
 from sklearn.preprocessing import MaxAbsScaler, MinMaxScaler, Normalizer, StandardScaler
 
 from jointfit.rows import (
-    Array,
-    Block,
     Column,
     Rows,
-    as_float,
-    cast,
     features_of,
-    namespace,
-    to_host,
 )
+from jointfit.rows.summaries import column_moments, extremes
 from jointfit.solvers.design import MOST_FACTORED, Design, make_design
 
 # With fewer rows for each feature, PCA's own solvers are quicker than a covariance matrix.
@@ -66,40 +60,6 @@ def fit_regressor(step: Any, rows: Rows, targets: Column, *, flat: bool) -> Any:
     y = moments.mean + np.linalg.lstsq(centred.T / len(centred), moments.cross, rcond=1e-7)[0]
     X, y = (part.astype(rows.dtype) for part in (_mean(design) + centred, y))
     return step.fit(X, y[:, 0] if flat else y, np.full(len(X), rows.total_weight / len(X)))
-
-
-def column_moments(rows: Rows) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Return each column's total weight, mean and variance, leaving NaN out."""
-    # Measuring from a row keeps the digits of a large offset, and a constant column exact.
-    origin = np.nan_to_num(rows.collect(dense_features, np.arange(1))[0].astype(np.float64))
-
-    def sums(block: Block) -> tuple[Array, ...]:
-        X = as_float(dense_features(block), np.float64)
-        xp, weight = namespace(X), cast(block.given_weight, X)
-        seen = ~xp.isnan(X)
-        X = xp.where(seen, X - cast(origin, X), 0.0)
-        return weight @ cast(seen, X), weight @ X, weight @ (X * X)
-
-    count, total, squares = rows.map_sum(sums)
-    shift, square = np.array([total, squares]) / np.where(count > 0, count, np.nan)
-    return count, origin + shift, np.maximum(square - shift**2, 0)
-
-
-def extremes(rows: Rows) -> np.ndarray:
-    """Return a row of the least values and a row of the largest, leaving NaN out."""
-
-    def of_block(block: Block) -> Array:
-        X, xp = dense_features(block), namespace(block.weight)
-        least = xp.min(xp.where(xp.isnan(X), np.inf, X), axis=0)
-        return to_host(xp.stack([least, xp.max(xp.where(xp.isnan(X), -np.inf, X), axis=0)]))
-
-    ends = np.array(rows.map_list(of_block))
-    least, largest = ends[:, 0].min(axis=0), ends[:, 1].max(axis=0)
-    return np.where(least <= largest, [least, largest], np.nan)
-
-
-def dense_features(block: Block) -> Array:
-    return X.toarray() if sparse.issparse(X := block.X) else X
 
 
 def _fit_pca(pca: PCA, rows: Rows) -> None:

@@ -24,7 +24,7 @@ from jointfit.maps.words import Distances, KernelFeatures, SparseCodes, WordMap
 from jointfit.rows import Column, Rows
 from jointfit.stages.base import Stage, Traits
 from jointfit.stages.fit import Context
-from jointfit.stages.foreign import weight_argument
+from jointfit.stages.foreign import nystroem_gamma, weight_argument
 from jointfit.stages.words.coder import CODES
 from jointfit.stages.words.units import UnitWords, Words, WordsFit
 
@@ -95,11 +95,6 @@ class KMeansStage(UserWords):
     def _describe_rows(self, step: Any, X: Any, weight: np.ndarray | None) -> None:
         if hasattr(step, "labels_"):
             step.labels_, step.inertia_ = step.predict(X), -step.score(X, sample_weight=weight)
-
-
-def nystroem_gamma(step: Nystroem) -> float:
-    gamma = (step.kernel_params or {}).get("gamma") if step.gamma is None else step.gamma
-    return float(1 / step.n_features_in_ if gamma is None else gamma)
 
 
 class NystroemStage(UserWords):

@@ -6,15 +6,16 @@ from functools import reduce
 import numpy as np
 from sklearn.pipeline import Pipeline
 
+from jointfit.data import Data
 from jointfit.holdout import Split
 from jointfit.nested.adapters.outputs import as_given, contained
-from jointfit.nested.chain import Chain, Step
-from jointfit.nested.data import Data
-from jointfit.nested.fitting.flow import Flow
+from jointfit.nested.chain import Chain
 from jointfit.nested.fitting.sequential import SequentialFit
+from jointfit.nested.flow import Flow
 from jointfit.nested.heads import head_for
 from jointfit.nested.method.progress import Iterate
 from jointfit.rows import Place, features_of
+from jointfit.steps import Step
 
 
 def finish_jointly(

@@ -5,19 +5,20 @@ from typing import Self
 
 import numpy as np
 
+from jointfit.data import Data
 from jointfit.holdout import Split
 from jointfit.nested.adapters.outputs import follow_output
-from jointfit.nested.chain import Chain, Step
-from jointfit.nested.data import Data
+from jointfit.nested.chain import Chain
 from jointfit.nested.failures import naming
-from jointfit.nested.fitting.flow import Flow, ignores_targets
+from jointfit.nested.flow import Flow, ignores_targets
 from jointfit.nested.heads import head_for
+from jointfit.nested.method.selection import Selection
 from jointfit.nested.settings import Settings
 from jointfit.nested.starts.embedding import embed, embedded_layer
 from jointfit.nested.starts.shrunk import ShrunkStarts
-from jointfit.nested.tuning.selection import Selection
 from jointfit.stages import Linear
 from jointfit.stages.base import Stage
+from jointfit.steps import Step
 
 
 @dataclass

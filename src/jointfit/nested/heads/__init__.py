@@ -14,7 +14,7 @@ from jointfit.nested.heads.stage import StageHead
 from jointfit.nested.heads.stand_in import StandInHead
 from jointfit.nested.heads.trace_norm import TraceNormHead
 from jointfit.nested.heads.tree import TreeHead
-from jointfit.nested.tasks import Task
+from jointfit.tasks import Task
 
 # The first that accepts a chain's last step is its head.
 HEADS: tuple[type[Head], ...] = (

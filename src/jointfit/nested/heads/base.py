@@ -10,18 +10,19 @@ from sklearn.base import clone
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import get_tags
 
-from jointfit.nested.chain import Chain, Step
-from jointfit.nested.data import Data
+from jointfit.data import Data
+from jointfit.nested.chain import Chain
 from jointfit.nested.failures import naming
 from jointfit.nested.plan.links import Link, link_to
 from jointfit.nested.plan.pacing import SQUARED_PACE
 from jointfit.nested.settings import Settings
-from jointfit.nested.tasks import Objective, Task
 from jointfit.rows import Column, Rows
 from jointfit.stages.base import Stage, Traits
 from jointfit.stages.fit import Context, Fit
 from jointfit.stages.foreign import count_parameters, is_countable, quiet_clone, weight_argument
 from jointfit.stages.linear import AFFINE
+from jointfit.steps import Step
+from jointfit.tasks import Objective, Task
 
 
 @dataclass

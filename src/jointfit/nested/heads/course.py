@@ -1,24 +1,24 @@
 """A stage that trains by a course of Adam steps, such as `Prototypes`, as the last step."""
 
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
 from sklearn.utils.validation import validate_data
 
-from jointfit.losses import Softmax
+from jointfit.data import Data
+from jointfit.nested.adapters.logits import logit_objective, start_last
 from jointfit.nested.adapters.one_hot import as_stage
-from jointfit.nested.chain import Chain, Step
-from jointfit.nested.data import Data
+from jointfit.nested.chain import Chain
 from jointfit.nested.heads.base import Head
 from jointfit.nested.heads.stage import StageHead
 from jointfit.nested.plan.pacing import AFFINE_PACE, COURSE_ITERATIONS
 from jointfit.nested.settings import Settings
-from jointfit.nested.tasks import LossRegression, Objective
-from jointfit.rows import Column, Rows, features_of, targets_of
+from jointfit.rows import Column, Rows, features_of
 from jointfit.solvers.descent import Descent, rounds_for
 from jointfit.stages.base import Traits
 from jointfit.stages.fit import Context, Fit
+from jointfit.steps import Step
+from jointfit.tasks import LossRegression, Objective
 
 
 class CourseHead(StageHead):
@@ -37,20 +37,14 @@ class CourseHead(StageHead):
 
     @property
     def objective(self) -> Objective:
-        if self.task.classifies and not self.task.multilabel:
-            return Objective(Softmax(), targets_of, self.task.width)
-        return self.task.objective()
+        return logit_objective(self.task)
 
     @property
     def is_cheap(self) -> bool:
         return True
 
     def guide(self, rows: Rows, inputs: Column, context: Context) -> Fit:
-        stage, goal, (loss, targets, width) = self.stage, self.task.goal, self.objective
-        context = stage._seeded(context._replace(is_last=True))
-        fit: Any = stage._under(stage._prepare(rows, inputs, goal, context), goal, loss, width)
-        fit = fit.start(rows, width, context)
-        return replace(fit, loss=loss.calibrated(rows, fit.outputs, targets))
+        return start_last(self.stage, self.task, rows, inputs, self.stage._seeded(context))
 
     def near(self, guide: Fit) -> Fit:
         return guide

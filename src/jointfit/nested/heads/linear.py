@@ -14,21 +14,22 @@ from sklearn.preprocessing import LabelBinarizer
 from sklearn.svm import LinearSVC
 from sklearn.utils.validation import validate_data
 
+from jointfit.data import Data
 from jointfit.maps import Affine
 from jointfit.nested.adapters.summaries import fit_regressor, is_quadratic
-from jointfit.nested.chain import Chain, Step
-from jointfit.nested.data import Data
+from jointfit.nested.chain import Chain
 from jointfit.nested.failures import naming
 from jointfit.nested.heads.base import Head
 from jointfit.nested.plan.pacing import AFFINE_PACE
 from jointfit.nested.settings import Settings
-from jointfit.nested.tasks import Objective
 from jointfit.rows import Column, Place, Rows, features_of
 from jointfit.stages import Linear
 from jointfit.stages.base import Traits
 from jointfit.stages.convex import SETTLED
 from jointfit.stages.fit import Context, Fit
 from jointfit.stages.foreign import declines_weights, is_linear
+from jointfit.steps import Step
+from jointfit.tasks import Objective
 
 # The relative gain at which a final convex fit has converged.
 CONVERGED = 1e-7

@@ -9,7 +9,6 @@ from jointfit.losses import Softmax
 from jointfit.maps import ClassScores
 from jointfit.nested.heads.base import Head
 from jointfit.nested.plan.pacing import STAND_IN_PACE, Pace
-from jointfit.nested.tasks import Objective
 from jointfit.rows import Column, Rows, targets_of
 from jointfit.solvers.centers import mean_squared_distance
 from jointfit.solvers.span import Course
@@ -19,6 +18,7 @@ from jointfit.stages.prototypes.fit import PrototypesFit
 from jointfit.stages.prototypes.start import place_prototypes
 from jointfit.stages.prototypes.unit import PrototypeUnit
 from jointfit.stages.sample import RowSample
+from jointfit.tasks import Objective
 
 PER_CLASS, LEAST_PROTOTYPES = 6, 24
 # The first gamma, times the number of inputs.

@@ -12,7 +12,7 @@ import numpy as np
 from scipy import sparse
 from sklearn.base import clone
 
-from jointfit.nested.chain import Chain, Step
+from jointfit.nested.chain import Chain
 from jointfit.nested.heads.tree import TreeHead
 from jointfit.nested.plan.links import Link
 from jointfit.nested.zsteps import ZStep
@@ -20,6 +20,7 @@ from jointfit.rows import Rows, features_of
 from jointfit.stages.constrained.limits import Limits
 from jointfit.stages.constrained.subsets import subset_weights
 from jointfit.stages.fit import Context, Fit
+from jointfit.steps import Step
 
 SAMPLE_ROWS, MOST_COLUMNS = 3000, 1000
 PROPOSALS_PER_AXIS = 2

@@ -8,17 +8,16 @@ from sklearn.base import clone
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.validation import validate_data
 
+from jointfit.data import Data
 from jointfit.losses import Loss
 from jointfit.losses.regression import RegressionLoss
 from jointfit.nested.adapters.one_hot import OneHotClassifier, as_stage
-from jointfit.nested.chain import Chain, Step
-from jointfit.nested.data import Data
+from jointfit.nested.chain import Chain
 from jointfit.nested.heads.base import Head
 from jointfit.nested.heads.linear import CONVERGED
 from jointfit.nested.heads.stand_in import smooth_stand_in
+from jointfit.nested.own_losses import own_loss
 from jointfit.nested.settings import Settings
-from jointfit.nested.tasks import LossRegression, Objective
-from jointfit.nested.tasks.own_losses import own_loss
 from jointfit.rows import (
     Array,
     Block,
@@ -36,6 +35,8 @@ from jointfit.stages.base import Stage, Traits
 from jointfit.stages.convex import ConvexFit
 from jointfit.stages.fit import Context, Fit, NextStep, Reader
 from jointfit.stages.working import WorkingFit, working_responses
+from jointfit.steps import Step
+from jointfit.tasks import LossRegression, Objective
 
 
 class StageHead(Head):

@@ -16,13 +16,13 @@ from jointfit.losses import Softmax
 from jointfit.maps import Affine
 from jointfit.nested.chain import Chain
 from jointfit.nested.heads.base import Head
+from jointfit.nested.own_losses import own_loss
 from jointfit.nested.plan.pacing import AFFINE_PACE, SQUARED_PACE, Pace
-from jointfit.nested.tasks import Objective
-from jointfit.nested.tasks.own_losses import own_loss
 from jointfit.rows import Column, Rows, targets_of
 from jointfit.stages import Linear
 from jointfit.stages.fit import Context, Fit
 from jointfit.stages.ridge import RidgeFit
+from jointfit.tasks import Objective
 
 SAMPLE_ROWS = 4000
 # The next W step goes on from this one.

@@ -7,17 +7,18 @@ import numpy as np
 from sklearn.base import clone
 from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
-from jointfit.nested.chain import Chain, Step
+from jointfit.nested.chain import Chain
 from jointfit.nested.domains import domain_of
 from jointfit.nested.heads.stand_in import StandInHead
+from jointfit.nested.own_losses import own_loss
 from jointfit.nested.plan.links import Link, is_affine
 from jointfit.nested.plan.pacing import TREE_PACE
-from jointfit.nested.tasks import Objective
-from jointfit.nested.tasks.own_losses import own_loss
 from jointfit.nested.zsteps import LEAVES
 from jointfit.nested.zsteps.leaves import Leaves
 from jointfit.rows import Array, Block, Column, Rows
 from jointfit.stages.fit import Context, Fit
+from jointfit.steps import Step
+from jointfit.tasks import Objective
 
 # A tree that gives each row its own leaf asks no row to move.
 LEAST_LEAF_SHARE = 0.003

@@ -2,7 +2,6 @@
 
 import warnings
 from collections.abc import Callable
-from contextlib import suppress
 from copy import copy
 from dataclasses import dataclass, replace
 from functools import reduce
@@ -11,36 +10,24 @@ from typing import Any, Self
 
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
-from sklearn.pipeline import Pipeline
 
-from jointfit.holdout import MOST_HELD_ROWS, Gain, random_split
-from jointfit.nested.chain import Step
-from jointfit.nested.data import Data
+from jointfit.data import Data
+from jointfit.holdout import MOST_HELD_ROWS
 from jointfit.nested.failures import naming
-from jointfit.nested.fitting.flow import Flow, outputs_of
+from jointfit.nested.flow import Flow, outputs_of
 from jointfit.nested.method.run import Run
-from jointfit.nested.plan.planner import Plan
+from jointfit.nested.planner import Plan
 from jointfit.nested.settings import Settings
 from jointfit.rows import Place
 from jointfit.stages.base import Stage
-
-HALF_SAMPLES = 12
-# Halves of so few units cannot show a scorer's noise.
-LEAST_SCORED_UNITS = 4
+from jointfit.steps import Step
+from jointfit.tasks.scoring import HeldOut, Score
 
 
-@dataclass(frozen=True)
-class Verdict:
-    """A complete fitted chain with its score, which is higher for better chains.
+@dataclass(frozen=True, eq=False)
+class Verdict(Score):
+    """The score of a complete fitted chain. `flow` is the forward pass up to the last step."""
 
-    `losses` and `wrong` are each validation row's, under the default scoring. `flow` is the forward
-    pass up to the last step.
-    """
-
-    steps: tuple[Step, ...]
-    score: float
-    losses: np.ndarray
-    wrong: np.ndarray
     flow: Flow
 
     @property
@@ -67,14 +54,14 @@ class Judge:
         held, train = entry.held or entry.train, entry.train
         size = max(held.most_sampled(), MOST_HELD_ROWS + 1)
         self.judging = held.sample(size, settings.seed)
-        self.raw = raw if self.scorer is None else raw.in_memory(self.judging)
         # Fetched from a cluster once, these rows cost no traffic in any iteration.
         stays = held.place in (Place.DISK, Place.DEVICE)
         inputs = held.take(self.judging) if stays else held.in_memory(self.judging)
         with naming(first.step.name):
             self._held_rows = settings.rows(first.stage, inputs)
         self.held = replace(inputs, X=None).in_memory()
-        self.weight = settings.task.row_weights(self.held.y, self.held.weight)
+        rows = self.held if self.scorer is None else raw.in_memory(self.judging)
+        self.held_out = HeldOut(settings.task, rows, self.scorer, settings.seed)
         self.sample = train.sample(plan.judge_rows, settings.seed, settings.task.required(train.y))
         self._is_whole = len(self.sample) == len(train)
         self._labels = train if self._is_whole else replace(train, X=None).in_memory(self.sample)
@@ -129,57 +116,27 @@ class Judge:
         """Fit the last step to such a flow, perhaps from the model `near`, and score the chain."""
         assert flow.held is not None
         last = self.plan.head.fit_for_scoring(flow.train, self.settings, near)
-        steps = (*flow.steps, last)
         with naming(last.name):
-            losses, wrong = self.settings.task.row_losses(last.estimator, flow.held.X, flow.held.y)
-        if self.scorer is None:
-            score = -np.average(losses, weights=self.weight)
-        else:
-            score = self._score(steps, self.raw)
-        return Verdict(steps, float(score), losses, wrong, flow)
-
-    def _score(self, steps: tuple[Step, ...], data: Data) -> float:
-        assert self.scorer is not None
-        weights = {} if data.weight is None else {"sample_weight": data.weight}
-        return self.scorer(Pipeline(list(steps)), data.X, data.y, **weights)
+            score = self.held_out.score(last.estimator, flow.held.X, (*flow.steps, last))
+        return Verdict(**vars(score), flow=flow)
 
     def size_of(self, verdict: Verdict) -> float:
         """Return how much of the score there is to gain."""
-        return abs(verdict.score) * (
+        return abs(verdict.value) * (
             1.0 if self.scorer else self.settings.task.bulk(verdict.losses)
         )
 
     def is_preferred(self, verdict: Verdict, best: Verdict) -> bool:
         """Whether `verdict` scores higher, or is narrower and not clearly worse."""
         narrower = sum(verdict.widths.values()) < sum(best.widths.values())
-        return verdict.score > best.score or (narrower and not self.is_clear_gain(best, verdict))
+        return verdict.value > best.value or (narrower and not self.is_clear_gain(best, verdict))
 
     def is_clear_gain(
         self, verdict: Verdict, baseline: Verdict, errors: float | None = None
     ) -> bool:
         """Whether `verdict` beats `baseline` by `errors` standard errors, or else the plan's."""
-        is_gain = verdict.score - baseline.score > 1e-9 * abs(baseline.score)
+        is_gain = verdict.value - baseline.value > 1e-9 * abs(baseline.value)
         if not is_gain or self.entry.held is None:
             return is_gain
         errors = self.plan.standard_errors if errors is None else errors
-        return self.gain(verdict, baseline).is_clear(errors)
-
-    def gain(self, verdict: Verdict, baseline: Verdict) -> Gain:
-        """Return how much better `verdict` is, with the noise of the validation rows."""
-        gain = Gain.of(baseline.losses - verdict.losses, self.held.units, self.weight)
-        if self.scorer is None:
-            return gain._replace(mistakes=self.weight @ (1.0 * baseline.wrong - verdict.wrong))
-        total = gain.weight * (verdict.score - baseline.score)
-        return Gain(total, (gain.weight * self._scorer_noise(verdict, baseline)) ** 2, gain.weight)
-
-    def _scorer_noise(self, verdict: Verdict, baseline: Verdict) -> float:
-        """Return the gain's standard error, which is its spread over random halves of the units."""
-        gains, strata = [], self.settings.task.strata(self.held.y)
-        for seed in range(self.settings.seed, self.settings.seed + HALF_SAMPLES):
-            half = self.raw.take(random_split(self.held.units, strata, 0.5, seed).train)
-            # Some scores are undefined on a half that lacks a class.
-            with warnings.catch_warnings(action="ignore"), suppress(ValueError):
-                gains.append(self._score(verdict.steps, half) - self._score(baseline.steps, half))
-        gains = [gain for gain in gains if np.isfinite(gain)]
-        is_known = len(gains) > 1 and len(np.unique(self.held.units)) > LEAST_SCORED_UNITS
-        return float(np.std(gains, ddof=1)) if is_known else np.inf
+        return verdict.gain(baseline).is_clear(errors)

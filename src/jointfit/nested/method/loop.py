@@ -8,7 +8,7 @@ from jointfit.nested.method.judge import Judge, Verdict
 from jointfit.nested.method.progress import Progress
 from jointfit.nested.method.run import Run
 from jointfit.nested.method.schedule import Schedule
-from jointfit.nested.tuning.selection import Selection
+from jointfit.nested.method.selection import Selection
 
 RACE_ITERATIONS = 2
 
@@ -51,9 +51,9 @@ def alternate(
             verdict = judge.of_run(leader)
             schedule.restart()
         progress.record(verdict, judge, mu, leader)
-        rescale_weight_decay(leader, float(np.average(verdict.losses, weights=judge.weight)))
+        rescale_weight_decay(leader, verdict.loss)
         recalibrate_loss(leader)
-        schedule.advance(verdict.score, judge.size_of(verdict))
+        schedule.advance(verdict.value, judge.size_of(verdict))
     return "it reached max_iter"
 
 
@@ -61,8 +61,8 @@ def _standings(
     scored: list[tuple[Verdict, Run]], failure: Exception | None
 ) -> tuple[Verdict, Run, list[Run]]:
     """Return the best verdict, its run, and the runs that may still catch up."""
-    if not (scored := [pair for pair in scored if not np.isnan(pair[0].score)]):
+    if not (scored := [pair for pair in scored if not np.isnan(pair[0].value)]):
         raise failure or FloatingPointError("its score is not a number")
-    best, leader = max(scored, key=lambda pair: pair[0].score)
+    best, leader = max(scored, key=lambda pair: pair[0].value)
     # One with twice the leader's loss will not.
-    return best, leader, [run for own, run in scored if best.score - own.score <= abs(best.score)]
+    return best, leader, [run for own, run in scored if best.value - own.value <= abs(best.value)]

@@ -9,8 +9,8 @@ import numpy as np
 from jointfit.nested.chain import Chain
 from jointfit.nested.method.judge import Judge, Verdict
 from jointfit.nested.method.run import Run
+from jointfit.nested.method.selection import Selection
 from jointfit.nested.settings import Settings
-from jointfit.nested.tuning.selection import Selection
 from jointfit.rows import Rows
 
 
@@ -66,7 +66,7 @@ class Progress:
 
     def record_start(self, verdict: Verdict, judge: Judge, mu: float, start: str = "") -> None:
         """Note a fit without iterations, and make it the baseline."""
-        self.note(mu, verdict.score, start=start)
+        self.note(mu, verdict.value, start=start)
         self.best = self.baseline = self._iterate(verdict, judge, None)
 
     def replace_start(self, verdict: Verdict, judge: Judge) -> None:
@@ -77,16 +77,16 @@ class Progress:
         """Return the best iterate. If it is such a baseline, entry 0 now describes that."""
         if self.selection is not None and self.selection.is_settled and not self.best.number:
             chosen = self.selection.parameters(self.selection.choices)
-            self.history[0].update(params=chosen, validation=self.best.verdict.score)
+            self.history[0].update(params=chosen, validation=self.best.verdict.value)
         return self.best
 
     def record(self, verdict: Verdict, judge: Judge, mu: float, run: Run) -> None:
         """Note an iterate, and keep it if it is the best."""
-        self.note(mu, verdict.score, run.objective(mu), run.start)
+        self.note(mu, verdict.value, run.objective(mu), run.start)
         iterate = self._iterate(verdict, judge, run.rows.fork())
         if self._is_better(verdict, judge):
             self.best = iterate
-        self.bar.set_postfix(mu=mu, validation=verdict.score, refresh=False)
+        self.bar.set_postfix(mu=mu, validation=verdict.value, refresh=False)
         self.bar.update()
 
     def _iterate(self, verdict: Verdict, judge: Judge, rows: Rows | None) -> Iterate:

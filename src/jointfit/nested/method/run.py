@@ -14,17 +14,18 @@ import numpy as np
 
 from jointfit.losses import Squared
 from jointfit.maps import Composed
-from jointfit.nested.chain import Layer, Step
+from jointfit.nested.chain import Layer
 from jointfit.nested.domains import domain_of
 from jointfit.nested.failures import naming
 from jointfit.nested.method.multipliers import Multipliers, shifted
-from jointfit.nested.plan.planner import Plan
+from jointfit.nested.planner import Plan
 from jointfit.nested.settings import Settings
 from jointfit.rows import Array, Block, Column, Rows, as_float, features_of
 from jointfit.solvers.descent import Descent
 from jointfit.stages.base import Stage
 from jointfit.stages.fit import Fit
 from jointfit.stages.ridge import mean_error
+from jointfit.steps import Step
 
 # Outputs whose mean square has grown this much are diverging.
 RUNAWAY = 1e8

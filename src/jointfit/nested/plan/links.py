@@ -6,10 +6,10 @@ from sklearn.preprocessing import Normalizer
 
 from jointfit.losses import Loss
 from jointfit.maps import Smooth
-from jointfit.nested.chain import Step
 from jointfit.nested.zsteps import CLOSED_FORM, NEWTON, ZStep
 from jointfit.stages.base import Traits
 from jointfit.stages.fit import Reader
+from jointfit.steps import Step
 
 
 @dataclass(frozen=True)

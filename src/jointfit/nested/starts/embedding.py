@@ -10,8 +10,8 @@ from sklearn.manifold import TSNE
 from sklearn.metrics import pairwise_distances_argmin
 from sklearn.utils import check_array
 
+from jointfit.data import Data
 from jointfit.nested.chain import Chain
-from jointfit.nested.data import Data
 from jointfit.rows import Rows, features_of, to_host
 from jointfit.stages.base import Traits
 

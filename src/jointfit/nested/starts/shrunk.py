@@ -12,12 +12,12 @@ import numpy as np
 from sklearn.utils.extmath import safe_sparse_dot
 
 from jointfit.maps import Affine
-from jointfit.nested.starts.supervised import linear_probe
-from jointfit.nested.tasks import Task
+from jointfit.nested.starts.supervised import linear_probe, refine_goal
 from jointfit.rows import Rows, features_of
 from jointfit.solvers.whitening import LEAST_VARIANCE
 from jointfit.stages import Linear
 from jointfit.stages.ridge import RidgeFit
+from jointfit.tasks import Task
 
 # Ridges, as multiples of the principal axes' mean variance. Infinity stands for plain PCA.
 RIDGES = (30.0, 3.0, 0.3, 0.03, np.inf)
@@ -42,7 +42,7 @@ class ShrunkStarts:
         # Sparse rows stay as they are, and their mean is taken off each product.
         self.X, self.offset = (X, self.mean) if rows.is_sparse else (X - self.mean, 0 * self.mean)
         self.U, self.singular = self._decomposed()
-        task.refine_goal(rows, lambda: linear_probe(rows, features_of, task, 0))
+        refine_goal(task, rows, lambda: linear_probe(rows, features_of, task, 0))
         goal = rows.collect(task.goal).astype(np.float64)
         unit, self.rank = task.directions(share @ goal)
         self.goal = self.root * (goal - share @ goal) * unit

@@ -5,16 +5,20 @@ this is linear discriminant analysis of the stage's features, and for regression
 reduced-rank regression.
 """
 
+from collections.abc import Callable
+
 import numpy as np
 from scipy import sparse
 
-from jointfit.nested.tasks.base import Task
 from jointfit.rows import Array, Block, Column, Rows, cast, features_of, namespace
 from jointfit.solvers.design import Design, make_design
 from jointfit.solvers.whitening import whitener
 from jointfit.stages import Linear
 from jointfit.stages.base import Stage
+from jointfit.stages.convex import ConvexFit
 from jointfit.stages.fit import Context, Fit
+from jointfit.stages.working import working_responses
+from jointfit.tasks import LossRegression, Task
 
 POWER_STEPS = 3
 # Beyond this many covariances between features and targets, or among the targets, the first layer
@@ -34,9 +38,19 @@ def prepare_first(stage: Stage, rows: Rows, task: Task, context: Context) -> Fit
     def features() -> tuple[Design, np.ndarray]:
         return fit.least_squares() or linear_probe(rows, features_of, task, context.seed)
 
-    if task.refine_goal(rows, features):
+    if refine_goal(task, rows, features):
         return stage._prepare(rows, features_of, _goal(task), stage._seeded(context))
     return fit
+
+
+def refine_goal(task: Task, rows: Rows, features: Callable[[], tuple[Design, np.ndarray]]) -> bool:
+    """Fit the goal to the loss, with these features and ridges. Return whether it changed."""
+    if not isinstance(task, LossRegression):
+        return False
+    loss, targets, width = task.objective()
+    pilot = ConvexFit(*features(), False, loss=loss, width=width).step(rows, targets)
+    rows.store("goal", working_responses(pilot, targets))
+    return True
 
 
 def _goal(task: Task) -> Column:

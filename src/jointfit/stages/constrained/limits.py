@@ -5,7 +5,7 @@ from math import ceil
 
 import numpy as np
 
-from jointfit.quantized import STEPS, Grid
+from jointfit.graph.quantized import STEPS, Grid
 from jointfit.solvers.span import Constraint
 
 # By bits, the outermost level over the weights' root mean square. The first are the best for

@@ -10,8 +10,8 @@ from sklearn.base import clone
 from sklearn.utils import Tags, get_tags
 from sklearn.utils.metaestimators import available_if
 
+from jointfit.graph.quantized import LEAST_BITS, MOST_BITS
 from jointfit.losses import Loss
-from jointfit.quantized import LEAST_BITS, MOST_BITS
 from jointfit.rows import Column, Rows
 from jointfit.stages.base import Stage, Traits, check_number
 from jointfit.stages.constrained.fit import ConstrainedFit, course_for

@@ -1,0 +1,84 @@
+"""The fitted chain of a nested estimator: its steps, and forward passes through them."""
+
+from copy import deepcopy
+from typing import Any
+
+import numpy as np
+from sklearn.base import BaseEstimator, TransformerMixin
+from sklearn.frozen import FrozenEstimator
+from sklearn.pipeline import Pipeline
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from jointfit.nested.adapters.forward import run_pipeline
+from jointfit.nested.chain import name_inputs
+from jointfit.nested.domains import domain_of
+from jointfit.nested.settings import Settings
+from jointfit.stages.base import Stage
+from jointfit.steps import Step
+
+
+class FittedChain(TransformerMixin, BaseEstimator):
+    """Holds the steps that a fit has left, the widths of their coordinates, and its account."""
+
+    output_step: str | None
+    n_jobs: int | None
+    _widths: dict[str, int]
+    _explanation: str
+
+    def _hold(self, steps: tuple[Step, ...], settings: Settings, X: Any) -> None:
+        """Become the chain of these fitted steps, without what only an earlier fit had."""
+        validate_data(self, X, skip_check_array=True)
+        self._steps, self._seed, self._targets = steps, settings.seed, settings.task.stored()
+        for stale in ("best_params_", "n_bytes_", "trials_"):
+            self.__dict__.pop(stale, None)
+        name_inputs(steps)
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "_steps")
+
+    @property
+    def named_steps_(self) -> dict[str, Any]:
+        check_is_fitted(self)
+        return dict(self._steps)
+
+    def _pipeline(self) -> Pipeline:
+        check_is_fitted(self)
+        return Pipeline([tuple(step) for step in self._steps])
+
+    def predict(self, X: Any) -> np.ndarray:
+        """Predict by a forward pass through the chain."""
+        return run_pipeline(self._pipeline(), "predict", X, self.n_jobs)
+
+    def _through_output(self) -> Pipeline:
+        pipeline = self._pipeline()
+        name = self.output_step
+        stages = [step for step in self._steps if isinstance(step.estimator, Stage)]
+        codes = [key for key, stage in stages if not domain_of(stage).is_continuous]
+        if name is None and codes:
+            name = codes[-1]
+        elif name is None and self._widths:
+            name = min(reversed(self._widths), key=self._widths.__getitem__)
+        if name is None:
+            return pipeline[:-1] if len(pipeline) > 1 else Pipeline([("input", "passthrough")])
+        return pipeline[: list(pipeline.named_steps).index(name) + 1]
+
+    def transform(self, X: Any) -> Any:
+        """Return the output of `output_step`, by a forward pass."""
+        return run_pipeline(self._through_output(), "transform", X, self.n_jobs)
+
+    def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
+        """Name the columns that `transform` returns."""
+        return self._through_output().get_feature_names_out(input_features)
+
+    def explain(self) -> str:
+        """Describe the plan, the reasons for it, and the gain over the sequential fit."""
+        check_is_fitted(self)
+        return self._explanation
+
+    def to_pipeline(self) -> Pipeline:
+        """Return a fitted copy of the chain as a scikit-learn `Pipeline`.
+
+        Every step but the last is a `FrozenEstimator`, so a refit changes only the last.
+        """
+        *body, last = deepcopy(self._pipeline().steps)
+        return Pipeline([*((name, FrozenEstimator(step)) for name, step in body), last])

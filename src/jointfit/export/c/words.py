@@ -1,0 +1,103 @@
+"""C for pooled windows and sparse codes."""
+
+from contextlib import ExitStack
+from functools import partial, reduce
+from math import prod
+
+from jointfit.export.c.data import flat
+from jointfit.export.c.function import ARRAYS, ELEMENTS, Element, Function, writes
+from jointfit.export.c.rewrites import for_c
+from jointfit.graph import operations as graph
+from jointfit.graph.operations import Node
+
+MOST_SWEEPS = 10_000
+# Coordinate descent ends when no code moves by more than this share of the largest.
+LEAST_MOVE = "3e-7f"
+
+
+def _index(places: list[str], sizes: tuple[int, ...]) -> str:
+    """Return the position in C order of the entry at `places`."""
+    pairs = zip(places, sizes, strict=True)
+    return reduce(lambda at, pair: flat(at, *pair), pairs, "0")
+
+
+@writes(ELEMENTS, "places")
+def _places(f: Function, node: Node) -> Element:
+    shape, axis = node["shape"], node["axis"]
+    return lambda at: f"(float)({at} / {prod(shape[axis + 1 :])} % {shape[axis]})"
+
+
+@writes(ARRAYS, "pooled")
+def _pooled(f: Function, node: Node) -> str:
+    """One window is on the stack at a time."""
+    windows, how = node["windows"], node["how"]
+    (codes,), (x, mean, scale, *extents) = graph.rewritten([node["codes"]], for_c), node.inputs
+    read, read_mean, read_scale = f.element(x), f.element(mean), f.element(scale)
+    counts = []
+    for extent, size, stride in zip(extents, windows.window, windows.stride, strict=True):
+        spare = f.variable("const int32_t", "spare", f"(int32_t){f.element(extent)('0')} - {size}")
+        counts.append(
+            f.variable("const int32_t", "count", f"{spare} > 0 ? {spare} / {stride} + 1 : 1")
+        )
+    out, seen = f.zeros(node.width), f.zeros(prod(windows.regions))
+    with ExitStack() as loops:
+        places = [loops.enter_context(f.loop(count)) for count in counts]
+        parts = zip(places, windows.regions, counts, strict=True)
+        regions = [f"({at} * {size} / {count})" if size > 1 else "0" for at, size, count in parts]
+        region = _index(regions, windows.regions)
+        window, sizes = f.zeros(windows.width), (*windows.window, windows.shape[-1])
+        with ExitStack() as inner:
+            *offsets, channel = (inner.enter_context(f.loop(size)) for size in sizes)
+            steps = zip(places, windows.stride, offsets, strict=True)
+            frame = [f"({at} * {stride} + {offset})" for at, stride, offset in steps]
+            value = f.variable(
+                "const float", "value", read(_index([*frame, channel], windows.shape))
+            )
+            f.line(
+                f"if (!jf_is_nan({value})) {window}[{_index([*offsets, channel], sizes)}] = "
+                f"({value} - {read_mean(channel)}) / {read_scale(channel)};"
+            )
+
+        def add(at: str, value: str) -> None:
+            total = f"{out}[{flat(region, at, codes.width)}]"
+            if how == "max":
+                value = f.variable("const float", "code", value)
+                f.line(f"if ({seen}[{region}] == 0.0f || {value} > {total}) {total} = {value};")
+            else:
+                f.line(f"{total} += {value};")
+
+        with f.within(codes, "window", window):
+            f.stream(codes, dense=how == "max")(add)
+        f.line(f"{seen}[{region}] += 1.0f;")
+    if how != "max":
+        with f.loop(node.width) as at:
+            average = f"{out}[{at}] / jf_max({seen}[{at} / {codes.width}], 1.0f)"
+            f.line(f"{out}[{at}] = {f'sqrtf({average})' if how == 'root' else average};")
+    return out
+
+
+@writes(ARRAYS, "lasso")
+def _lasso(f: Function, node: Node) -> str:
+    """Coordinate descent on the residual, which needs no Gram matrix in flash or on the stack."""
+    (x, alpha), words = node.inputs, partial(f.data.entry, node["words"])
+    penalty, stream = f.element(alpha)("0"), f.stream(x)
+    residual, codes = f.zeros(x.width), f.zeros(node.width)
+    stream(lambda at, value: f.line(f"{residual}[{at}] = {value};"))
+    with f.loop(MOST_SWEEPS):
+        moved, largest = f.variable("float", "moved", "0.0f"), f.variable("float", "top", "0.0f")
+        with f.loop(node.width) as word:
+            pull, norm = f.variable("float", "pull", "0.0f"), f.variable("float", "norm", "1e-30f")
+            with f.loop(x.width) as at:
+                entry = f.variable("const float", "entry", words(word, at))
+                f.line(f"{pull} += {entry} * {residual}[{at}]; {norm} += {entry} * {entry};")
+            code = f"{codes}[{word}]"
+            step = f.variable(
+                "const float", "step", f"jf_max(({pull} - {penalty}) / {norm}, -{code})"
+            )
+            with f.block(f"if ({step} != 0.0f)"):
+                with f.loop(x.width) as at:
+                    f.line(f"{residual}[{at}] -= {step} * {words(word, at)};")
+                f.line(f"{code} += {step}; {moved} = jf_max({moved}, fabsf({step}));")
+            f.line(f"{largest} = jf_max({largest}, {code});")
+        f.line(f"if ({moved} <= {LEAST_MOVE} * {largest}) break;")
+    return codes

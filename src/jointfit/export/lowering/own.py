@@ -1,0 +1,158 @@
+"""jointfit's estimators, its stages, and the maps that fitted stages hold."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from scipy.special import logit
+
+from jointfit.export.lowering import formulas
+from jointfit.export.lowering.predictors import classified, dense, side_by_side
+from jointfit.export.lowering.registry import Data, Outputs, checked, lower, lowers, transformed
+from jointfit.graph import operations as graph
+from jointfit.graph.operations import Node
+from jointfit.maps.assignment import LEAST_SHARE
+from jointfit.maps.gaussian import LOWEST_EXPONENT
+
+
+@lowers("jointfit", "JointClassifier JointRegressor JointAutoencoder")
+def _joint(model: Any, data: Data) -> Outputs:
+    encoder, coordinates = model._through_output().named_steps, data
+    *body, (last_name, last) = model._pipeline().steps
+    for name, step in body:
+        data = transformed(step, data)
+        coordinates = data if name in encoder else coordinates
+    outputs = lower(last, data)
+    coordinates = outputs["transform"] if last_name in encoder else coordinates
+    learned = bool(model._widths or model.output_step)
+    return outputs | {"transform": coordinates, "has_coordinates": learned}
+
+
+@lowers("jointfit", "TraceNormClassifier TraceNormClassifierCV GaugeClassifier")
+@lowers("jointfit", "TraceNormRegressor TraceNormRegressorCV GaugeRegressor")
+def _lifted(model: Any, data: Data) -> Outputs:
+    """Low-rank models stay factored."""
+    x, outputs = checked(model, data), {}
+    if not hasattr(model, "components_"):
+        scores = formulas.affine(x, model.coef_.T, model.intercept_)
+    elif model.rank_:
+        outputs["transform"] = subspace = graph.product(x, model.components_.T)
+        scores = formulas.affine(
+            subspace, getattr(model, model._embedding_name).T, model.intercept_
+        )
+    else:
+        scores = graph.repeated(np.ravel(model.intercept_), x)
+    if not hasattr(model, "classes_"):
+        return {"predict": scores, **outputs}
+    if model._multilabel:
+        outputs |= {"predict_proba": formulas.sigmoid(scores), "decision_function": scores}
+    else:
+        outputs |= classified(scores)
+    if model._multilabel or len(model.classes_) == 2:
+        margins = outputs["decision_function"] - logit(getattr(model, "threshold_", 0.5))
+        outputs["predict"] = graph.apply("greater", margins, 0)
+    return outputs
+
+
+@lowers("jointfit", "OneHotClassifier")
+def _one_hot(model: Any, data: Data) -> Outputs:
+    outputs = lower(model.stage_, data)["predict"]
+    if not model._multilabel:
+        return classified(outputs)
+    return {
+        "predict": graph.apply("greater", outputs, 0.5),
+        "decision_function": outputs + outputs - 1,
+    }
+
+
+@lowers("jointfit", "Decisions")
+def _decisions(model: Any, data: Data) -> Outputs:
+    outputs = lower(model.estimator, data)
+    if hasattr(model, "predict_proba"):
+        chances = outputs["predict_proba"]
+        chances = chances if model.n_labels else graph.take(chances, [1])
+    else:
+        chances = formulas.sigmoid(outputs["decision_function"])
+    return outputs | {"predict": graph.apply("greater", chances, np.float64(model.threshold))}
+
+
+@lowers("jointfit", "LogitClassifier")
+def _logits(model: Any, data: Data) -> Outputs:
+    scores = lower(model.stage_, data)["predict"]
+    if not model._multilabel:
+        return classified(scores)
+    labels = graph.apply("greater", scores, 0)
+    return {
+        "predict": labels,
+        "predict_proba": formulas.sigmoid(scores),
+        "decision_function": scores,
+    }
+
+
+@lowers("jointfit", "CoarseScaler")
+def _coarse_scaler(scaler: Any, data: Data) -> Outputs:
+    return {"transform": (checked(scaler, data) * scaler.factor_ - scaler.shift_) * scaler.step}
+
+
+@lowers("jointfit", "Constrained")
+@lowers("jointfit", "Prototypes")
+@lowers("jointfit", "Linear RBF Dense Learner Select Binary LowRank")
+def _stage(stage: Any, data: Data) -> Outputs:
+    outputs = lower_map(stage._model, checked(stage, data)) + stage._offset
+    decoded = lower_map(stage._decoder, outputs) if hasattr(stage, "_decoder") else outputs
+    predictions = graph.apply("exp", decoded) if stage._log_link else decoded
+    return {"transform": outputs, "predict": predictions}
+
+
+def lower_map(function: Any, x: Node) -> Node:
+    return MAPS[type(function).__name__](function, x)
+
+
+def _activation(activation: Any, x: Node) -> Node:
+    if activation.name == "relu":
+        return graph.apply("max", x, 0)
+    return graph.apply("tanh", x) if activation.name == "tanh" else formulas.sigmoid(x)
+
+
+def _composed(composed: Any, x: Node) -> Node:
+    for function in composed.maps:
+        x = lower_map(function, x)
+    return x
+
+
+def _ensemble(ensemble: Any, x: Node) -> Node:
+    return formulas.affine(
+        side_by_side(ensemble.members, x), np.vstack(ensemble.mixes), ensemble.bias
+    )
+
+
+def _gaussian_network(network: Any, x: Node) -> Node:
+    basis, readout = network.basis, network.readout
+    distances = graph.squared_distances(x - basis.origin, dense(basis.spokes))
+    exponent = formulas.clip(distances * np.float64(-basis.gamma), LOWEST_EXPONENT, 0)
+    return formulas.affine(graph.apply("exp", exponent), readout.weight, readout.intercept)
+
+
+def _soft_assignment(assignment: Any, x: Node) -> Node:
+    distances = graph.squared_distances(x, assignment.centers)
+    return graph.softmax(distances * np.float64(-assignment.gamma))
+
+
+def _class_scores(scores: Any, x: Node) -> Node:
+    totals = graph.reduce(x, "sum", scores.classes, scores.n_classes)
+    return graph.apply("log", totals + LEAST_SHARE)
+
+
+MAPS: dict[str, Callable[[Any, Node], Node]] = {
+    "Activation": _activation,
+    "Affine": lambda affine, x: formulas.affine(x, affine.weight, affine.bias, affine.origin),
+    "ClassScores": _class_scores,
+    "Columns": lambda columns, x: replace(graph.take(x, columns.indices), compressed=False),
+    "Composed": _composed,
+    "Ensemble": _ensemble,
+    "GaussianNetwork": _gaussian_network,
+    "Signs": lambda signs, x: graph.apply("greater", lower_map(signs.scores, x), 0),
+    "SoftAssignment": _soft_assignment,
+    "Votes": lambda votes, x: side_by_side(votes.members, x),
+}

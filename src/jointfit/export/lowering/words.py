@@ -1,0 +1,74 @@
+"""Word maps and their pooling, and scikit-learn's steps that compute the same."""
+
+from functools import reduce
+from operator import mul
+from typing import Any
+
+import numpy as np
+
+from jointfit.export.lowering.own import MAPS, lower_map
+from jointfit.export.lowering.predictors import dense
+from jointfit.export.lowering.registry import Data, Outputs, UnsupportedError, checked, lowers
+from jointfit.graph import operations as graph
+from jointfit.graph.operations import Node
+from jointfit.graph.quantized import packed
+from jointfit.stages.foreign import nystroem_gamma
+
+
+@lowers("jointfit", "Codebook Pooled")
+def _coder(stage: Any, data: Data) -> Outputs:
+    return {"transform": lower_map(stage._model, checked(stage, data))}
+
+
+def _distances(coder: Any, x: Node) -> Node:
+    return graph.squared_distances(x - coder.origin, coder.words)
+
+
+def _assignments(coder: Any, x: Node) -> Node:
+    return graph.softmax(_distances(coder, x) * np.float64(-coder.gamma))
+
+
+def _nearest_word(coder: Any, x: Node) -> Node:
+    distances = _distances(coder, x)
+    return graph.one_hot(graph.argmax(0 - distances), distances.width)
+
+
+def _pooling(pooling: Any, x: Node) -> Node:
+    """The values that are there must fill the box that holds them, and that is a row's extents."""
+    shape, present = pooling.windows.shape, 1 - graph.apply("is_nan", x)
+    extents = [
+        graph.reduce(present * (graph.places(shape, axis) + 1), "max")
+        for axis in range(len(shape) - 1)
+    ]
+    box = reduce(mul, (graph.apply("max", extent, 1) for extent in extents)) * shape[-1]
+    x = graph.guarded(x, graph.apply("greater", box, graph.reduce(present, "sum")))
+    return graph.pooled(x, extents, pooling, lambda window: lower_map(pooling.inner, window))
+
+
+MAPS.update(
+    Assignments=_assignments,
+    NearestWord=_nearest_word,
+    SparseCodes=lambda coder, x: graph.lasso(x, packed(coder.words), np.float64(coder.alpha)),
+    Pooling=_pooling,
+)
+
+
+def _to_points(x: Node, points: Any) -> Node:
+    points = dense(points)
+    origin = points.mean(axis=0)
+    return graph.squared_distances(x - origin, points - origin)
+
+
+@lowers("sklearn", "KMeans MiniBatchKMeans")
+def _k_means(model: Any, data: Data) -> Outputs:
+    distances = _to_points(checked(model, data), model.cluster_centers_)
+    return {"transform": graph.apply("sqrt", graph.apply("max", distances, 0))}
+
+
+@lowers("sklearn", "Nystroem")
+def _nystroem(model: Any, data: Data) -> Outputs:
+    if model.kernel != "rbf":
+        raise UnsupportedError("its kernel is not 'rbf'")
+    distances = _to_points(checked(model, data), model.components_)
+    kernel = graph.apply("exp", distances * np.float64(-nystroem_gamma(model)))
+    return {"transform": graph.product(kernel, model.normalization_.T)}

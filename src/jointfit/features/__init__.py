@@ -1,0 +1,1 @@
+"""What stands between a user's rows and a model: numbers, tables and text (internal)."""

@@ -1,0 +1,113 @@
+"""The transformer that turns a table's columns into comparable numbers."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from sklearn.compose import ColumnTransformer
+from sklearn.feature_extraction.text import TfidfVectorizer
+from sklearn.impute import SimpleImputer
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import OneHotEncoder, StandardScaler
+from sklearn.utils import _safe_indexing
+
+from jointfit.features.tables.dates import cycles_shown, read_dates
+from jointfit.features.tables.kinds import Kind
+from jointfit.features.tables.readers import Calendar, Numbers, Strings
+from jointfit.features.tables.words import Notation, distinct_words
+
+# A column gets indicators for this many values, or for more while those recur and are needed to
+# cover most rows. Rarer values share one.
+USUAL_CATEGORIES, LEAST_RECURRENCE, RARE_SHARE = 100, 3, 0.1
+MOST_WORDS = 50_000
+# With more indicator columns than this, features are sparse. If they cannot be, it bounds the
+# words or categories of each column.
+MOST_DENSE = 1000
+
+
+class Feature(NamedTuple):
+    """A column of X. `key` selects it, as a position or a label, and `name` is for messages."""
+
+    key: int | str
+    name: str
+    kind: Kind
+    notation: Notation
+
+
+def table_encoder(
+    X: Any,
+    features: Sequence[Feature],
+    *,
+    is_read: bool = False,
+    scale: bool = True,
+    dense: bool = False,
+    vectorizer: Any = None,
+) -> ColumnTransformer:
+    """Return an unfitted encoder that suits the rows X.
+
+    Its parts are named "number", "category", "text0", "date0", "cycles0" and so on.
+
+    Parameters
+    ----------
+    is_read : bool
+        Whether numbers will always come as floats, and categories and text as strings.
+    scale : bool
+        Whether numbers are standardised. Parts of dates always are.
+    dense : bool
+        Whether the output must not be sparse.
+    vectorizer : estimator or None
+        Encodes each text column. None: TF-IDF of words.
+    """
+    numbers, categories, texts, dates = (
+        [feature for feature in features if feature.kind == kind]
+        for kind in ("number", "category", "text", "date")
+    )
+
+    def behind(reader: Any, *steps: Any) -> Any:
+        steps = steps if is_read else (reader, *steps)
+        return make_pipeline(*steps) if len(steps) > 1 else steps[0]
+
+    as_numbers = Numbers(tuple(f.name for f in numbers), tuple(f.notation for f in numbers))
+    counts = [np.bincount(distinct_words(_safe_indexing(X, f.key, axis=1))[1]) for f in categories]
+    most = max([USUAL_CATEGORIES, *map(_categories_needed, counts)])
+    most = min(most, MOST_DENSE) if dense else most
+    one_hot = OneHotEncoder(handle_unknown="ignore", max_categories=most + 1)
+    words = word_weights(MOST_DENSE if dense else MOST_WORDS) if vectorizer is None else vectorizer
+    parts = [
+        ("number", behind(as_numbers, *_filled(scale)), [feature.key for feature in numbers]),
+        ("category", behind(Strings(), one_hot), [feature.key for feature in categories]),
+        *((f"text{at}", behind(Strings(), words), text.key) for at, text in enumerate(texts)),
+        *(part for at, date in enumerate(dates) for part in _date_parts(X, date, at)),
+    ]
+    is_wide = texts or sum(min(len(column), most) for column in counts) > MOST_DENSE
+    return ColumnTransformer(parts, sparse_threshold=1.0 if is_wide and not dense else 0.0)
+
+
+def word_weights(most_words: int = MOST_WORDS) -> TfidfVectorizer:
+    # The default pattern skips words of one character, which may be all there is.
+    return TfidfVectorizer(sublinear_tf=True, max_features=most_words, token_pattern=r"\w+")
+
+
+def _categories_needed(counts: np.ndarray) -> int:
+    """Count the values that recur and are not among the rarest, which share few rows."""
+    sizes = np.sort(counts)
+    # Values that are equally common stay or go together.
+    least = sizes[np.searchsorted(np.cumsum(sizes), RARE_SHARE * sizes.sum())]
+    return int(np.count_nonzero(sizes >= max(least, LEAST_RECURRENCE)))
+
+
+def _filled(scale: bool) -> list[Any]:
+    imputer = SimpleImputer(strategy="median", add_indicator=True, keep_empty_features=True)
+    # Scaling comes first, so that the flags of missing cells stay 0 or 1.
+    return [StandardScaler(), imputer] if scale else [imputer]
+
+
+def _date_parts(X: Any, date: Feature, at: int) -> list[tuple[str, Any, list[int | str]]]:
+    """Give each cycle as a number, which a tree can cut, and as indicators for a linear model."""
+    date_format = date.notation.date_format
+    cycles = cycles_shown(read_dates(_safe_indexing(X, date.key, axis=1), date_format)[0])
+    ordered = make_pipeline(Calendar(date.name, ("trend", *cycles), date_format), *_filled(True))
+    one_hot = OneHotEncoder(handle_unknown="ignore")
+    flags = make_pipeline(Calendar(date.name, cycles, date_format), one_hot)
+    parts = [(f"date{at}", ordered, [date.key]), (f"cycles{at}", flags, [date.key])]
+    return parts if cycles else parts[:1]

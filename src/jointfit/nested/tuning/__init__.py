@@ -1,1 +1,0 @@
-"""``param_grid``: choosing the steps' parameters during the fit."""

@@ -1,0 +1,1 @@
+"""Model selection: one race, and the candidates that enter it (internal)."""

@@ -1,0 +1,17 @@
+"""Tasks: the kinds of target, as training sees them."""
+
+from jointfit.tasks.base import Objective, Task
+from jointfit.tasks.classes import Classification
+from jointfit.tasks.labels import Labels
+from jointfit.tasks.numbers import Reconstruction, Regression
+from jointfit.tasks.other_loss import LossRegression
+
+__all__ = [
+    "Classification",
+    "Labels",
+    "LossRegression",
+    "Objective",
+    "Reconstruction",
+    "Regression",
+    "Task",
+]
