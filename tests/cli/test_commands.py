@@ -171,7 +171,7 @@ def test_labels_and_names_stay_text_in_the_page_the_plots_and_a_spreadsheet(shel
         ("predict birds.model few.csv", "few.csv: there is no column 'mass'"),
         ("predict birds.csv birds.csv", "birds.csv: this is no jointfit model"),
         ("predict cut.model birds.csv", "cut.model: .*truncated"),
-        ("export birds.model --max-bytes 99 -o m", "birds.model: .*size limit.*--max-bytes"),
+        ("export birds.model --max-bytes 99 -o m.h", "birds.model: .*size limit.*--max-bytes"),
         ("report birds.model few.csv -o m", "no column 'mass'"),
     ],
 )

@@ -9,6 +9,7 @@ from matplotlib.image import imread
 from sklearn.linear_model import LogisticRegression
 
 from jointfit.cli import demo_budget, demo_text, main
+from jointfit.cli.outputs import check_output
 
 
 def test_the_demo_ships_c_classifies_text_and_draws_a_map(tmp_path):
@@ -26,6 +27,7 @@ def test_the_demo_ships_c_classifies_text_and_draws_a_map(tmp_path):
     sequential, joint = map(float, re.findall(r"  \w+ test error: ([\d.]+)%", result.output))
     assert joint < sequential - 15
     assert imread(picture).std() > 0
+    check_output(picture, "picture", force=False)  # a second run may replace it
 
 
 def test_without_a_compiler_the_demo_writes_the_c_and_says_that_it_was_not_run(

@@ -103,8 +103,8 @@ def test_a_broken_table_gets_one_line_and_harms_no_file(shell, name):
     content, pattern = BROKEN[name]
     shell.write(name, content(shell))
     shell.write("old", "kept")
-    for command in f"fit {name} -t kind -o old", f"predict birds.model {name} -o old":
-        assert re.search(f"{name}: .*{pattern}", shell.fail(command))
+    for command in f"fit {name} -t kind", f"predict birds.model {name}":
+        assert re.search(f"{name}: .*{pattern}", shell.fail(f"{command} -o old --force"))
     assert Path("old").read_text() == "kept"
 
 

@@ -6,9 +6,10 @@ from typing import Any
 import click
 
 from jointfit import __version__
-from jointfit.cli.failures import Commands, check_output, require
+from jointfit.cli.failures import Commands, require
 from jointfit.cli.options import (
     EXISTING,
+    FORCE,
     WRITABLE,
     Dialect,
     ModelSource,
@@ -16,6 +17,7 @@ from jointfit.cli.options import (
     dialect_options,
     model_options,
 )
+from jointfit.cli.outputs import check_output
 
 
 @click.group(cls=Commands, context_settings={"help_option_names": ["-h", "--help"]})
@@ -64,11 +66,12 @@ def main() -> None:
 )
 @click.option("--seed", type=click.IntRange(0, 2**32 - 1), default=0, help="Default: 0.")
 @click.option("--progress/--no-progress", default=None, help="Show a bar. Default: on a terminal.")
+@FORCE
 @dialect_options
-def fit(table: Path, output: Path, dialect: Dialect, **choices: Any) -> None:
+def fit(table: Path, output: Path, force: bool, dialect: Dialect, **choices: Any) -> None:
     """Train a model on a CSV, TSV or Parquet TABLE."""
     require("duckdb", "pandas")
-    check_output(output, table)
+    check_output(output, "model", force, table)
     from jointfit.cli.training import Choices, run
 
     run(table, output, dialect, Choices(**choices))
@@ -88,13 +91,19 @@ def fit(table: Path, output: Path, dialect: Dialect, **choices: Any) -> None:
 )
 @click.option("--top-k", type=click.IntRange(1), metavar="K", help="Add the K likeliest classes.")
 @click.option("--coordinates", is_flag=True, help="Add the row's place in the learned space.")
+@FORCE
 @dialect_options
 def predict(
-    model: ModelSource, table: Path, output: Path | None, dialect: Dialect, **extras: Any
+    model: ModelSource,
+    table: Path,
+    output: Path | None,
+    force: bool,
+    dialect: Dialect,
+    **extras: Any,
 ) -> None:
     """Write a prediction for each row of TABLE."""
     require("duckdb", "pandas")
-    check_output(output, model.path, table)
+    check_output(output, "table of predictions", force, model.path, table)
     from jointfit.cli.prediction import run
 
     run(model, table, output, dialect, **extras)
@@ -107,13 +116,19 @@ def predict(
 @click.option(
     "-t", "--target", multiple=True, metavar="COLUMN", help="For a model saved from Python."
 )
+@FORCE
 @dialect_options
 def report(
-    model: ModelSource, table: Path, output: Path, target: tuple[str, ...], dialect: Dialect
+    model: ModelSource,
+    table: Path,
+    output: Path,
+    force: bool,
+    target: tuple[str, ...],
+    dialect: Dialect,
 ) -> None:
     """Score and draw a model on TABLE, in one HTML page."""
     require("duckdb", "pandas", "matplotlib")
-    check_output(output, model.path, table)
+    check_output(output, "report", force, model.path, table)
     from jointfit.cli.report import run
 
     run(model, table, output, target, dialect)
@@ -126,22 +141,27 @@ def report(
     "--output",
     type=WRITABLE,
     required=True,
-    help="NAME.h for a C header, NAME.c for a C file with its header, any other for ONNX.",
+    help="NAME.h for a C header, NAME.c for a C file with its header, or NAME.onnx.",
 )
 @click.option("--name", default="model", show_default=True, help="What the names in C begin with.")
 @click.option(
     "--sample", type=EXISTING, help="A table to check the export on. Default: made-up rows."
 )
+@FORCE
 @dialect_options
 def export(
-    model: ModelSource, output: Path, name: str, sample: Path | None, dialect: Dialect
+    model: ModelSource, output: Path, force: bool, name: str, sample: Path | None, dialect: Dialect
 ) -> None:
     """Write a model as C or ONNX, to run it without jointfit."""
     is_c = output.suffix.lower() in (".c", ".h", ".hpp")
+    if not is_c and output.suffix.lower() != ".onnx":
+        raise click.BadParameter(
+            "End the name with .h, .hpp or .c for C, or with .onnx.", param_hint="--output"
+        )
     require("duckdb", "pandas", *(() if is_c else ("onnx", "onnxruntime")))
-    check_output(output, model.path, sample)
+    check_output(output, "C file" if is_c else "ONNX file", force, model.path, sample)
     if output.suffix.lower() == ".c":
-        check_output(output.with_suffix(".h"), model.path, sample)
+        check_output(output.with_suffix(".h"), "C file", force, model.path, sample)
     from jointfit.cli.exporting import run
 
     run(model, output, sample, dialect, name if is_c else None)
@@ -156,12 +176,15 @@ def export(
     show_default=True,
     help="Where the picture goes. NAME-digits.h, the C, goes beside it.",
 )
-def demo(output: Path) -> None:
+@FORCE
+def demo(output: Path, force: bool) -> None:
     """Fit a model in 2 KiB of C, a small text classifier and a map."""
     require("matplotlib")
-    check_output(output)
     if output.suffix.lower() not in (".png", ".pdf", ".svg"):
         raise click.BadParameter("End the name with .png, .pdf or .svg.", param_hint="--output")
+    header = output.with_name(f"{output.stem}-digits.h")
+    check_output(output, "picture", force)
+    check_output(header, "C file", force)
     from jointfit.cli.demo_tour import run
 
-    run(output)
+    run(output, header)

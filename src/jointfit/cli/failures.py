@@ -40,6 +40,8 @@ class Commands(click.Group):
 def _message(error: Exception) -> str:
     if isinstance(error, click.ClickException):
         return error.format_message()
+    if isinstance(error, ModuleNotFoundError):
+        return f"This needs more. Run: pip install {error.name}"
     if isinstance(error, MemoryError):
         return f"There is not enough memory. {error}"
     return str(error) if isinstance(error, ValueError | TypeError | OSError) else repr(error)
@@ -65,17 +67,3 @@ def blaming(path: Path, doing: str) -> Iterator[None]:
 def require(*modules: str) -> None:
     if absent := [name for name in modules if find_spec(name) is None]:
         raise click.ClickException(f"This command needs more. Run: pip install {' '.join(absent)}")
-
-
-def check_output(output: Path | None, *inputs: Path | None) -> None:
-    """Refuse, before any work, an output that cannot be written or would replace an input."""
-    if output is None:
-        return
-    if not output.parent.is_dir():
-        raise click.BadParameter(
-            f"There is no folder '{output.parent}'. Create it first.", param_hint="--output"
-        )
-    if output.is_file() and any(path and output.samefile(path) for path in inputs):
-        raise click.BadParameter(
-            f"'{output}' is also an input. Choose another name.", param_hint="--output"
-        )

@@ -18,6 +18,9 @@ Command = Callable[..., None]
 
 EXISTING = click.Path(exists=True, dir_okay=False, path_type=Path)
 WRITABLE = click.Path(dir_okay=False, readable=False, writable=True, path_type=Path)
+FORCE = click.option(
+    "--force", is_flag=True, help="Replace the output even if jointfit did not write it."
+)
 BYTE_UNITS = {"": 1, "b": 1, "kb": 1000, "kib": 1024, "mb": 1000**2, "mib": 1024**2}
 
 

@@ -16,6 +16,7 @@ from tempfile import TemporaryDirectory
 import duckdb
 import numpy as np
 
+from jointfit.io.atomic import cleaning_up
 from jointfit.io.table import ABSENT, Table, TableError, Verbatim, connect, count_matches, with_none
 
 SEPARATORS = ",;\t|"
@@ -57,7 +58,7 @@ def _read_cells(
     path: Path, required: Sequence[str], separator: str | None, encoding: str, forms: list[str]
 ) -> list[np.ndarray]:
     """Return every row's cells in each of the `forms`, with None past the end of a row."""
-    with TemporaryDirectory() as folder, connect() as connection:
+    with cleaning_up(), TemporaryDirectory() as folder, connect() as connection:
         plain = Path(folder, "table.csv")
         head = _transcode(path, plain, encoding)
         separator = separator or max(SEPARATORS, key=lambda mark: _promise(head, mark, required))

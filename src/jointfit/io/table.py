@@ -11,6 +11,7 @@ import duckdb
 import numpy as np
 
 ABSENT = np.array(None)
+PARQUET = ".parquet", ".pq"
 
 
 class TableError(ValueError):

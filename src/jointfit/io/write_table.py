@@ -15,7 +15,7 @@ import duckdb
 import numpy as np
 import pandas as pd
 
-from jointfit.io.table import Verbatim, connect
+from jointfit.io.table import PARQUET, Verbatim, connect
 
 Columns: TypeAlias = Mapping[str, np.ndarray | Verbatim]
 
@@ -26,7 +26,7 @@ FORMULA = re.compile(r"(?![-+][\d.]+([eE][-+]?\d+)?\Z)[\s\ufeff]*[-=+@].|[\t\r]"
 def write_table(columns: Columns, stream: BinaryIO, name: str = "") -> None:
     """Write in the format that a file's `name` ends with, by default CSV."""
     name = name.lower()
-    if name.endswith((".parquet", ".pq")):
+    if name.endswith(PARQUET):
         _write_parquet(columns, stream)
         return
     with gzip.open(stream, "wb") if name.endswith(".gz") else nullcontext(stream) as sink:

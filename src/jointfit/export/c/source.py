@@ -101,7 +101,10 @@ class Source:
             "#ifdef __cplusplus\n}\n#endif",
         )
         names = [f"{head} = {body};" for head, body in self._names().items()]
-        parts = f'#include "{header_name}"', INCLUDES, *names, *self._definitions("")
+        opening = (
+            f"/* The model that jointfit {__version__} wrote. Its header says how to call it. */"
+        )
+        parts = opening, f'#include "{header_name}"', INCLUDES, *names, *self._definitions("")
         return header, "\n\n".join(parts) + "\n"
 
     def _function(self, method: str) -> Function:
