@@ -64,11 +64,10 @@ def test_dates_as_counts_are_pointed_out_and_can_be_read(shell, form, start, ste
 def test_ambiguous_dates_name_the_options_and_the_model_remembers_them(shell):
     early = pd.DatetimeIndex([day.replace(day=1 + day.day % 12) for day in DAYS])
     write_sales(shell, early, "%d/%m/%Y")
-    result = shell.run(f"fit t.csv -t sold {RIDGE} -o m")
-    assert "categorical: day (ambiguous dates)" in result.stdout
-    assert "--date 'day' with --date-format %d/%m/%Y or --date-format %m/%d/%Y" in result.stderr
-    for flag in "--date day", "--order-by day":
-        assert "--date-format %d/%m/%Y or" in shell.fail(f"fit t.csv -t sold {flag} -o m")
+    for flag in "", "--date day", "--order-by day":
+        message = shell.fail(f"fit t.csv -t sold {flag} -o m")
+        assert re.search("'day'.* --date-format %d/%m/%Y or --date-format %m/%d/%Y", message)
+    shell.run(f"fit t.csv -t sold {RIDGE} --categorical day -o m")
     shell.run(f"fit t.csv -t sold {RIDGE} --date-format %d/%m/%Y -o m")
     expected = shell.table("predict m t.csv")
     write_sales(shell, early)
@@ -105,6 +104,48 @@ def test_a_model_from_python_reads_dates_units_and_text_from_a_file(shell):
         np.testing.assert_allclose(found, model.predict(X))
 
 
+def test_points_that_may_group_thousands_are_refused_until_the_mark_is_named(shell):
+    write_sales(shell)
+    shell.run(f"fit t.csv -t sold {RIDGE} -o m")
+    expected = shell.table("predict m t.csv")
+    write_sales(shell, price=lambda price: f"{price:,}".replace(",", "."))
+    for line in f"fit t.csv -t sold {RIDGE} -o m", "predict m t.csv":
+        assert re.search("row 2 of column 'price'.*--decimal ','", shell.fail(line))
+    shell.run(f"fit t.csv -t sold {RIDGE} --decimal . -o m")
+    shell.run("predict m t.csv")
+    shell.run(f"fit t.csv -t sold {RIDGE} --decimal , -o m")
+    assert shell.table("predict m t.csv --decimal ,") == expected
+    shell.write("one.csv", [["day", "price"], ["2022-01-03", "1.234"]])
+    assert "'1.234'" in shell.fail("predict m one.csv")
+
+
+def test_the_index_that_pandas_saves_is_no_feature(shell):
+    frame = pd.read_csv("birds.csv")[["mass", "kind"]].sample(frac=1, random_state=0)
+    for table in pd.concat([frame, frame]), frame.rename_axis("bird"):
+        table.to_parquet("t.parquet")
+        shell.run("fit t.parquet -t kind --steps RidgeClassifier -o m")
+        assert [*jointfit.load("m").kinds] == ["mass"]
+
+
+def test_durations_are_seconds_whatever_unit_a_file_has(shell):
+    waits = pd.to_timedelta([None, *PRICES[1:]], "s")
+    frame = pd.DataFrame({"wait": waits, "sold": [None, *PRICES[1:]]})
+    for unit in "ns", "ms":
+        frame.astype({"wait": f"timedelta64[{unit}]"}).to_parquet(f"{unit}.parquet")
+    shell.run("fit ns.parquet -t sold --steps LinearRegression -o m")
+    found = np.array(shell.table("predict m ms.parquet")[2:], float)[:, 0]
+    np.testing.assert_allclose(found, PRICES[1:])
+    np.testing.assert_allclose(jointfit.load("m").predict(frame)[1:], PRICES[1:])
+    # An older model learned the bare counts, and is still given those.
+    older = jointfit.load("m")
+    del older._reads_seconds
+    jointfit.save(older, "m")
+    found = np.array(shell.table("predict m ms.parquet")[2:], float)[:, 0]
+    np.testing.assert_allclose(found, 1000 * PRICES[1:])
+    with pytest.raises(ValueError, match="column 'wait'"):
+        older.predict(frame)
+
+
 def test_kept_cells_of_a_csv_file_are_unchanged(shell):
     cells = [" 007 ", "NA", "e\u0301", "1.50", "two\n\nlines", "", "1e3"]
     shell.write(
@@ -125,7 +166,8 @@ def test_kept_cells_of_a_parquet_file_keep_their_values_and_types(shell):
     shell.run(f"{line} -o out.parquet")
     before, after = (duckdb.read_parquet(f"{f}.parquet").select(*names) for f in ("t", "out"))
     assert (after.types, after.fetchall()) == (before.types, before.fetchall())
-    shell.run("fit t.parquet -t kind --categorical id --steps RidgeClassifier --holdout 0 -o m")
+    duckdb.sql("COPY (FROM 't.parquet' UNION ALL FROM 't.parquet') TO 'twice.parquet'")
+    shell.run("fit twice.parquet -t kind --categorical id --steps RidgeClassifier --holdout 0 -o m")
     assert len(jointfit.load("m")._categories()["id"]) == 60
 
 

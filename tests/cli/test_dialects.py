@@ -108,16 +108,14 @@ def test_a_broken_table_gets_one_line_and_harms_no_file(shell, name):
     assert Path("old").read_text() == "kept"
 
 
-def test_fit_points_out_a_row_of_totals_and_slips_in_labels_and_categories(shell):
+def test_fit_leaves_out_a_row_of_totals_and_points_out_slips_in_labels_and_categories(shell):
     shell.rows[3][3], shell.rows[4][5] = "NESS", "no."
-    shell.rows[1:] = [[*row[:2], f"{row[2][0]}.{row[2][1:]}", *row[3:]] for row in shell.rows[1:]]
-    shell.rows[9][2] = "950"
-    shell.write("t.csv", [*shell.rows, ["Total", "", "", "", "", ""]])
-    result = shell.run(f"fit t.csv -t kind --drop row {shell.steps} -o m")
+    shell.write("t.csv", [*shell.rows, ["Total", "2760", "190000", "", "", "60"]])
+    result = shell.run(f"fit t.csv -t kind {shell.steps} -o m")
+    assert "Read 60 rows." in result.stdout
     assert "isle (some values differ only in letter case)" in result.stdout
-    assert "column 'mass' may use points to group thousands" in result.stderr
     assert "row 62 starts with 'Total'" in result.stderr
-    assert "single row, first 'no.' in row 5" in result.stderr
+    assert "1 class(es) with a single row, first 'no.' in row 5" in result.stderr
 
 
 def test_short_rows_and_new_categories_are_predicted_with_a_warning(shell):
@@ -128,7 +126,7 @@ def test_short_rows_and_new_categories_are_predicted_with_a_warning(shell):
     short, empty, new = result.stderr.splitlines()
     assert "empty rows, first row 10" in empty
     assert "first row 6" in short
-    assert "1 cell(s) that training never saw, first 'Atlantis' in row 4" in new
+    assert "1 cell(s) that training saw once or never, first 'Atlantis' in row 4" in new
 
 
 def with_two_words(shell, space):

@@ -6,13 +6,11 @@ import pytest
 
 MAIN = """
 #include <stdio.h>
-#include <string.h>
 #include "%s"
 int main(void) {
     float x[BIRDS_N_FEATURES] = {%s, %s, -1};
     const char *texts[] = {"%s"};
-    for (int k = 0; k < BIRDS_N_CATEGORIES_2; k++)
-        if (!strcmp(birds_categories_2[k], "%s")) x[2] = (float)k;
+    x[2] = birds_category_2("%s");
     return puts(birds_classes[birds_predict(x, texts)]) < 0;
 }
 """

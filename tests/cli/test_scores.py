@@ -102,6 +102,19 @@ def test_the_last_rows_are_held_out_and_also_validate(shell, claims):
     assert "that were held out" in shell.page("page.html").text
 
 
+@pytest.mark.parametrize("options", ["", "--drop day"])
+def test_rows_that_a_date_sorts_hold_out_the_last_unless_told_to_shuffle(shell, claims, options):
+    claims = claims.sort_values("day", ascending=False, ignore_index=True)
+    claims.to_csv("t.csv", index=False, date_format="%d/%m/%Y")
+    fit = f"fit t.csv -t size --steps Ridge {options} -o m"
+    assert "holding out the last rows, since they are sorted by 'day'" in shell.run(fit).stdout
+    model, rows = held_out(claims)
+    assert rows.day.min() > claims.drop(rows.index).day.max()
+    assert type(model.estimator_.cv).__name__ == "TimeSeriesSplit"
+    shell.run(f"{fit} --shuffle")
+    assert held_out(claims)[1].day.min() < claims.day.median()
+
+
 def test_a_column_that_numbers_the_rows_stays_a_feature_if_it_orders_them(shell):
     shell.run(f"fit birds.csv -t kind {LINEAR} --order-by row -o m")
     model = jointfit.load("m")
@@ -151,6 +164,18 @@ def test_the_top_classes_are_in_order_of_probability(shell):
     for row in rows:
         order = np.argsort([-float(cell) for cell in row[1:4]])[:2]
         assert [f"probability_{name}" for name in row[4:]] == [header[1 + at] for at in order]
+
+
+def test_a_report_shows_no_word_of_a_single_row(shell):
+    shell.rows[1][4] += " secret"
+    shell.write("t.csv", [row[4:] for row in shell.rows])
+    steps = "--steps 'CountVectorizer(), LogisticRegression()'"
+    shell.run(f"fit t.csv -t kind {steps} --holdout 0 -o m")
+    assert "its CountVectorizer keeps" in shell.run("export m -o m.onnx").stdout
+    shell.write("t.csv", [["note", "kind"], ["secret rocks", "no"], ["rocks", "no"]])
+    shell.run("report m t.csv -o page.html")
+    drawn = shell.page("page.html").drawn
+    assert ("rocks" in drawn, "secret" in drawn) == (True, False)
 
 
 def test_a_report_on_text_leads_with_the_words_that_decide(shell):

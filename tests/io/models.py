@@ -19,11 +19,12 @@ from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.model_selection import KFold
 from sklearn.multiclass import OneVsRestClassifier
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import Normalizer, StandardScaler
+from sklearn.preprocessing import Normalizer, OneHotEncoder, StandardScaler
 from sklearn.svm import SVC, SVR
 
 import jointfit
 from jointfit import gauges, losses, stages
+from jointfit.features.tables.readers import Categories
 from jointfit.features.tables.words import Notation
 from jointfit.features.terms import HashedTerms
 from jointfit.io.table_model import TableModel
@@ -193,6 +194,15 @@ RECIPES = {
     "hashed-terms": (
         make_pipeline(HashedTerms(["word0", "word1 of", "été", "row3"]), LogisticRegression()),
         MIXED["e"].to_numpy(object),
+        LABELS,
+    ),
+    "categories": (
+        make_pipeline(
+            Categories((("UP", "na"),)),
+            OneHotEncoder(handle_unknown="ignore"),
+            LogisticRegression(),
+        ),
+        MIXED[["d"]],
         LABELS,
     ),
     "dates": (

@@ -170,11 +170,13 @@ def test_c_that_differs_from_the_model_is_refused(models, monkeypatch):
         jointfit.to_c(model, models.FRAME[["a", "b"]])
 
 
-def test_a_column_with_too_many_digits_for_a_float_is_named(models):
+def test_a_column_with_too_many_digits_for_a_float_is_refused_if_it_matters(models):
     X = models.FRAME.assign(b=models.X[:, 1] + 1e7)
     model = make_pipeline(StandardScaler(), Ridge()).fit(X, models.codes)
-    with pytest.warns(UserWarning, match="too few digits for column 'b'"):
+    with pytest.raises(ValueError, match="too few digits for column 'b'"):
         jointfit.to_c(model, X)
+    model[-1].coef_[1] = 0
+    jointfit.to_c(model, X)
 
 
 @pytest.mark.parametrize(

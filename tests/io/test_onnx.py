@@ -46,6 +46,7 @@ def run(exported, X):
 def assert_reproduces(model, sample, X):
     """Check the export on rows other than those that `to_onnx` has checked."""
     found = run(jointfit.to_onnx(model, sample), X)
+    found.pop("unknown_category", None)  # see test_spellings.py
     if is_classifier(model):
         assert next(iter(found)) == "label"
         assert_array_equal(found.pop("label"), model.predict(X))
@@ -84,6 +85,13 @@ def test_trees_send_missing_values_the_same_way(name, models):
     assert_reproduces(model, models.X, X)
 
 
+def test_lightgbm_is_exported_under_an_alias_of_its_objective(models):
+    trees = pytest.importorskip("lightgbm").LGBMRegressor(n_estimators=3, app="poisson", verbose=-1)
+    with warnings.catch_warnings(action="ignore"):
+        model = trees.fit(models.X, models.codes)
+        assert_reproduces(model, models.X, models.X)
+
+
 @pytest.mark.parametrize(
     ("classes", "marker"),
     [
@@ -91,10 +99,11 @@ def test_trees_send_missing_values_the_same_way(name, models):
         ([3, 4], -1),
         ([-1, 1], -2),
         (np.uint8([0, 1]), 255),
-        ([True, False], False),
+        ([True, False], -1),
+        (["", "b"], "?"),
     ],
 )
-def test_a_refused_row_has_a_label_of_no_class_where_there_is_one(classes, marker, models):
+def test_a_refused_row_has_a_label_of_no_class(classes, marker, models):
     model = LogisticRegression().fit(models.X, np.resize(classes, 90))
     found = run(jointfit.to_onnx(model, models.X), np.full((1, 5), np.nan))
     assert found["label"].tolist() == [marker]

@@ -18,6 +18,7 @@ from sklearn.linear_model import (
     TweedieRegressor,
 )
 from sklearn.metrics import mean_pinball_loss, mean_tweedie_deviance
+from sklearn.model_selection import GridSearchCV
 from sklearn.multioutput import MultiOutputRegressor
 from sklearn.neighbors import KNeighborsRegressor
 from sklearn.svm import SVR, LinearSVR
@@ -110,10 +111,17 @@ class LGBMRegressor(BaseEstimator):
         (LGBMRegressor("huber", alpha=3), Huber(3)),
         (LGBMRegressor("quantile"), Quantile(0.9)),
         (LGBMRegressor("tweedie", tweedie_variance_power=1.2), Tweedie(1.2)),
+        (LGBMRegressor(application="quantile"), Quantile(0.9)),
+        (LGBMRegressor("l2", objective_type="Poisson"), Poisson()),
+        (GridSearchCV(QuantileRegressor(), {"quantile": [0.9], "alpha": [0, 1]}), Quantile(0.9)),
     ],
 )
 def test_a_steps_own_loss_is_read_from_its_parameters(step, loss):
     assert own_loss(step) == (loss, True)
+
+
+def test_a_search_over_losses_has_no_loss_of_its_own():
+    assert not own_loss(GridSearchCV(QuantileRegressor(), {"quantile": [0.5, 0.9]})).recognised
 
 
 @pytest.mark.parametrize(

@@ -62,10 +62,22 @@ def test_a_stray_cell_is_refused_by_its_columns_name():
         JointClassifier(max_iter=0).fit(X, AMOUNT > 900)
 
 
-def test_ambiguous_dates_get_a_warning():
+def test_ambiguous_dates_are_refused_by_name_unless_they_are_declared_categories():
     X = pd.DataFrame({"day": [f"{1 + row % 12}/{1 + row % 7}/2024" for row in range(190)]})
-    with pytest.warns(UserWarning, match=r"'day' holds dates.*%d/%m/%Y or %m/%d/%Y.*to_datetime"):
-        assert encoder_of(X).transform(X).shape[1] == 84
+    with pytest.raises(ValueError, match=r"'day' holds dates.*%d/%m/%Y or %m/%d/%Y.*to_datetime"):
+        encoder_of(X)
+    assert encoder_of(X.astype("category")).transform(X).shape[1] == 84
+
+
+def test_points_that_may_group_thousands_are_refused_by_name():
+    X = pd.DataFrame({"price": [f"{int(amount):,} €".replace(",", ".") for amount in AMOUNT]})
+    with pytest.raises(ValueError, match=r"'price' may use points to group thousands"):
+        encoder_of(X)
+
+
+def test_an_index_that_was_read_back_as_a_column_is_left_out():
+    X = pd.DataFrame({"Unnamed: 0": np.arange(190) % 95, "amount": AMOUNT})
+    assert encoder_of(X).get_feature_names_out().tolist() == ["number__amount"]
 
 
 def test_a_few_strings_of_digits_stay_categories_and_identifiers_are_left_out():
@@ -78,6 +90,7 @@ def test_a_few_strings_of_digits_stay_categories_and_identifiers_are_left_out():
 def test_many_values_keep_their_columns_only_if_they_recur():
     shops = pd.DataFrame({"shop": [f"s{row % 300}" for row in range(1200)]})
     assert encoder_of(shops, np.arange(1200.0)).transform(shops).shape[1] == 300
+    shops[:300] = [[f"s{row // 2}"] for row in range(300)]
     shops[300:] = "head office"
     assert encoder_of(shops, np.arange(1200.0)).transform(shops).shape[1] == 101
 

@@ -82,6 +82,8 @@ def test_one_new_cell_is_read_as_the_training_rows_were():
         ["1", "1", "Over 100"],
         ["< 1 year", "1 year", "2 years", "10+ years"],
         ["2", "3", "4", "more"],
+        ["2", "3", "4", "5more"],
+        ["1", "2 kids", "3 kids"],
         ["1st", "2nd", "3rd"],
         ["Q1", "Q2", "Q3"],
         ["v1.4", "v1.5", "v2.0"],
@@ -101,6 +103,10 @@ def test_one_new_cell_is_read_as_the_training_rows_were():
 def test_bands_codes_and_answers_are_categories(values):
     reading = infer(column(values * 30))
     assert (reading.kind, reading.doubt) == ("category", "")
+
+
+def test_zero_needs_no_unit_among_few_numbers():
+    assert infer(column(["0"] * 90 + ["5%", "10%"] * 9)).kind == "number"
 
 
 def test_a_slip_among_few_numbers_is_pointed_out():
@@ -137,6 +143,7 @@ def test_dates_are_read_in_their_usual_forms(form):
             MOMENTS.tz_localize("UTC").tz_convert(datetime.timezone(datetime.timedelta(hours=9)))
         ),
         column((MOMENTS + pd.Timedelta("2h")).strftime("%d.%m.%Y %H:%M +02:00")),
+        column((MOMENTS + pd.Timedelta("2h")).strftime("%d %B %Y %H:%M+02")),
         column(MOMENTS.to_pydatetime()),
     ],
 )
@@ -154,15 +161,25 @@ def test_a_time_alone_has_only_its_hour_and_a_month_no_weekday():
 
 
 @pytest.mark.parametrize("form", ["%d/%m/%Y", "%y-%m-%d"])
-def test_ambiguous_dates_are_categories_until_a_format_is_given(form):
+def test_ambiguous_dates_are_not_read_until_a_format_is_given(form):
     days = MOMENTS[MOMENTS.day <= (12 if "%Y" in form else 28)].normalize()
     cells = column(days.strftime(form))
-    assert infer(cells).kind == "category"
     assert form.replace("-", "/") in infer(cells).rivals
     assert read_dates(cells)[1].any()
     assert_array_equal(
         read_dates(cells, infer(cells, formats=[form]).notation.date_format)[0], days
     )
+
+
+@pytest.mark.parametrize("first", ["2024-03-25", "25/03/2024"])
+def test_no_cell_is_read_as_the_time_of_the_run(first):
+    assert read_dates(column([first, "today", "now"]))[1].tolist() == [False, True, True]
+
+
+def test_a_cell_is_read_without_regard_to_the_cell_before_it():
+    cells = ["2024-01-01 10:00+05:00", "2024-01-01 10:00", "19:27+02", "19:28", "9999-12-31"]
+    expected = ["2024-01-01T05", "2024-01-01T10", "1970-01-01T17:27", "1970-01-01T19:28", cells[4]]
+    assert_array_equal(read_dates(column(cells))[0], np.array(expected, "datetime64[s]"))
 
 
 def test_a_date_in_the_other_order_is_never_turned_round():

@@ -58,6 +58,7 @@ def main() -> None:
 @click.option("--metric", metavar="NAME", help="A scikit-learn scorer to aim for, as roc_auc.")
 @click.option("--order-by", metavar="COLUMN", help="Hold out the last rows by this date or number.")
 @click.option("--group", metavar="COLUMN", help="Hold out whole groups. It is no feature.")
+@click.option("--shuffle", is_flag=True, help="Hold out random rows, even if a date sorts them.")
 @click.option(
     "--holdout",
     type=click.FloatRange(0, 1, max_open=True),

@@ -4,7 +4,7 @@ import warnings
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from jointfit.features.tables.kinds import Kind, Reading
+from jointfit.features.tables.kinds import ROW_LABELS, Kind, Reading
 from jointfit.io.cells import Cells, date_flags
 from jointfit.io.table import TableError
 
@@ -44,6 +44,8 @@ def _as_told(cells: Cells, name: str, kind: Kind | None) -> Reading:
 
 
 def _found(cells: Cells, name: str) -> Reading:
+    if ROW_LABELS.fullmatch(name):
+        return Reading(None, note="it is pandas's index")
     reading = cells.reading(name)
     if reading.doubt:
         remedy = f"For dates, pass --date {name!r} with {date_flags(reading.rivals)}"

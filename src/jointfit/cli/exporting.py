@@ -11,7 +11,8 @@ from sklearn.compose import ColumnTransformer
 from jointfit.cli.failures import blaming, printable
 from jointfit.cli.inputs import features, first_step, read_for
 from jointfit.cli.options import Dialect, ModelSource
-from jointfit.export import c, to_onnx
+from jointfit.export import c
+from jointfit.export.disclosure import disclosures
 from jointfit.export.program import program_of
 from jointfit.features.tables.readers import Calendar, Reader
 from jointfit.io.atomic import replacing
@@ -43,12 +44,16 @@ def run(
     click.echo(f"Saved {' with '.join(map(str, files))}{verdict}.")
     for note in notes:
         click.echo(f"  {note}")
+    for sentence in disclosures(model):
+        click.echo(sentence)
 
 
 def _as_onnx(model: Any, X: Any, output: Path) -> tuple[dict[Path, bytes], bool, list[str]]:
     from onnx import TensorProto
 
-    result, notes = to_onnx(model, X), []
+    from jointfit.export.onnx import export
+
+    result, notes = export(program_of(model, X)), []
     for title, tensors in ("input", result.graph.input), ("output", result.graph.output):
         for tensor in tensors:
             kind = tensor.type.tensor_type
@@ -66,6 +71,7 @@ def _as_c(model: Any, X: Any, output: Path, name: str) -> tuple[dict[Path, bytes
     else:
         texts = {output: source.single_header()}
     notes = [f"{source.signature(method)};" for method in source.functions]
+    notes += [f"{source.finder_signature(at)};" for at in source.matched]
     notes.append(f"{source.n_bytes:,} bytes of constant data")
     return {path: text.encode() for path, text in texts.items()}, c.verify(source), notes
 
@@ -76,10 +82,11 @@ def _made_up(model: Any, dtype: type) -> Any:
     if isinstance(model, TableModel):
         columns: dict[str, np.ndarray] = {}
         for _, step, chosen in model.encoder_.transformers_:
-            if len(chosen):
+            if len(chosen) and step != "drop":
                 drawn = _draw(step, random).reshape(MADE_UP_ROWS, -1)
                 columns = dict(zip(np.atleast_1d(chosen).tolist(), drawn.T, strict=True)) | columns
-        return pd.DataFrame(columns)
+        # A text in which no word recurs has no step.
+        return pd.DataFrame(dict.fromkeys(model.kinds, "") | columns)
     step = first_step(model)
     if isinstance(step, ColumnTransformer) or hasattr(step, "categories_"):
         raise ValueError("The kinds of its columns are not known. Pass a table as --sample.")

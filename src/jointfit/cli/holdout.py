@@ -1,11 +1,14 @@
 """The rows that ``jointfit fit`` scores on, and does not train on."""
 
 import warnings
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
+from jointfit.features.tables.kinds import Reading
+from jointfit.features.tables.order import is_sorted, last_rows, seconds_of, time_ranks
 from jointfit.holdout import random_split
 from jointfit.io.cells import Cells
 from jointfit.io.table import TableError
@@ -41,11 +44,11 @@ def hold_out(
         share = min(SHARE, MOST_ROWS / n_rows) if n_rows >= FEWEST_ROWS else 0
     random = np.random.RandomState(seed)
     if groups is not None and order is not None:
-        held = _last(pd.Series(order).groupby(groups).transform("min").to_numpy(), share)
+        held = last_rows(pd.Series(order).groupby(groups).transform("min").to_numpy(), share)
     elif groups is not None:
-        held = _last(random.permutation(groups.max() + 1)[groups], share)
+        held = last_rows(random.permutation(groups.max() + 1)[groups], share)
     elif order is not None:
-        held = _last(order, share)
+        held = last_rows(order, share)
     else:
         units = np.arange(n_rows) if copies is None else copies
         held = np.isin(
@@ -55,19 +58,31 @@ def hold_out(
     return Holdout(rows[~held[rows]], np.flatnonzero(held))
 
 
-def _last(keys: np.ndarray, share: float) -> np.ndarray:
-    """Mark the rows with the largest keys, cutting between two keys as near `share` as can be."""
-    values, counts = np.unique(keys, return_counts=True)
-    if not share or len(values) < 2:
-        return np.zeros(len(keys), bool)
-    shares_above = 1 - np.cumsum(counts)[:-1] / len(keys)
-    return keys > values[np.argmin(abs(shares_above - share))]
+def find_order(
+    cells: Cells, targets: Sequence[str], readings: Mapping[str, Reading], strata: np.ndarray | None
+) -> tuple[np.ndarray | None, str]:
+    """If the rows are sorted by a date, return their order, and in words which rows come last.
+
+    The column need not be a feature.
+    """
+    for name, column in zip(cells.table.names, cells.table.columns, strict=True):
+        reading = readings.get(name, Reading(None))
+        if reading.kind == "number":
+            times = cells.numbers(name, reading.notation) if reading.rivals else None
+        elif reading.kind == "date":
+            times = seconds_of(cells.dates(name, reading.notation))
+        else:
+            times = None if name in targets else seconds_of(column)
+        if times is not None and is_sorted(times):
+            ranks, which = time_ranks(times, strata)
+            return ranks, f"{which}, since they are sorted by {repr(name) if name else 'date'}"
+    return None, ""
 
 
 def read_order(cells: Cells, name: str) -> np.ndarray:
     """Return the dates or numbers of the column that ``--order-by`` names, with gaps first."""
     reading = cells.reading(name)
-    if reading.kind == "date" or (reading.kind == "category" and reading.rivals):
+    if reading.kind == "date":
         dates = cells.dates(name, reading.notation)
         order = np.where(np.isnat(dates), np.nan, dates.astype(np.int64))
     else:

@@ -16,7 +16,7 @@ from sklearn.base import clone
 from jointfit.cli.columns import read_columns
 from jointfit.cli.estimators import Recipe, validate_like_the_holdout
 from jointfit.cli.failures import blaming
-from jointfit.cli.holdout import Holdout, hold_out, read_groups, read_order
+from jointfit.cli.holdout import Holdout, find_order, hold_out, read_groups, read_order
 from jointfit.cli.options import Dialect
 from jointfit.cli.scores import Yardstick, guesser, rare_class, usual_score
 from jointfit.cli.summary import describe_scores, describe_table
@@ -48,6 +48,7 @@ class Choices:
     metric: str | None
     order_by: str | None
     group: str | None
+    shuffle: bool
     holdout: float | None
     seed: int
     progress: bool | None
@@ -61,7 +62,9 @@ def run(path: Path, output: Path, dialect: Dialect, choices: Choices) -> None:
             if choices.target
             else f"{path}: name the column to predict with --target."
         )
-    everything = dialect.read(path, choices.target)
+    if choices.shuffle and choices.order_by:
+        raise click.UsageError("--shuffle does not go with --order-by. Leave out one of them.")
+    everything = dialect.read(path, choices.target).without_totals()
     targets = tuple(dict.fromkeys(everything.table.spelling(name) for name in choices.target))
     task = _task(everything, targets, choices.task or recipe.task)
     allow_missing = getattr(recipe.estimator, "allow_missing", False)
@@ -70,6 +73,9 @@ def run(path: Path, output: Path, dialect: Dialect, choices: Choices) -> None:
     order = None if choices.order_by is None else read_order(cells, choices.order_by)
     groups = None if choices.group is None else read_groups(cells, choices.group)
     readings = _readings(everything, targets, choices)
+    which = _as_asked(choices)
+    if not which and not choices.shuffle:
+        order, which = find_order(cells, targets, readings, y if task == "multi-label" else labels)
     n_rows = len(cells.table.rows)
     copies = find_units(pd.DataFrame({name: cells.strings(name) for name in readings}), y)
     split = hold_out(
@@ -105,9 +111,8 @@ def run(path: Path, output: Path, dialect: Dialect, choices: Choices) -> None:
         notations={name: readings[name].notation for name in kinds},
     )
     describe_table(len(everything.table.rows), n_rows, task, targets, y, readings)
-    click.echo(
-        f"Fitting {type(estimator).__name__} to {len(split.train)} rows{_rest(choices, split)} ..."
-    )
+    rest = f", holding out {which}" if which and len(split.test) else ""
+    click.echo(f"Fitting {type(estimator).__name__} to {len(split.train)} rows{rest} ...")
     training = cells.take(split.train), None if y is None else y[split.train]
     with blaming(path, "the fit failed"):
         _fit(model, training, extras, choices.progress)
@@ -177,12 +182,12 @@ def _readings(cells: Cells, targets: Sequence[str], choices: Choices) -> dict[st
     return read_columns(cells, targets, given)
 
 
-def _rest(choices: Choices, split: Holdout) -> str:
-    if not len(split.test) or not (choices.order_by or choices.group):
+def _as_asked(choices: Choices) -> str:
+    """Say which rows the options hold out, if they choose any."""
+    if not (choices.order_by or choices.group):
         return ""
     what = f"groups of {choices.group!r}" if choices.group else "rows"
-    which = f"the last {what} by {choices.order_by!r}" if choices.order_by else f"whole {what}"
-    return f", holding out {which}"
+    return f"the last {what} by {choices.order_by!r}" if choices.order_by else f"whole {what}"
 
 
 def _fit(model: TableModel, rows: tuple[Cells, Any], extras: Any, progress: bool | None) -> None:

@@ -12,6 +12,8 @@ from sklearn.utils import Tags, check_random_state, get_tags
 from jointfit.data import Data, check_data, with_units
 from jointfit.estimators.checks import check_parameters, check_warm_start
 from jointfit.estimators.fitted import FittedChain
+from jointfit.features.tables.frames import as_pandas
+from jointfit.features.tables.order import ordered_splits
 from jointfit.holdout import Split, check_not_identifiers
 from jointfit.nested.chain import as_matrix, check_chain, read_chain
 from jointfit.nested.grid import Grid
@@ -109,9 +111,13 @@ class JointModel(FittedChain):
         splits: list[Split] = []
         if held is None and self._holds_out and self.cv is not None:
             splits = users_splits(given, self.cv, groups, classify)
+        order_note = ""
+        if held is None and self._holds_out and self.cv is None and groups is None:
+            splits, order_note = ordered_splits(data, self.validation_fraction, classify)
         split = next(iter(splits), None)
         if getattr(self, "budget", None) is not None:
             fit_to_budget(self, X, data, held, splits, seed, began)
+            self._explanation += order_note
             return self
         steps, account = self.steps, ""
         if steps is None:
@@ -149,7 +155,7 @@ class JointModel(FittedChain):
                 self._adopt(training, X, given)
             raise
         self._adopt(training, X, given)
-        self._explanation = f"{account}\n\n{self._explanation}".lstrip()
+        self._explanation = f"{account}\n\n{self._explanation}{order_note}".lstrip()
         return self
 
     @property
@@ -159,6 +165,7 @@ class JointModel(FittedChain):
         return bool(self.max_iter or is_chosen)
 
     def _as_matrix(self, X: Any) -> Any:
+        X = as_pandas(X) if self.steps is None else X  # a user's steps may want their own frames
         return as_matrix(list(flattened(self._given_steps())), X)
 
     def _settings(self, task: Task, data: Data, seed: int, began: float) -> Settings:

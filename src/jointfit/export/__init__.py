@@ -1,9 +1,11 @@
 """Export to ONNX and to C. A model is lowered to one graph, from which both are written."""
 
+import warnings
 from importlib.util import find_spec
 from typing import TYPE_CHECKING, Any
 
 from jointfit.export import c
+from jointfit.export.disclosure import disclosures
 from jointfit.export.program import program_of
 
 if TYPE_CHECKING:
@@ -28,7 +30,8 @@ def to_onnx(model: Any, X_sample: Any) -> "onnx.ModelProto":
     onnx.ModelProto
         A classifier's outputs are ``label``, then ``probabilities`` and ``scores`` where it has
         them. A regressor's is ``prediction``. ``coordinates``, the result of `transform`, follows,
-        and for an autoencoder ``reconstruction``.
+        and for an autoencoder ``reconstruction``. Where jointfit encodes categories, the last is
+        ``unknown_category``.
 
     Raises
     ------
@@ -40,7 +43,9 @@ def to_onnx(model: Any, X_sample: Any) -> "onnx.ModelProto":
         raise ImportError("to_onnx needs more. Run: pip install onnx onnxruntime")
     from jointfit.export.onnx import export
 
-    return export(program_of(model, X_sample))
+    result = export(program_of(model, X_sample))
+    _disclose(model)
+    return result
 
 
 def to_c(model: Any, X_sample: Any, name: str = "model") -> str:
@@ -70,7 +75,13 @@ def to_c(model: Any, X_sample: Any, name: str = "model") -> str:
         aside; or if a number differs by more than 1e-3 of its own or of the typical size.
     """
     c.verify(source := c.Source(program_of(model, X_sample), name))
+    _disclose(model)
     return source.single_header()
+
+
+def _disclose(model: Any) -> None:
+    for sentence in disclosures(model):
+        warnings.warn(sentence, stacklevel=3)
 
 
 def data_bytes(model: Any, X_sample: Any) -> int:

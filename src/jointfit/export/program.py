@@ -13,6 +13,8 @@ from jointfit.export.lowering import lower, matrix
 from jointfit.export.lowering.categories import is_gap
 from jointfit.export.lowering.registry import Data, UnsupportedError
 from jointfit.export.lowering.tables import UnreadError
+from jointfit.features.tables.categories import respelled
+from jointfit.features.tables.frames import as_pandas
 from jointfit.graph import operations as graph
 from jointfit.graph.operations import Node
 
@@ -60,6 +62,11 @@ class Program:
     def nodes(self, *ops: str) -> list[Node]:
         return [node for node in graph.walk(self.outputs.values()) if node.op in ops]
 
+    @property
+    def matched(self) -> dict[int, Node]:
+        """By position, the columns whose strings are matched to categories that look the same."""
+        return {node["position"]: node for node in self.nodes("strings") if node["known"]}
+
     def cells(self, X: Any) -> list[np.ndarray]:
         """Return each column of rows like the sample's: floats, strings, or int64 seconds."""
         if not hasattr(X, "columns"):
@@ -67,7 +74,10 @@ class Program:
             parts = list(X.reshape(len(X), -1).T)
         else:
             parts = [part for _, part in X.items()]
-        return [_cells(part, column) for part, column in zip(parts, self.columns, strict=True)]
+        cells = [_cells(part, column) for part, column in zip(parts, self.columns, strict=True)]
+        for at, node in self.matched.items():  # an export may leave an odd spelling to its caller
+            cells[at] = respelled(cells[at], node["known"])
+        return cells
 
 
 def program_of(model: Any, X_sample: Any) -> Program:
@@ -115,6 +125,7 @@ def _program(model: Any, X: Any) -> Program:
 
 
 def _rows(X: Any) -> Any:
+    X = as_pandas(X)
     X = sparse.csr_array(X) if sparse.issparse(X) else X if hasattr(X, "columns") else np.asarray(X)
     if not X.ndim or not X.shape[0] or (X.ndim == 1 and X.dtype.kind not in "OUT"):
         raise ValueError(f"X_sample has shape {X.shape}. Pass some rows, as predict takes them.")
@@ -154,7 +165,9 @@ def _sources(X: Any, columns: list[Column]) -> Data:
             number = graph.take(numbers, [at])
             frame[name] = number if number is numbers else replace(number, single=singles[at])
         else:
-            frame[name] = Node(kind, 1, (), {"position": at, "gaps": (), "renamed": {}})
+            frame[name] = Node(
+                kind, 1, (), {"position": at, "gaps": (), "known": (), "renamed": {}}
+            )
     return frame
 
 

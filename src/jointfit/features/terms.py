@@ -10,8 +10,13 @@ from typing import Any, Self
 import numpy as np
 from scipy import sparse
 from sklearn.base import BaseEstimator, TransformerMixin
+from sklearn.feature_extraction.text import CountVectorizer
 from sklearn.utils import Tags, murmurhash3_32
 
+from jointfit.features.tables.readers import Strings
+from jointfit.features.tables.words import WORD, check_words_recur
+
+MOST_TERMS, KEY_BITS = 30_000, 24
 # Odd, and below 2**31, so that a product with a key fits an int64.
 MULTIPLIER = 0x5BD1E995
 ASCII_LETTERS = frozenset(string.ascii_lowercase + string.digits + "_")
@@ -37,6 +42,18 @@ def letter_class(letters: Iterable[str]) -> str:
     return f"[{''.join(sorted(letters))}]"
 
 
+def common_terms(texts: Any) -> np.ndarray:
+    """Return the commonest words and pairs of words, in the order of `HashedTerms`' columns.
+
+    None is from a single text, since a model file would show it. `texts` is a list or a column.
+    """
+    check_words_recur(texts)
+    counter = CountVectorizer(token_pattern=WORD, ngram_range=(1, 2), binary=True, min_df=2)
+    frequency = np.asarray(counter.fit_transform(Strings().transform(texts)).sum(axis=0)).ravel()
+    terms = counter.get_feature_names_out()[np.argsort(-frequency, kind="stable")[:MOST_TERMS]]
+    return HashedTerms(terms.tolist()).fit().terms_
+
+
 class HashedTerms(TransformerMixin, BaseEstimator):
     """Counts given terms in texts, and tells terms apart by `bits` bits of their `term_key`.
 
@@ -57,7 +74,7 @@ class HashedTerms(TransformerMixin, BaseEstimator):
         The term of each column. They are in the order of their keys, which C searches.
     """
 
-    def __init__(self, terms: Sequence[str], bits: int = 24) -> None:
+    def __init__(self, terms: Sequence[str], bits: int = KEY_BITS) -> None:
         self.terms = terms
         self.bits = bits
 

@@ -1,7 +1,6 @@
 """A table's cells as numbers, dates or strings. A cell that is none is named by its row."""
 
 import re
-import unicodedata
 import warnings
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field, replace
@@ -10,17 +9,24 @@ from typing import Self
 import numpy as np
 import pandas as pd
 
+from jointfit.features.tables.categories import recurring_categories, respelled
 from jointfit.features.tables.dates import COUNTS, date_formats, read_dates
 from jointfit.features.tables.kinds import FEW_VALUES, Reading, infer
-from jointfit.features.tables.numerals import amount, number_notation, plain_number, read_numbers
-from jointfit.features.tables.words import NO_VALUE, Notation, have_value
+from jointfit.features.tables.numerals import (
+    amount,
+    may_group_by_points,
+    number_notation,
+    plain_number,
+    read_numbers,
+)
+from jointfit.features.tables.words import Notation, have_value
 from jointfit.io.table import Table, TableError
 
 # The empty cell is always missing. "None" is not listed, because it is a common label.
 MISSING = ("NA", "N/A", "n/a", "#N/A", "NaN", "nan", "NULL", "null", "<NA>", "\\N")
-INDEX_NAME = re.compile(r"(.*[ _])?id|index|row(name|id)?s?|unnamed: 0", re.IGNORECASE)
+INDEX_NAME = re.compile(r"(.*[ _])?id|index|row(name|id)?s?|level_\d+|unnamed: 0", re.IGNORECASE)
 DATE_NAME = re.compile(r"(?<![a-z])(date|day)(?![a-z])|timestamp|datetime|[ _](at|on)$", re.I)
-GROUPED = re.compile(r"0|-?[1-9]\d{0,2}(\.\d{3})?")
+TOTAL = re.compile(r"(grand )?totals?:?|sum|mean|average", re.IGNORECASE)
 CORRECT = "Correct the cell, or pass --missing with it if it marks a missing value"
 
 
@@ -43,6 +49,18 @@ class Cells:
     def take(self, chosen: np.ndarray) -> Self:
         return replace(self, table=self.table.take(chosen))
 
+    def without_totals(self) -> Self:
+        """Leave out a last row that sums up the table."""
+        first, rows = self.table.columns[0], self.table.rows
+        if not TOTAL.fullmatch(str(first[-1])) or first[-1] in first[:-1] or len(rows) < 2:
+            return self
+        warnings.warn(
+            f"{self.table.source}: row {rows[-1]} starts with {first[-1]!r}, so it is left out as "
+            "a row of totals.",
+            stacklevel=1,
+        )
+        return self.take(rows < rows[-1])
+
     def strings(self, name: str) -> np.ndarray:
         """Return a column as strings, with "" for a missing cell."""
         if name not in self._strings:
@@ -61,13 +79,12 @@ class Cells:
         Without a `notation`, the column shows its own. `otherwise` adds a remedy to an error.
         """
         column, decimal = self._column(name), self.decimal or "."
-        if column.dtype == object and decimal == "." and _are_grouped(column):
-            warnings.warn(
-                f"{self.table.source}: column {name!r} may use points to group thousands, and they "
-                "are read as decimal marks. If they group thousands, pass --decimal ','.",
-                stacklevel=1,
-            )
         notation = notation or self.notation(name)
+        is_open = column.dtype == object and not self.decimal and notation.decimal != "."
+        if is_open and may_group_by_points(pd.unique(column), is_likely=notation.decimal == ","):
+            remedy = "Pass --decimal ',' if its point groups thousands, or else --decimal '.'"
+            has_point = np.array(["." in cell.strip(".") for cell in column])
+            raise self._refusal(name, has_point, "a number with one clear reading", remedy)
         notation = replace(notation, grouped=notation.grouped or bool(self.decimal))
         values, wrong = read_numbers(column, notation, decimal)
         if not wrong.any():
@@ -86,7 +103,8 @@ class Cells:
         """Return the notation of a column of numbers."""
         if self.table[name].dtype != object:
             return Notation()
-        return number_notation(self._words(name), self.decimal or ".")
+        notation = number_notation(self._words(name), self.decimal or ".")
+        return replace(notation, decimal=self.decimal or "")
 
     def date_notation(self, name: str) -> Notation:
         """Return the notation of a column of dates, which has no format if they are ambiguous."""
@@ -113,30 +131,18 @@ class Cells:
     def categories(self, name: str, known: Collection[str] = ()) -> np.ndarray:
         """Return a column as strings, with one spelling for values that look the same.
 
-        That is the `known` one, even in another letter case, or else the column's commonest.
+        That is the `known` one or, without those, the commonest, even in another letter case.
         """
-        strings, exact = self.strings(name), {*known, ""}
-        codes, values = pd.factorize(strings)
-        if exact.issuperset(values):
-            return strings
-        by_count = values[np.argsort(np.bincount(codes), kind="stable")]
-        commonest = {_appearance(value): value for value in by_count}
-        alike = {_appearance(value): value for value in known}
-        folded = {_appearance(value).casefold(): value for value in known}
-
-        def respelled(value: str) -> str:
-            look = _appearance(value)
-            return alike.get(look) or folded.get(look.casefold()) or commonest[look]
-
-        return np.array([v if v in exact else respelled(v) for v in values], object)[codes]
+        strings = self.strings(name)
+        return respelled(strings, known if len(known) else recurring_categories(strings))
 
     def warn_of_new(self, name: str, categories: np.ndarray, known: Collection[str]) -> None:
         """Warn if some of a column's `categories` are not `known`."""
         if (new := ~pd.Series(categories, dtype=object).isin([*known, ""]).to_numpy()).any():
             warnings.warn(
-                f"{self.table.source}: column {name!r} has {new.sum()} cell(s) that training never "
-                f"saw, first {categories[new][0][:40]!r} in row {self.table.rows[new][0]}. They "
-                "count as none of the known categories.",
+                f"{self.table.source}: column {name!r} has {new.sum()} cell(s) that training saw "
+                f"once or never, first {categories[new][0][:40]!r} in row "
+                f"{self.table.rows[new][0]}. They count as none of the known categories.",
                 stacklevel=1,
             )
 
@@ -144,13 +150,21 @@ class Cells:
         """Infer how to read a column as a feature. A file, unlike a frame, may number its rows."""
         reading = infer(self._column(name), self.decimal or ".", self.date_formats)
         otherwise = "; if the column holds names, pass it to --categorical"
+        if reading.rivals:
+            raise TableError(
+                f"{self.table.source}: column {name!r} {reading.doubt}. Pass "
+                f"{date_flags(reading.rivals)}{otherwise}."
+            )
         if reading.kind == "date":
             self.dates(name, reading.notation, otherwise)
         elif reading.kind == "number":
+            reading = reading._replace(
+                notation=replace(reading.notation, decimal=self.decimal or "")
+            )
             numbers = self.numbers(name, reading.notation, otherwise)
             if np.isnan(numbers).all():
                 return Reading(None, note="empty")
-            if _is_index(name, numbers):
+            if _is_index(numbers, name in self.table.index or bool(INDEX_NAME.fullmatch(name))):
                 return Reading(None, note="it numbers the rows")
             if DATE_NAME.search(name) and (form := _counted_dates(numbers)):
                 doubt = "may hold dates as counts of days or seconds"
@@ -159,7 +173,7 @@ class Cells:
 
     def is_numeric(self, name: str) -> bool:
         """Whether most cells look like numbers, even if some cannot be read as such."""
-        if self.table[name].dtype.kind in "iuf" or not len(words := self._words(name)):
+        if self.table[name].dtype.kind in "iufm" or not len(words := self._words(name)):
             return True
         kind = infer(self.strings(name), self.decimal or ".").kind
         return kind == "number" or (kind == "date" and all(map(str.isdigit, words)))
@@ -176,8 +190,10 @@ class Cells:
         return has_unit or not all(map(amount, words)) or not (wrong.any() or (numbers % 1).any())
 
     def _column(self, name: str) -> np.ndarray:
-        """Return a column as floats if it is typed so, and else as strings."""
-        if (column := self.table[name]).dtype.kind not in "biuf":
+        """Return a column as floats (seconds, for durations) if it is typed so, or as strings."""
+        if (column := self.table[name]).dtype.kind == "m":
+            return column / np.timedelta64(1, "s")
+        if column.dtype.kind not in "biuf":
             return self.strings(name)
         marks = [plain_number(mark, self.decimal or ".") for mark in self.missing]
         return np.where(np.isin(column, marks), np.nan, column.astype(float))
@@ -199,11 +215,6 @@ def date_flags(formats: Sequence[str]) -> str:
     return " or ".join(f"--date-format {form or '%Y-%m-%d'}" for form in formats)
 
 
-def _appearance(word: str) -> str:
-    """Return a word with plain spaces and composed accents, as it looks in a spreadsheet."""
-    return re.sub(r"\s", " ", unicodedata.normalize("NFC", word))
-
-
 def _spelled(value: object) -> str:
     # A gap turns a typed column of whole numbers into floats.
     is_whole = isinstance(value, float | np.floating) and value.is_integer()
@@ -219,17 +230,8 @@ def _counted_dates(numbers: np.ndarray) -> str:
     return ""
 
 
-def _is_index(name: str, numbers: np.ndarray) -> bool:
+def _is_index(numbers: np.ndarray, is_called_so: bool) -> bool:
     if len(numbers) < 10 or not (numbers == numbers.round()).all():
         return False
     counts = numbers[0] in (0, 1) and (np.diff(numbers) == 1).all()
-    return counts or (bool(INDEX_NAME.fullmatch(name)) and len(set(numbers)) == len(numbers))
-
-
-def _are_grouped(words: np.ndarray) -> bool:
-    """Whether 800 stands beside 3.000, as no program that writes decimals would have it."""
-    return (
-        all(GROUPED.fullmatch(word) or word.casefold() in NO_VALUE for word in words)
-        and any("." in word and word.endswith("0") for word in words)
-        and any("." not in word and word.strip("0-").isdigit() for word in words)
-    )
+    return counts or (is_called_so and len(set(numbers)) == len(numbers))

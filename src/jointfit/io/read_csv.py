@@ -24,7 +24,6 @@ SEPARATORS = ",;\t|"
 HEAD_LINES = 100
 # Ends every file as a row of its own. At an unclosed quote, DuckDB silently drops the rest.
 LAST_ROW = "\x02"
-TOTAL = re.compile(r"(grand )?totals?:?|sum|mean|average", re.IGNORECASE)
 # Stands in an empty line, which DuckDB would skip, so that row numbers would slip.
 FILLER = "\x03"
 AS_WRITTEN = f"replace(COLUMNS(*), '{FILLER}', '')"
@@ -120,7 +119,10 @@ def _split(lines: list[str], separator: str) -> list[list[str]]:
 
 
 def _promise(head: list[str], separator: str, required: Sequence[str]) -> tuple[int, bool, int]:
-    """Rank a separator by the names that it finds, then by how evenly it cuts the rows."""
+    """Rank a separator by the names that it finds, then by how evenly it cuts the rows.
+
+    DuckDB's own guess takes the decimal commas of a file with semicolons for its separators.
+    """
     rows = [row for row in _split(head, separator) if any(cell.strip() for cell in row)]
     if not rows:
         return 0, False, 0
@@ -173,12 +175,6 @@ def _below_header(path: Path, cells: np.ndarray, required: Sequence[str]) -> Tab
         warnings.warn(
             f"{path}: {len(short)} row(s), first row {short[0]}, have fewer cells than the header. "
             "Their last cells count as missing.",
-            stacklevel=1,
-        )
-    if len(cells) and TOTAL.fullmatch(cells[-1, 0] or "") and cells[-1, 0] not in cells[:-1, 0]:
-        warnings.warn(
-            f"{path}: row {numbers[-1]} starts with {cells[-1, 0]!r}, and is read as data like any "
-            "other. Delete it if it sums up the table.",
             stacklevel=1,
         )
     return Table(str(path), names, [*np.where(absent, "", cells[:, :width]).T], numbers)

@@ -31,7 +31,8 @@ def read_parquet(path: Path, verbatim: Sequence[str]) -> Table:
             # DuckDB renames a column that differs only in letter case, and drops a duration's unit.
             names = (schema := parquet_schema(path)).names
             columns = [*map(_unmasked, found, schema.types)]
-            table = Table(str(path), names, columns, np.arange(len(columns[0])) + 1)
+            index = tuple((schema.pandas_metadata or {}).get("index_columns", ()))
+            table = Table(str(path), names, columns, np.arange(len(columns[0])) + 1, index=index)
             for at in map(table.find, verbatim):
                 (strings,) = file.select(f"#{at + 1}::VARCHAR").fetchnumpy().values()
                 table.verbatim[names[at]] = Verbatim(with_none(strings), str(file.types[at]))

@@ -56,6 +56,7 @@ ESTIMATORS = {
         _ESTIMATOR | _fields("classes_ stage_ _multilabel"),
     ),
     "Strings": Stored("features.tables.readers.Strings", _ESTIMATOR),
+    "Categories": Stored("features.tables.readers.Categories", _ESTIMATOR),
     "Numbers": Stored("features.tables.readers.Numbers", _ESTIMATOR),
     "Calendar": Stored("features.tables.readers.Calendar", _ESTIMATOR),
     "HashedTerms": Stored("features.terms.HashedTerms", _ESTIMATOR | _fields("terms_")),
@@ -83,7 +84,8 @@ ESTIMATORS = {
     "GaugeClassifier": Stored("lifted.GaugeClassifier", _CLASSIFIER),
     "GaugeRegressor": Stored("lifted.GaugeRegressor", _REGRESSOR),
     "TableModel": Stored(
-        "io.table_model.TableModel", _fields("encoder_ estimator_ _held_out _rare_class _metric")
+        "io.table_model.TableModel",
+        _fields("encoder_ estimator_ _held_out _rare_class _metric _reads_seconds"),
     ),
 }
 
@@ -94,7 +96,9 @@ RECORDS = {
     "Labels": Stored("tasks.Labels", _fields("n_labels")),
     "Regression": Stored("tasks.Regression", _fields("offset scale variance")),
     "Reconstruction": Stored("tasks.Reconstruction", _fields("offset scale variance")),
-    "Notation": Stored("features.tables.words.Notation", _fields("unit grouped date_format")),
+    "Notation": Stored(
+        "features.tables.words.Notation", _fields("unit grouped date_format decimal")
+    ),
     "Activation": Stored("maps.Activation", _fields("name")),
     "Affine": Stored("maps.Affine", _fields("weight bias origin")),
     "Composed": Stored("maps.Composed", _fields("maps")),

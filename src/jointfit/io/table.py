@@ -3,7 +3,7 @@
 import re
 import unicodedata
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from difflib import get_close_matches
 from typing import Any, NamedTuple, Self
 
@@ -40,6 +40,8 @@ class Table:
         Each row's number, as a spreadsheet shows it.
     verbatim : dict
         The columns that were asked for unchanged, by name. `take` drops them.
+    index : tuple
+        The names of the columns that pandas has marked as its index.
     """
 
     source: str
@@ -47,6 +49,7 @@ class Table:
     columns: list[np.ndarray]
     rows: np.ndarray
     verbatim: dict[str, Verbatim] = field(default_factory=dict)
+    index: tuple[Any, ...] = ()
 
     def find(self, name: str) -> int:
         """Return a column's position. Letter case and spacing count only to break a tie."""
@@ -78,7 +81,7 @@ class Table:
 
     def take(self, chosen: np.ndarray) -> Self:
         columns = [column[chosen] for column in self.columns]
-        return type(self)(self.source, self.names, columns, self.rows[chosen])
+        return replace(self, columns=columns, rows=self.rows[chosen], verbatim={})
 
 
 def connect() -> duckdb.DuckDBPyConnection:

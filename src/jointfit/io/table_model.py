@@ -1,5 +1,6 @@
 """A model with the encoding of a table's columns in front of it."""
 
+from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
@@ -10,6 +11,7 @@ from sklearn.utils.metaestimators import available_if
 
 from jointfit.estimators.rules import tree_rules
 from jointfit.features.tables.encoder import Feature, table_encoder
+from jointfit.features.tables.frames import as_pandas
 from jointfit.features.tables.kinds import Kind
 from jointfit.features.tables.words import Notation
 from jointfit.io.cells import MISSING, Cells
@@ -55,6 +57,8 @@ class TableModel(BaseEstimator):
     # What it judged the model by, beside the usual score.
     _rare_class: str | None = None
     _metric: str | None = None
+    # Models in older files learned a duration as the bare count that Parquet stores.
+    _reads_seconds = False
 
     def __init__(
         self,
@@ -77,6 +81,7 @@ class TableModel(BaseEstimator):
 
     def fit(self, X: Any, y: Any = None, **params: Any) -> Self:
         """Fit the encoding of the columns, then the estimator, whose `fit` gets `params`."""
+        self._reads_seconds = True
         frame = self._frame(X, {})
         self.encoder_ = table_encoder(
             frame,
@@ -150,6 +155,8 @@ class TableModel(BaseEstimator):
     def _frame(self, X: Any, known: dict[str, np.ndarray], *, warn: bool = False) -> pd.DataFrame:
         """Return the feature columns, as floats, datetime64 and strings."""
         cells = X if isinstance(X, Cells) else Cells(_as_table(X), missing=self.missing)
+        if not self._reads_seconds:  # a frame's durations have no such count, and are refused
+            cells = _with_durations_as(_counts if cells is X else lambda c: c.astype(str), cells)
         columns = {}
         for name, kind in self.kinds.items():
             notation = (self.notations or {}).get(name, Notation())
@@ -167,7 +174,16 @@ class TableModel(BaseEstimator):
         return pd.DataFrame(columns)
 
 
+def _counts(durations: np.ndarray) -> np.ndarray:
+    return np.where(np.isnat(durations), np.nan, durations.astype(np.int64))
+
+
+def _with_durations_as(convert: Any, cells: Cells) -> Cells:
+    columns = [convert(one) if one.dtype.kind == "m" else one for one in cells.table.columns]
+    return replace(cells, table=replace(cells.table, columns=columns))
+
+
 def _as_table(X: Any) -> Table:
-    frame = pd.DataFrame(X)
+    frame = pd.DataFrame(as_pandas(X))
     columns = [column.to_numpy() for _, column in frame.items()]
     return Table("X", [*map(str, frame.columns)], columns, np.arange(len(frame)))

@@ -1,9 +1,10 @@
 """The loss that another library's regressor is fitted for."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any, NamedTuple
 
 from scipy.special import ndtri
+from sklearn.base import clone
 from sklearn.ensemble import BaggingRegressor
 from sklearn.linear_model import (
     GammaRegressor,
@@ -87,6 +88,8 @@ LOSSES: dict[Any, Callable[[dict[str, Any]], ElementwiseLoss | None]] = {
         lambda _: None,
     ),
 }
+# Each of these overrides `objective`.
+LIGHTGBM_ALIASES = "objective_type", "app", "application", "loss"
 # Those of their regressors that name no loss predict a mean.
 MEAN_MODULES = tuple(
     f"sklearn.{name}"
@@ -105,9 +108,10 @@ def own_loss(estimator: Any) -> OwnLoss:
     """Return the loss that a regressor minimises, or the nearest that is known."""
     if isinstance(estimator, RANSACRegressor | TheilSenRegressor):
         return OwnLoss(ScaledHuber(), recognised=False)
-    if isinstance(
-        estimator, MultiOutputRegressor | BaggingRegressor | GridSearchCV | RandomizedSearchCV
-    ):
+    if isinstance(estimator, GridSearchCV | RandomizedSearchCV):
+        first, *others = map(own_loss, _candidates(estimator))
+        return OwnLoss(first.loss, first.recognised and all(other == first for other in others))
+    if isinstance(estimator, MultiOutputRegressor | BaggingRegressor):
         return OwnLoss(None) if estimator.estimator is None else own_loss(estimator.estimator)
     if isinstance(estimator, Pipeline):
         return own_loss(estimator[-1])
@@ -116,6 +120,13 @@ def own_loss(estimator: Any) -> OwnLoss:
         return own_loss(estimator.regressor)
     if isinstance(given.get("loss"), ElementwiseLoss):
         return OwnLoss(given["loss"])
+    if module.startswith("lightgbm"):
+        chosen = {given.get(alias) for alias in LIGHTGBM_ALIASES} - {None} or {given["objective"]}
+        if len(chosen) > 1:  # LightGBM takes any one of them
+            return OwnLoss(None, recognised=False)
+        name = chosen.pop()
+        given = {key: value for key, value in given.items() if key not in LIGHTGBM_ALIASES}
+        given["objective"] = name.lower() if isinstance(name, str) else name
     kinds = [kind for kind in type(estimator).__mro__ if kind in LOSSES]
     names = [given[key] for key in ("loss", "objective", "criterion") if key in given]
     key = next(iter([*kinds, *names]), None)
@@ -123,3 +134,13 @@ def own_loss(estimator: Any) -> OwnLoss:
         return OwnLoss(LOSSES[key](given))
     is_plain = key in (None, "auto", "aic", "bic")
     return OwnLoss(None, is_plain and module.startswith((*MEAN_MODULES, "jointfit.", "lightgbm")))
+
+
+def _candidates(search: Any) -> Iterator[Any]:
+    """Yield enough of a search's estimators to show every value that it gives a parameter."""
+    grids = search.param_grid if isinstance(search, GridSearchCV) else search.param_distributions
+    for grid in [grids] if isinstance(grids, Mapping) else grids:
+        columns = [v.rvs(2, random_state=0) if hasattr(v, "rvs") else v for v in grid.values()]
+        for at in range(max(map(len, columns), default=1)):
+            chosen = dict(zip(grid, (values[at % len(values)] for values in columns), strict=True))
+            yield clone(search.estimator).set_params(**clone(chosen, safe=False))

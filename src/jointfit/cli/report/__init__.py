@@ -39,7 +39,7 @@ def run(
     source: ModelSource, path: Path, output: Path, targets: Sequence[str], dialect: Dialect
 ) -> None:
     model = source.load()
-    cells = read_for(model, path, dialect, targets)
+    cells = read_for(model, path, dialect, targets).without_totals()
     own = getattr(model, "targets", ())
     targets = targets or (own if all(map(cells.table.has, own)) else ())
     inner = model.estimator_ if isinstance(model, TableModel) else model
@@ -63,7 +63,7 @@ def run(
     with blaming(path, "the model cannot read it"), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing from")  # the browser has the fonts
         if is_held_out:
-            warnings.filterwarnings("ignore", ".* that training never saw")
+            warnings.filterwarnings("ignore", ".* that training saw once or never")
         _scores(page, subject, is_held_out)
         for picture in pictures_for(subject):
             page.picture(*picture)

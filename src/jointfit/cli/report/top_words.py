@@ -26,10 +26,10 @@ def text_columns(subject: Subject) -> list[str | None]:
 
 
 def top_words(subject: Subject, column: str | None, *, ax: Axes) -> Axes:
-    """Draw the words with the largest effects, among the commonest of the rows."""
+    """Draw the words with the largest effects, among the commonest. None is from a single row."""
     texts = subject.X if column is None else subject.X.strings(column)
     counts = Counter(w for text in texts for w in dict.fromkeys(re.findall(r"\w+", text.lower())))
-    words = np.array([word for word, _ in counts.most_common(MOST_TRIED)], object)
+    words = np.array([word for word, count in counts.most_common(MOST_TRIED) if count > 1], object)
     outputs = _outputs(subject, column, np.array(["", *words], object))
     effects = outputs[1:] - outputs[0]
     targets = getattr(subject.model, "targets", ())

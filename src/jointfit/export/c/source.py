@@ -7,6 +7,7 @@ from typing import Any
 from sklearn.base import is_classifier
 
 from jointfit.export.c import operations, text, words  # noqa: F401
+from jointfit.export.c.categories import finder
 from jointfit.export.c.function import Function, Unit
 from jointfit.export.c.rewrites import for_c
 from jointfit.export.program import Program
@@ -54,6 +55,9 @@ class Source:
         }
         arguments |= {at: f"dates[{k}]" for k, at in enumerate(self.dates)}
         self.unit = Unit(_categories(program), arguments)
+        self.matched = {
+            at: one for at, one in program.matched.items() if self.unit.categories.get(at)
+        }
         self.functions = {method: self._function(method) for method in program.outputs}
 
     @property
@@ -80,6 +84,9 @@ class Source:
             arguments.append("float *y")
         return f"int {self.name}_{method}({', '.join(arguments)})"
 
+    def finder_signature(self, at: int) -> str:
+        return f"float {self.name}_category_{at}(const char *name)"
+
     def single_header(self) -> str:
         """Return a header that holds everything."""
         unused = "#ifdef __GNUC__\n__attribute__((unused))\n#endif\n"
@@ -94,6 +101,7 @@ class Source:
             )
         declared = [f"extern {head};" for head in self._names()]
         declared += [f"{self.signature(method)};" for method in self.functions]
+        declared += [f"{self.finder_signature(at)};" for at in self.matched]
         header = self._header(
             "#include <stdint.h>",
             '#ifdef __cplusplus\nextern "C" {\n#endif',
@@ -140,7 +148,21 @@ class Source:
 
         data = self.unit.data.definition().replace("jf_data", f"{self.name}_data")
         functions = [f"{prefix}{self.signature(m)} {{\n{named(b)}\n}}" for m, b in bodies.items()]
+        if self.matched:
+            names = (name for at in self.matched for name in self.unit.categories[at])
+            functions += [
+                named(finder(names, quoted)),
+                *(prefix + self._finder(at) for at in self.matched),
+            ]
         return [part for part in (data, *map(named, helpers), *functions) if part]
+
+    def _finder(self, at: int) -> str:
+        gaps = "".join(f" || !strcmp(name, {quoted(gap)})" for gap in self.matched[at]["gaps"])
+        known = f"{self.name}_categories_{at}, {len(self.unit.categories[at])}"
+        return (
+            f"{self.finder_signature(at)} {{\n    if (!name{gaps}) return NAN;\n"
+            f"    return {self.name}_category(name, {known});\n}}"
+        )
 
     def _names(self) -> dict[str, str]:
         """Return the declaration and the value of each array of strings."""
@@ -212,6 +234,7 @@ class Source:
         ):
             if at in self.unit.categories:
                 role = f"an index into {self.name}_categories_{at}, or -1 if it is not there"
+                role += f", as {self.name}_category_{at}(name) gives it" * (at in self.matched)
             else:
                 role = "a number" if column.kind == "numbers" else "ignored"
             if at in self.unit.arguments:

@@ -21,15 +21,27 @@ class UnreadError(Exception):
 def _table_model(model: Any, data: Data) -> Outputs:
     if not isinstance(data, Node):
         data = {name: data[name] for name in model.kinds}
+        known = model._categories()
         for name, column in data.items():
-            if column.op == "strings":
-                data[name] = replace(column, attributes=column.attributes | {"gaps": model.missing})
+            data[name] = _matched(column, gaps=model.missing, known=tuple(known.get(name, ())))
     return in_sequence([model.encoder_, model.estimator_], data)
 
 
 @lowers("jointfit", "Strings")
 def _strings(step: Any, data: Data) -> Outputs:
     return {"transform": data}
+
+
+@lowers("jointfit", "Categories")
+def _categories(step: Any, data: Data) -> Outputs:
+    pairs = zip(frame(data).items(), step.known, strict=True)
+    return {"transform": {name: _matched(column, known=known) for (name, column), known in pairs}}
+
+
+def _matched(column: Node, **spellings: tuple[str, ...]) -> Node:
+    """Have strings read as `gaps`, or respelled as the `known` categories that they look like."""
+    is_strings = column.op == "strings"
+    return replace(column, attributes=column.attributes | spellings) if is_strings else column
 
 
 @lowers("jointfit", "Numbers")

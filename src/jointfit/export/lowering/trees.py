@@ -84,7 +84,7 @@ def _boosted(model: Any, x: Node, trees: list[Linked], base: np.ndarray) -> Outp
     total = _sum(x, trees, base.size) + base
     if is_classifier(model):
         return classified(total)
-    loss = getattr(model, "loss", getattr(model, "objective", None))
+    loss = model.loss
     return {
         "predict": graph.apply("exp", total) if loss in ("poisson", "gamma", "tweedie") else total
     }
@@ -116,7 +116,12 @@ def _histogram_boosting(model: Any, data: Data) -> Outputs:
 def _lightgbm(model: Any, data: Data) -> Outputs:
     dump = model.booster_.dump_model()
     trees = [_from_lightgbm(tree["tree_structure"]) for tree in dump["tree_info"]]
-    return _boosted(model, matrix(data), trees, np.zeros(dump["num_tree_per_iteration"]))
+    total = _sum(matrix(data), trees, dump["num_tree_per_iteration"])
+    if is_classifier(model):
+        return classified(total)
+    # The booster has the objective under its one name, whichever alias set it.
+    is_log = dump.get("objective", "").startswith(("poisson", "gamma", "tweedie"))
+    return {"predict": graph.apply("exp", total) if is_log else total}
 
 
 def _from_lightgbm(root: dict[str, Any]) -> Linked:

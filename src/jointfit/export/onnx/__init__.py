@@ -2,6 +2,7 @@
 
 import json
 from copy import deepcopy
+from itertools import count
 from typing import Any
 
 import numpy as np
@@ -19,7 +20,7 @@ from jointfit.version import __version__
 
 TOLERANCE = 1e-4
 IR_VERSION = 10
-# The tensor behind `label`. It is -1 for a refused row, which a boolean label cannot show.
+# The tensor behind `label`, which is -1 for a refused row.
 CLASS_INDEX = "jointfit/class_index"
 OUTPUT_NAMES = {
     "predict": "prediction",
@@ -49,16 +50,21 @@ def export(program: Program) -> onnx.ModelProto:
     _read(build, program, feed)
     real = np.float32 if all(array.dtype == np.float32 for array in feed.values()) else np.float64
     outputs = {}
+
+    def add_output(name: str, tensor: str, example: np.ndarray) -> None:
+        while name in feed:
+            name += "_"
+        build.nodes.append(helper.make_node("Identity", [tensor], [name]))
+        outputs[name] = example
+
     for method in program.outputs:
         is_label = method == "predict" and is_classifier(model)
         name = "label" if is_label else _names(model)[method]
-        while name in feed:
-            name += "_"
         example = call(program, method, sample[:1])
         example = _labels(example) if is_label else example.astype(real)
-        tensor = _output(build, program, method, example)
-        build.nodes.append(helper.make_node("Identity", [tensor], [name]))
-        outputs[name] = example
+        add_output(name, _output(build, program, method, example), example)
+    if matched := program.matched.values():
+        add_output("unknown_category", strings.has_unknown(build, matched), np.zeros(1, bool))
     result = _assemble(build, feed, outputs, type(model).__name__)
     notes = {
         "classes": getattr(model, "classes_", None),
@@ -116,6 +122,8 @@ def _output(build: Builder, program: Program, method: str, example: np.ndarray) 
 
 def _labels(values: np.ndarray) -> np.ndarray:
     values = np.array(values.tolist()) if values.dtype == object else values
+    if values.dtype == bool:  # which has no third value for a refused row
+        return values.astype(np.int8)
     return values.astype(object) if values.dtype.kind in "UT" else values
 
 
@@ -125,8 +133,10 @@ def _with_no_class(classes: np.ndarray) -> np.ndarray:
     if classes.dtype.kind in "iu":
         spare = min(int(classes.min()), 0) - 1 if classes.dtype.kind == "i" else -1
         return np.append(classes, np.array(spare).astype(classes.dtype))
-    spares = {"O": "", "b": False, "f": np.nan}
-    return np.append(classes, np.array(spares[classes.dtype.kind], classes.dtype))
+    if classes.dtype.kind == "f":
+        return np.append(classes, np.array(np.nan, classes.dtype))
+    blank = next(one for size in count() if (one := "?" * size) not in classes)
+    return np.append(classes, np.array(blank, object))
 
 
 def _assemble(
@@ -189,6 +199,6 @@ def _answers(program: Program, arrays: list[np.ndarray]) -> Answers:
         if program.gives_index(method):
             values = (values[:, None] == _labels(program.model.classes_)).argmax(axis=1)
         found[method] = values.astype(float).reshape(len(values), -1)
-    if len(arrays) > len(found):
+    if is_classifier(program.model):
         found["predict"][arrays[-1] < 0] = np.nan
     return found

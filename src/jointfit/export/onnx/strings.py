@@ -1,26 +1,69 @@
 """ONNX nodes for categories and text. The tokenizer and the hash are ONNX Runtime's own."""
 
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 
 from jointfit.export.onnx.builder import DOUBLE, INT64, ML, Builder, writes
+from jointfit.features.tables.categories import appearance, letter_forms
 from jointfit.features.terms import MULTIPLIER, letter_class, term_key
 from jointfit.graph.operations import Node, Vocabulary
 
 RUNTIME = "com.microsoft"
 PADDING = "#"
+SPACE = r"[\t-\r\x1c-\x1f\x85\pZ]"
+# RE2 bounds a pattern's size. A column with more categories takes only their exact spellings.
+MOST_MATCHED = 2000
 
 
 @writes("strings")
 def _strings(build: Builder, node: Node) -> str:
     strings = build.columns[node["position"]]
-    if not node["gaps"]:
-        return strings
-    is_gap = build.op(
-        "ReduceMax", build.op("Equal", strings, np.array([node["gaps"]], object)), [1]
-    )
-    return build.op("Where", is_gap, [""], strings)
+    if node["gaps"]:
+        is_marker = build.op("Equal", strings, np.array([node["gaps"]], object))
+        strings = build.op("Where", build.op("ReduceMax", is_marker, [1]), [""], strings)
+    is_matched = 0 < len(node["known"]) <= MOST_MATCHED
+    return _respelled(build, strings, node["known"]) if is_matched else strings
+
+
+def _respelled(build: Builder, strings: str, known: Sequence[str]) -> str:
+    """Spell each string as the only `known` one that looks the same in any letter case, if any.
+
+    One regular expression finds each bit of its number, so that there are few of them.
+    """
+    folded = {name: appearance(name).casefold() for name in ("", *known)}
+    counts = Counter(folded.values())
+    names = [name for name in folded if counts[folded[name]] == 1]
+    patterns, bits = [*map(_pattern, names)], []
+    for bit in range(len(names).bit_length()):
+        chosen = "|".join(one for number, one in enumerate(patterns, 1) if number >> bit & 1)
+        is_set = build.op("RegexFullMatch", strings, pattern=f"(?i){SPACE}*(?:{chosen}){SPACE}*")
+        bits.append(build.op("Where", is_set, 2.0**bit, 0.0))
+    number = build.cast(build.op("Sum", *bits), INT64)
+    found = build.op("Gather", np.array(["", *names], object), number)
+    return build.op("Where", build.op("Equal", number, 0), strings, found)
+
+
+def _pattern(name: str) -> str:
+    def letter(forms: tuple[str, ...]) -> str:
+        if forms == (" ",):
+            return f"{SPACE}+"
+        if forms[-1].isascii() and forms[-1].isalnum():
+            return forms[-1]
+        escaped = ("".join(f"\\x{{{ord(c):x}}}" for c in form) for form in forms)
+        return f"(?:{'|'.join(escaped)})"
+
+    return "".join(map(letter, letter_forms(name)))
+
+
+def has_unknown(build: Builder, columns: Iterable[Node]) -> str:
+    """Return whether each row has a string that is no gap and matches no known category."""
+    tests = []
+    for node in columns:
+        known = [*dict.fromkeys(["", *node["known"]])]
+        tests.append(build.op("Equal", _numbered(build, node, known), len(known)))
+    return build.op("ReduceMax", build.op("Concat", *tests, axis=1), [1], keepdims=0)
 
 
 def _numbered(build: Builder, strings: str | Node, known: Sequence[str]) -> str:

@@ -1,6 +1,7 @@
 """Dates and times: from cells to seconds since 1970, and from those to parts of the calendar.
 
-pandas parses the strings, strictly, in the layouts listed here. A time with a zone becomes UTC.
+pandas parses the strings. Days are read strictly, in the layouts listed here, because its own
+guesses swap day and month from cell to cell. A time with a zone becomes UTC.
 """
 
 import re
@@ -26,7 +27,6 @@ CLOCK = (
     rf"(?:\s?(?:z|{ZONE_NAME})?(?:[-+]\d\d(?::?\d\d)?)?)"
 )
 CLOCK_FILLER = re.compile(rf"[.,]\d+|[\s.]|{ZONE_NAME}|z(?=[-+])")
-ZEROS = str.maketrans("123456789", "0" * 9)
 CALENDAR_DAY = (
     r"\d{4}[年년] ?\d\d?[月월] ?\d\d?[日일]|"
     r"\d{1,4}[-/.] ?\d\d?[-/.] ?\d{2,4}\.?|\d{4}[-/]\d\d?[-/]\d|(?:19|20)\d\d(?:[-/]\d\d|\d{4})|"
@@ -162,15 +162,8 @@ def _tidy(day: str) -> str:
 
 def _times(clocks: np.ndarray) -> np.ndarray:
     """Return the time from midnight UTC, in whole seconds. An empty word is midnight."""
-    words = np.array([CLOCK_FILLER.sub("", clock or "0:00").upper() for clock in clocks], object)
-    shapes, which = distinct_words([word.translate(ZEROS) for word in words])
-    times = np.full(len(words), "NaT", SECONDS)
-    for at, shape in enumerate(shapes):
-        clock, *zone = re.split("[-+Z]", shape)
-        layout = ":".join(["%I" if "M" in clock else "%H", "%M", "%S"][: clock.count(":") + 1])
-        layout += "%p" * ("M" in clock) + "%z" * bool(zone)
-        times[which == at] = _by_format(words[which == at], layout)
-    return times - np.datetime64("1900-01-01", "s")  # the day that strptime assumes
+    words = [f"1970-01-01 {CLOCK_FILLER.sub('', clock or '0:00').upper()}" for clock in clocks]
+    return _by_format(np.array(words, object), "mixed") - np.datetime64(0, "s")
 
 
 def _by_format(words: np.ndarray, date_format: str) -> np.ndarray:
@@ -181,5 +174,8 @@ def _by_format(words: np.ndarray, date_format: str) -> np.ndarray:
         seconds = np.round(pd.to_numeric(words, errors="coerce") * unit)
         seconds = np.where(abs(seconds) < 10_000 * 366 * DAY, seconds, np.nan)
         return np.datetime64(origin, "s") + seconds.astype("timedelta64[s]")
+    words = np.where(
+        (words == "today") | (words == "now"), "", words
+    )  # pandas would read the clock
     dates = pd.to_datetime(words, format=date_format, errors="coerce", utc=True)
     return np.array(dates.tz_localize(None), dtype=SECONDS)

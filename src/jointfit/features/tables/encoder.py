@@ -11,10 +11,17 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
 from sklearn.utils import _safe_indexing
 
+from jointfit.features.tables.categories import recurring_categories
 from jointfit.features.tables.dates import cycles_shown, read_dates
 from jointfit.features.tables.kinds import Kind
-from jointfit.features.tables.readers import Calendar, Numbers, Strings
-from jointfit.features.tables.words import Notation, distinct_words
+from jointfit.features.tables.readers import Calendar, Categories, Numbers, Strings
+from jointfit.features.tables.words import (
+    WORD,
+    Notation,
+    check_words_recur,
+    distinct_words,
+    words_recur,
+)
 
 # A column gets indicators for this many values, or for more while those recur and are needed to
 # cover most rows. Rarer values share one.
@@ -45,7 +52,8 @@ def table_encoder(
 ) -> ColumnTransformer:
     """Return an unfitted encoder that suits the rows X.
 
-    Its parts are named "number", "category", "text0", "date0", "cycles0" and so on.
+    Its parts are named "number", "category", "text0", "date0", "cycles0" and so on. It knows no
+    category and no word that only one of the rows has, since model files and exports would show it.
 
     Parameters
     ----------
@@ -63,29 +71,38 @@ def table_encoder(
         for kind in ("number", "category", "text", "date")
     )
 
+    def cells(feature: Feature) -> Any:
+        return _safe_indexing(X, feature.key, axis=1)
+
     def behind(reader: Any, *steps: Any) -> Any:
         steps = steps if is_read else (reader, *steps)
         return make_pipeline(*steps) if len(steps) > 1 else steps[0]
 
     as_numbers = Numbers(tuple(f.name for f in numbers), tuple(f.notation for f in numbers))
-    counts = [np.bincount(distinct_words(_safe_indexing(X, f.key, axis=1))[1]) for f in categories]
+    if vectorizer is None:
+        if len(texts) == len(features):
+            check_words_recur(*map(cells, texts))
+        texts = [text for text in texts if words_recur(cells(text))]
+    strings = [Strings().transform(cells(feature)) for feature in categories]
+    known = [*map(recurring_categories, strings)]
+    counts = [np.bincount(distinct_words(column)[1]) for column in strings]
+    as_known = Categories(tuple(map(tuple, known)))
     most = max([USUAL_CATEGORIES, *map(_categories_needed, counts)])
     most = min(most, MOST_DENSE) if dense else most
-    one_hot = OneHotEncoder(handle_unknown="ignore", max_categories=most + 1)
+    one_hot = OneHotEncoder(categories=known, handle_unknown="ignore", max_categories=most + 1)
     words = word_weights(MOST_DENSE if dense else MOST_WORDS) if vectorizer is None else vectorizer
     parts = [
         ("number", behind(as_numbers, *_filled(scale)), [feature.key for feature in numbers]),
-        ("category", behind(Strings(), one_hot), [feature.key for feature in categories]),
+        ("category", behind(as_known, one_hot), [feature.key for feature in categories]),
         *((f"text{at}", behind(Strings(), words), text.key) for at, text in enumerate(texts)),
         *(part for at, date in enumerate(dates) for part in _date_parts(X, date, at)),
     ]
-    is_wide = texts or sum(min(len(column), most) for column in counts) > MOST_DENSE
+    is_wide = texts or sum(min(len(column), most) for column in known) > MOST_DENSE
     return ColumnTransformer(parts, sparse_threshold=1.0 if is_wide and not dense else 0.0)
 
 
 def word_weights(most_words: int = MOST_WORDS) -> TfidfVectorizer:
-    # The default pattern skips words of one character, which may be all there is.
-    return TfidfVectorizer(sublinear_tf=True, max_features=most_words, token_pattern=r"\w+")
+    return TfidfVectorizer(sublinear_tf=True, min_df=2, max_features=most_words, token_pattern=WORD)
 
 
 def _categories_needed(counts: np.ndarray) -> int:

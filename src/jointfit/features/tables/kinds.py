@@ -9,7 +9,13 @@ import numpy as np
 
 from jointfit.features.tables.dates import date_formats, looks_like_date, read_dates
 from jointfit.features.tables.numerals import Amount, amount, number_notation, plain_number
-from jointfit.features.tables.words import Notation, distinct_words, have_value, spelling
+from jointfit.features.tables.words import (
+    Notation,
+    distinct_words,
+    have_value,
+    spelling,
+    words_recur,
+)
 
 Kind: TypeAlias = Literal["number", "date", "category", "text"]
 
@@ -18,6 +24,8 @@ BAND = re.compile(
     r"\D{0,3}\d[\d.,]*\D{0,3}?(?:\+.*|\s?(?:[-\u2013]|to)\s?\D{0,3}\d.*|\s?(?:or|and) \D+)",
     re.IGNORECASE,
 )
+# The names under which pandas and Dask write a nameless index into a file, or read it back.
+ROW_LABELS = re.compile(r"__index_level_\d+__|__null_dask_index__|Unnamed: 0(\.\d+)?")
 PADDED = re.compile(r"0\d+")
 # With so few different values, a column for each loses nothing.
 FEW_VALUES = 20
@@ -35,9 +43,9 @@ class Reading(NamedTuple):
     note : str
         The reason, where a user may wonder.
     doubt : str
-        What deserves a warning. It continues a sentence that starts with the column's name.
+        What the user must be told. It continues a sentence that starts with the column's name.
     rivals : tuple of str
-        The formats in which it might hold dates, if it is not read so.
+        The formats in which it might hold dates. A column of dates that has any cannot be read.
     """
 
     kind: Kind | None
@@ -67,7 +75,10 @@ def infer(column: Any, decimal: str = ".", formats: Sequence[str] = ()) -> Readi
         return reading
     if reading := _as_numbers(words[present], counts[present], sample, decimal):
         return reading
-    return _as_words(words[words != ""], counts[words != ""].sum())
+    reading = _as_words(words[words != ""], counts[words != ""].sum())
+    if reading.kind == "text" and not words_recur(column):
+        return Reading(None, note="no word occurs in two rows")
+    return reading
 
 
 def declared_kind(column: Any) -> Kind | None:
@@ -99,7 +110,7 @@ def _as_dates(words: np.ndarray, sample: np.ndarray, given: Sequence[str]) -> Re
     formats = date_formats(words, given)
     if len(formats) > 1:
         doubt = f"holds dates such as {words[0]!r}, which could be {' or '.join(formats)}"
-        return Reading("category", note="ambiguous dates", doubt=doubt, rivals=tuple(formats))
+        return Reading("date", doubt=doubt, rivals=tuple(formats))
     return Reading("date", Notation(date_format=formats[0]), formats[0])
 
 
@@ -121,14 +132,21 @@ def _as_numbers(
     # Leading zeros are no slips if they are this common: one US postal code in twelve has them.
     if 20 * sum(bool(PADDED.fullmatch(word)) for word in sample) >= len(sample):
         return _as_words(words, counts.sum(), "codes with leading zeros")
-    if is_few and 3 * len(words) <= counts.sum():
-        strays = [at for at, word in enumerate(words) if not amount(word)]
-        if strays:
-            is_slip = 20 * counts[strays].sum() < counts.sum()
-            doubt = f"holds numbers and {words[strays[0]][:40]!r}" if is_slip else ""
-            return Reading("category", note="numbers and words", doubt=doubt)
+    if is_few and 3 * len(words) <= counts.sum() and (strays := _strays(words, counts)):
+        is_slip = 20 * counts[strays].sum() < counts.sum()
+        doubt = f"holds numbers and {words[strays[0]][:40]!r}" if is_slip else ""
+        return Reading("category", note="numbers and words", doubt=doubt)
     notation = number_notation(words, decimal)
     return Reading("number", notation, notation.unit and f"in {notation.unit}")
+
+
+def _strays(words: np.ndarray, counts: np.ndarray) -> list[int]:
+    """Return the places of words, and of numbers beside other words than most, such as 5more."""
+    found = [*map(amount, words)]
+    units = np.array([one.unit if one and not one.is_money else "" for one in found], object)
+    is_zero = np.array([plain_number(word) == 0 for word in words])  # which needs no unit
+    usual = max(units, key=lambda unit: counts[(units == unit) & ~is_zero].sum())
+    return np.flatnonzero([not one for one in found] | ((units != usual) & ~is_zero)).tolist()
 
 
 def _is_quantity(found: Amount, n_units: int, is_few: bool) -> bool:

@@ -22,6 +22,7 @@ AMOUNT = re.compile(
 )
 # Thousands, or India's lakhs, once the decimal mark is a point.
 GROUPS = re.compile(r"[1-9]\d{0,2}(?:(,)(?:\d{2,3},)*\d{3}|(?:[\s'\u2019]\d{3})+)(\.\d*)?")
+POINT_GROUPS = re.compile(r"0|[1-9]\d{0,2}(\.\d{3})?")
 LONGEST = 80
 SWAP_MARKS = str.maketrans(",.", ".,")
 
@@ -73,6 +74,21 @@ def number_notation(words: np.ndarray, decimal: str = ".") -> Notation:
     units = Counter({"": len(words) - len(others)})
     units.update(found.unit for found in amounts)
     return Notation(units.most_common(1)[0][0], any(_proves_grouping(a, decimal) for a in amounts))
+
+
+def may_group_by_points(words: np.ndarray, *, is_likely: bool = False) -> bool:
+    """Whether a column's points may well group thousands, although they read as decimal marks.
+
+    Unless that `is_likely` anyway, it takes 800 beside 3.000, as no program writes decimals.
+    """
+    pointed, has_whole = [], False
+    for word in words:
+        if word.casefold() not in NO_VALUE:
+            if not (found := amount(word)) or not POINT_GROUPS.fullmatch(found.digits):
+                return False
+            pointed += [found.digits] * ("." in found.digits)
+            has_whole |= "." not in found.digits and found.digits != "0"
+    return bool(pointed) and (is_likely or (has_whole and any(one[-1] == "0" for one in pointed)))
 
 
 def read_numbers(

@@ -1,28 +1,21 @@
 """The steps that turn a user's columns into comparable numbers, for ``steps=None``."""
 
-import warnings
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 from scipy import sparse
 from sklearn.impute import SimpleImputer
 from sklearn.preprocessing import MaxAbsScaler, StandardScaler
-from sklearn.utils import _safe_indexing, check_array
+from sklearn.utils import check_array
 from sklearn.utils.extmath import row_norms
 from sklearn.utils.sparsefuncs import mean_variance_axis, min_max_axis
 
-from jointfit.features.tables.encoder import Feature, table_encoder, word_weights
-from jointfit.features.tables.kinds import FEW_VALUES, Reading, declared_kind, infer
+from jointfit.features.tables.columns import needs_encoder, table_features
+from jointfit.features.tables.encoder import table_encoder, word_weights
+from jointfit.features.tables.kinds import declared_kind
 from jointfit.features.tables.readers import Strings
-from jointfit.features.tables.words import distinct_words
+from jointfit.features.tables.words import check_words_recur
 from jointfit.rows import Rows
-
-USES = {
-    "number": "of numbers (standardised, with missing values filled in and flagged)",
-    "date": "of dates (their trend and, where they vary, month, weekday and hour)",
-    "category": "of categories (one column for each value)",
-    "text": "of text (words weighted by TF-IDF)",
-}
 
 
 class Data(Protocol):
@@ -45,22 +38,18 @@ def preparations(data: Data, sample: Data) -> list[Preparation]:
     # One cell of any row can show that a column holds strings, or that its days come first.
     X = _as_table(sample.X if isinstance(data.X, Rows) else data.X)
     if len(X.shape) == 1 and X.dtype.kind in "OUT" and declared_kind(X) != "number":
+        check_words_recur(X)
         reason = "X is text, so its words are weighted by TF-IDF"
         return [Preparation((Strings(), word_weights()), reason)]
-    if len(X.shape) == 2 and (hasattr(X, "columns") or X.dtype.kind in "OUTM"):
-        columns = [_safe_indexing(X, at, axis=1) for at in range(X.shape[1])]
-        if not all(map(_is_numbers, columns)):
-            return [_for_table(X, columns)]
+    if needs_encoder(X):
+        features, reason = table_features(X)
+        return [Preparation((table_encoder(X, features),), reason)]
     X = check_array(_as_table(sample.X), dtype=float, ensure_all_finite="allow-nan")
     return _for_numbers(data, X)
 
 
 def _as_table(X: Any) -> Any:
     return X if hasattr(X, "columns") else np.asarray(X, None if hasattr(X, "dtype") else object)
-
-
-def _is_numbers(column: Any) -> bool:
-    return declared_kind(column) == "number" and np.asarray(column).dtype.kind != "m"
 
 
 def _for_numbers(data: Data, X: np.ndarray) -> list[Preparation]:
@@ -105,43 +94,6 @@ def _for_sparse(data: Data, X: Any) -> Preparation:
     ):
         return Preparation((), "X stays sparse, and its columns are on like scales already")
     return Preparation((MaxAbsScaler(),), "X stays sparse, with its columns scaled to at most 1")
-
-
-def _for_table(X: Any, columns: list[Any]) -> Preparation:
-    names = [*map(str, getattr(X, "columns", range(len(columns))))]
-    readings = [_reading(column, name) for column, name in zip(columns, names, strict=True)]
-    features = [
-        Feature(at, names[at], reading.kind, reading.notation)
-        for at, reading in enumerate(readings)
-        if reading.kind
-    ]
-    notes = "".join(
-        f". Column {name!r} is {f'read as {one.kind}' if one.kind else 'left out'} ({one.note})"
-        for name, one in zip(names, readings, strict=True)
-        if one.note
-    )
-    if not features:
-        raise ValueError(f"X has no column to learn from{notes}. Add one, or pass steps.")
-    kinds = [feature.kind for feature in features]
-    uses = [f"{kinds.count(kind)} column(s) {use}" for kind, use in USES.items() if kind in kinds]
-    return Preparation((table_encoder(X, features),), f"X has {', '.join(uses)}{notes}")
-
-
-def _reading(column: Any, name: str) -> Reading:
-    reading = infer(column)
-    if reading.doubt:
-        converter = "to_datetime and its format" if reading.rivals else "to_numeric"
-        warnings.warn(
-            f"Column {name!r} {reading.doubt}, so it is read as categories. Convert it with "
-            f"pandas.{converter}, or give it the dtype 'category'.",
-            stacklevel=2,
-        )
-    if reading.kind == "number" and not declared_kind(column) and column.dtype.kind != "U":
-        # Beside columns that have types, a few strings of digits were made strings on purpose.
-        words = distinct_words(column)[0]
-        if len(words) <= FEW_VALUES and all(word.isdigit() for word in words if word):
-            return Reading("category")
-    return reading
 
 
 def _imputer() -> SimpleImputer:

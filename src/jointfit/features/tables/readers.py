@@ -6,7 +6,9 @@ import numpy as np
 from sklearn.base import BaseEstimator, OneToOneFeatureMixin, TransformerMixin
 from sklearn.utils import Tags, _safe_indexing
 
+from jointfit.features.tables.categories import respelled
 from jointfit.features.tables.dates import calendar_part, read_dates
+from jointfit.features.tables.frames import as_pandas
 from jointfit.features.tables.numerals import read_numbers
 from jointfit.features.tables.words import Notation, spelling
 
@@ -26,7 +28,17 @@ class Strings(OneToOneFeatureMixin, Reader):
     """Gives the cells of one or more columns as strings, in which a missing cell is empty."""
 
     def transform(self, X: Any) -> np.ndarray:
-        return np.frompyfunc(spelling, 1, 1)(np.asarray(X, dtype=object))
+        return np.frompyfunc(spelling, 1, 1)(np.asarray(as_pandas(X), dtype=object))
+
+
+class Categories(Strings):
+    """Gives columns as strings, spelt as the `known` categories of each column where they match."""
+
+    def __init__(self, known: tuple[tuple[str, ...], ...]) -> None:
+        self.known = known
+
+    def transform(self, X: Any) -> np.ndarray:
+        return np.column_stack([*map(respelled, super().transform(X).T, self.known)])
 
 
 class Numbers(OneToOneFeatureMixin, Reader):
@@ -37,7 +49,7 @@ class Numbers(OneToOneFeatureMixin, Reader):
         self.notations = notations
 
     def transform(self, X: Any) -> np.ndarray:
-        columns = []
+        X, columns = as_pandas(X), []
         for at, (name, notation) in enumerate(zip(self.names, self.notations, strict=True)):
             values, wrong = read_numbers(column := _safe_indexing(X, at, axis=1), notation)
             what = f"a finite number in {notation.unit}" if notation.unit else "a finite number"
@@ -55,7 +67,8 @@ class Calendar(Reader):
         self.date_format = date_format
 
     def transform(self, X: Any) -> np.ndarray:
-        dates, wrong = read_dates(column := _safe_indexing(X, 0, axis=1), self.date_format)
+        column = _safe_indexing(as_pandas(X), 0, axis=1)
+        dates, wrong = read_dates(column, self.date_format)
         _refuse(self.name, column, wrong, "a date with one clear reading", "pandas.to_datetime")
         return np.column_stack([calendar_part(dates, part) for part in self.parts])
 

@@ -9,7 +9,7 @@ import numpy as np
 from scipy import sparse
 from sklearn.base import clone
 from sklearn.compose import ColumnTransformer
-from sklearn.feature_extraction.text import CountVectorizer, TfidfTransformer
+from sklearn.feature_extraction.text import TfidfTransformer
 from sklearn.impute import SimpleImputer
 from sklearn.pipeline import Pipeline, make_pipeline
 from sklearn.preprocessing import MaxAbsScaler, StandardScaler
@@ -19,11 +19,10 @@ from jointfit.data import Data
 from jointfit.features.scaler import CoarseScaler
 from jointfit.features.tables.preparation import preparations
 from jointfit.features.tables.readers import Strings
-from jointfit.features.terms import HashedTerms
+from jointfit.features.terms import KEY_BITS, HashedTerms, common_terms
 from jointfit.steps import Step, named
 
-MOST_TERMS, FEW_TERMS = 30_000, 1000
-KEY_BITS, IDF_BITS = 24, 4
+IDF_BITS = 4
 ENCODER = "encoder"
 # Columns need no scaler if their spreads are within this ratio, and their means this near zero.
 LIKE_SPREADS, NEAR_ZERO = 3.0, 8.0
@@ -109,7 +108,7 @@ class TableWithText(Table):
     def _terms(self) -> dict[str, np.ndarray]:
         parts = (part for part in self.encoder.transformers if _is_text(part[0]))
         return {
-            name: _common_terms(_safe_indexing(self.data.X, at, axis=1)) for name, _, at in parts
+            name: common_terms(_safe_indexing(self.data.X, at, axis=1)) for name, _, at in parts
         }
 
     @cached_property
@@ -180,7 +179,7 @@ class Text(Source):
 
     @cached_property
     def _counted(self) -> tuple[Strings, np.ndarray, Any]:
-        reader, terms = Strings().fit(self.data.X), _common_terms(self.data.X)
+        reader, terms = Strings().fit(self.data.X), common_terms(self.data.X)
         hashed = HashedTerms(terms.tolist(), KEY_BITS).fit()
         return reader, terms, hashed.transform(reader.transform(self.data.X))
 
@@ -196,15 +195,6 @@ class Text(Source):
         return named([reader, hashed.fit(), weights]), _round_idf(weights.fit(counts)).transform(
             counts
         )
-
-
-def _common_terms(texts: Any) -> np.ndarray:
-    """Return the words and pairs that recur, in the order of `HashedTerms`' columns."""
-    counter = CountVectorizer(token_pattern=r"\w+", ngram_range=(1, 2), binary=True)
-    frequency = np.asarray(counter.fit_transform(Strings().transform(texts)).sum(axis=0)).ravel()
-    count = np.clip(np.count_nonzero(frequency > 1), FEW_TERMS, MOST_TERMS)
-    terms = counter.get_feature_names_out()[np.argsort(-frequency, kind="stable")[:count]]
-    return HashedTerms(terms.tolist(), KEY_BITS).fit().terms_
 
 
 def _counting(terms: np.ndarray) -> tuple[HashedTerms, TfidfTransformer]:
