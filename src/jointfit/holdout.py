@@ -62,7 +62,7 @@ def _is_chance(same: np.ndarray, halves: np.ndarray) -> bool:
 def _half_keys(X: Any) -> np.ndarray:
     """Return two numbers for each row, which tell apart its left and its right columns."""
     if hasattr(X, "columns") and all(
-        isinstance(one, np.dtype) and one.kind == "f" for one in X.dtypes
+        isinstance(one, np.dtype) and one.kind == "f" for one in getattr(X, "dtypes", [None])
     ):
         X = np.asarray(X)
     elif hasattr(X, "columns"):

@@ -125,6 +125,8 @@ def test_the_index_that_pandas_saves_is_no_feature(shell):
         table.to_parquet("t.parquet")
         shell.run("fit t.parquet -t kind --steps RidgeClassifier -o m")
         assert [*jointfit.load("m").kinds] == ["mass"]
+    frame.to_csv("t.csv")
+    assert "it has no name" in shell.run("fit t.csv -t kind --steps RidgeClassifier -o m").stdout
 
 
 def test_durations_are_seconds_whatever_unit_a_file_has(shell):

@@ -54,6 +54,15 @@ def test_onnx_matches_spellings_and_marks_the_rows_that_it_cannot(model):
     assert unknown.tolist() == (MEANT["city"] == "Atlantis").tolist()
 
 
+def test_onnx_matches_hundreds_of_long_names_without_complaint(capfd):
+    many = pd.DataFrame({"city": [f"Saint Étienne de Kask {at}" for at in range(300)] * 2})
+    model = TableModel(Ridge(), {"city": "category"}).fit(many, np.arange(600) % 300)
+    session = onnxruntime.InferenceSession(jointfit.to_onnx(model, many[:2]).SerializeToString())
+    found, _ = session.run(None, {"city": many.map(str.upper).to_numpy()})
+    assert_allclose(found, model.predict(many))
+    assert not capfd.readouterr().err
+
+
 def test_c_matches_spellings(model, exports, compiler, tmp_path):
     calls = "".join(
         f'x = model_category_0({quoted(cell)}); model_predict(&x, &y); printf("%f ", (double)y);'

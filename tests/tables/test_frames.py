@@ -8,6 +8,7 @@ from sklearn.linear_model import Ridge
 
 from jointfit import JointRegressor, to_onnx
 from jointfit.io.table_model import TableModel
+from jointfit.stages import Linear
 
 random = np.random.default_rng(0)
 Y, DAYS = random.normal(size=40), [None, *random.integers(19_000, 20_000, 39).tolist()]
@@ -38,3 +39,8 @@ def test_another_kind_of_frame_gives_the_same_model_and_export(name):
         expected = model.fit(PLAIN, Y).predict(PLAIN)
         assert_allclose(model.fit(X, Y).predict(X), expected)
     assert to_onnx(chosen, X) == to_onnx(chosen, PLAIN)
+
+
+def test_an_arrow_table_reaches_the_users_own_steps():
+    model, X = JointRegressor([Linear(1), Ridge()], max_iter=1), pa.table({"a": Y, "b": Y**2})
+    assert model.fit(X, Y).score(X, Y) > 0.9

@@ -77,7 +77,8 @@ def run(path: Path, output: Path, dialect: Dialect, choices: Choices) -> None:
     if not which and not choices.shuffle:
         order, which = find_order(cells, targets, readings, y if task == "multi-label" else labels)
     n_rows = len(cells.table.rows)
-    copies = find_units(pd.DataFrame({name: cells.strings(name) for name in readings}), y)
+    kinds = {name: reading.kind for name, reading in readings.items() if reading.kind}
+    copies = find_units(pd.DataFrame({name: cells.strings(name) for name in kinds}), y)
     split = hold_out(
         n_rows,
         choices.holdout,
@@ -97,7 +98,6 @@ def run(path: Path, output: Path, dialect: Dialect, choices: Choices) -> None:
             scoring=yardstick.scoring(None if labels is None else np.unique(labels))
         )
     extras = validate_like_the_holdout(estimator, split.train, order is not None, groups)
-    kinds = {name: reading.kind for name, reading in readings.items() if reading.kind}
     # A classifier or regressor that picks its own chain also finds out whether scaling helps.
     decides = y is not None and getattr(estimator, "steps", ...) is None
     scale = not (decides and set(kinds.values()) == {"number"})

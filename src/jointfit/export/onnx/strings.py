@@ -13,8 +13,10 @@ from jointfit.graph.operations import Node, Vocabulary
 RUNTIME = "com.microsoft"
 PADDING = "#"
 SPACE = r"[\t-\r\x1c-\x1f\x85\pZ]"
-# RE2 bounds a pattern's size. A column with more categories takes only their exact spellings.
-MOST_MATCHED = 2000
+# RE2's automaton runs out of memory on patterns that are much longer than this.
+LONGEST_PATTERN = 3000
+# A column whose categories would fill more patterns takes only their exact spellings.
+MOST_PATTERNS = 40
 
 
 @writes("strings")
@@ -23,23 +25,27 @@ def _strings(build: Builder, node: Node) -> str:
     if node["gaps"]:
         is_marker = build.op("Equal", strings, np.array([node["gaps"]], object))
         strings = build.op("Where", build.op("ReduceMax", is_marker, [1]), [""], strings)
-    is_matched = 0 < len(node["known"]) <= MOST_MATCHED
-    return _respelled(build, strings, node["known"]) if is_matched else strings
+    return _respelled(build, strings, node["known"]) if node["known"] else strings
 
 
 def _respelled(build: Builder, strings: str, known: Sequence[str]) -> str:
     """Spell each string as the only `known` one that looks the same in any letter case, if any.
 
-    One regular expression finds each bit of its number, so that there are few of them.
+    Regular expressions find the bits of its number, so that there are few of them.
     """
     folded = {name: appearance(name).casefold() for name in ("", *known)}
     counts = Counter(folded.values())
     names = [name for name in folded if counts[folded[name]] == 1]
     patterns, bits = [*map(_pattern, names)], []
+    if sum(map(len, patterns)) > MOST_PATTERNS * LONGEST_PATTERN:
+        return strings
     for bit in range(len(names).bit_length()):
-        chosen = "|".join(one for number, one in enumerate(patterns, 1) if number >> bit & 1)
-        is_set = build.op("RegexFullMatch", strings, pattern=f"(?i){SPACE}*(?:{chosen}){SPACE}*")
-        bits.append(build.op("Where", is_set, 2.0**bit, 0.0))
+        chosen = np.array([one for number, one in enumerate(patterns, 1) if number >> bit & 1])
+        parts = np.cumsum([*map(len, chosen)]) // LONGEST_PATTERN
+        for part in np.unique(parts):
+            pattern = f"(?i){SPACE}*(?:{'|'.join(chosen[parts == part])}){SPACE}*"
+            is_set = build.op("RegexFullMatch", strings, pattern=pattern)
+            bits.append(build.op("Where", is_set, 2.0**bit, 0.0))
     number = build.cast(build.op("Sum", *bits), INT64)
     found = build.op("Gather", np.array(["", *names], object), number)
     return build.op("Where", build.op("Equal", number, 0), strings, found)
