@@ -26,7 +26,8 @@ SHARED_PARAMETERS = """steps : list or Pipeline, default=None
         The share of rows, 20,000 at most, that picks the best iterate. "auto" holds out a tenth,
         or cross-validates where that is too little evidence. None: the training rows judge.
     cv : int, splitter or iterable, default=None
-        For grouped or time-ordered rows: its last split is the validation set.
+        For grouped or time-ordered rows: its last split is the validation set. None: random rows,
+        or the last ones of a data frame that is sorted by a column or an index of dates.
     scoring : str or callable, default=None
         None: the Brier score, a margin loss or the regression's own loss, negated.
     output_step : str, default=None
