@@ -55,7 +55,7 @@ def _is_numeric(kind: str) -> bool:
 
 def _unmasked(column: Any, kind: pa.DataType) -> np.ndarray:
     if pa.types.is_duration(kind):
-        return np.ma.filled(column.astype(f"timedelta64[{kind.unit}]"), np.timedelta64("NaT"))
+        return np.ma.filled(column.astype(f"timedelta64[{kind.unit}]"), np.timedelta64("NaT", "s"))
     if not np.ma.is_masked(column):
         return np.asarray(column)
     if column.dtype.kind in "iu" and abs(column.filled(0).astype(float)).max() >= LARGEST_EXACT:
