@@ -96,7 +96,7 @@ def make_plan(chain: Chain, settings: Settings, n_rows: int) -> Plan:
     if not any(link.z_step.moves for link in links):
         return plan
     # The sequential fit of a net, or of centres, is only a start: it gets no benefit of the doubt.
-    starts = [one for one in traits[:-1] if (one.activation or one.annealed) and not one.in_place]
+    starts = [one for one in traits[:-1] if one.learns_from_scratch]
     # That of a constrained affine stage is a least-squares fit, and may well be the best.
     is_untrained = any(not one.affine for one in starts)
     # An affine stage that stands alone has a better W step of its own than its course.

@@ -49,3 +49,12 @@ def fingerprints(X: Array) -> np.ndarray:
         return xp.sum(X * beside(direction, X), axis=1)
     # Unlike BLAS, einsum rounds equal rows in the same way wherever they stand.
     return X @ direction if sparse.issparse(X) else np.einsum("ij,j->i", X, direction)
+
+
+def fences(X: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return each column's bounds, beyond which a value is taken for a glitch."""
+    ordered, count = np.sort(X, axis=0), np.count_nonzero(~np.isnan(X), axis=0)
+    k = np.minimum(np.maximum(count // 100, 1), np.maximum(count - 1, 0) // 2)
+    low, high = (ordered[at, np.arange(X.shape[1])].astype(float) for at in (k, count - 1 - k))
+    reach = np.where(high > low, 3 * (high - low), np.inf)
+    return low - reach, high + reach

@@ -20,6 +20,7 @@ from jointfit.maps import Activation
 from jointfit.rows import Array, Column, Rows, check_weights, features_of, namespace, targets_of
 from jointfit.stages.fit import Context, Fit, NextStep, Reader
 from jointfit.stages.foreign import check_takes_weights, count_weights
+from jointfit.stages.glitches import fenced
 from jointfit.stages.working import WorkingFit
 
 
@@ -62,6 +63,11 @@ class Traits(NamedTuple):
     def is_bounded(self) -> bool:
         """Whether the outputs keep to a range, so that targets cannot be centred."""
         return self.activation is not None or self.output == "bits"
+
+    @property
+    def learns_from_scratch(self) -> bool:
+        """Whether it begins at a start of its own, which gradient steps then train."""
+        return (self.activation is not None or self.annealed) and not self.in_place
 
 
 class Stage(ClassNamePrefixFeaturesOutMixin, RegressorMixin, TransformerMixin, BaseEstimator, ABC):
@@ -203,6 +209,7 @@ class Stage(ClassNamePrefixFeaturesOutMixin, RegressorMixin, TransformerMixin, B
         # Centred targets keep their digits in float32.
         offset = np.average(targets, axis=0, weights=weight)
         offset *= not self._traits.is_bounded
+        X = fenced(X) if self._traits.learns_from_scratch else X
         rows = Rows(X, (targets - offset).astype(X.dtype), weight)
         return self._fit_rows(rows, targets_of, offset, near, context, flat=y.ndim == 1)
 

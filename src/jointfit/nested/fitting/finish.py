@@ -35,7 +35,8 @@ def finish_jointly(
         flow = Flow((*entry.steps, *trained), _forward_in_memory(data, entry, split, trained))
     else:
         data = data if split is None else data.take(np.union1d(*split))
-        flow = reduce(Flow.past, (*entry.steps, *trained), Flow((), data))
+        flow = sequential.guarded(reduce(Flow.past, entry.steps, Flow((), data)))
+        flow = reduce(Flow.past, trained, flow)
         flow = replace(flow, train=replace(data, X=flow.train.X.mapped(features_of)))
     for step in passes:
         flow = flow.through(step, settings)

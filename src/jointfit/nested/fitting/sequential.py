@@ -7,6 +7,7 @@ import numpy as np
 
 from jointfit.data import Data
 from jointfit.holdout import Split
+from jointfit.nested.adapters.one_hot import as_stage
 from jointfit.nested.adapters.outputs import follow_output
 from jointfit.nested.chain import Chain
 from jointfit.nested.failures import naming
@@ -18,6 +19,7 @@ from jointfit.nested.starts.embedding import embed, embedded_layer
 from jointfit.nested.starts.shrunk import ShrunkStarts
 from jointfit.stages import Linear
 from jointfit.stages.base import Stage
+from jointfit.stages.glitches import fenced
 from jointfit.steps import Step
 
 
@@ -50,7 +52,7 @@ class SequentialFit:
 
     def __post_init__(self) -> None:
         # The flows that have learnt from all rows, which every split shares.
-        self._shared = [Flow((), self.data, self.held)]
+        self._shared = [self.guarded(Flow((), self.data, self.held))]
 
     @property
     def embeds(self) -> bool:
@@ -66,10 +68,22 @@ class SequentialFit:
                 self.chain.body[position].estimator
             )
             flow = self._advance(flows[-1].split(split) if is_replaced or uses_y else flows[-1])
-            flows.append(flow)
+            flows.append(flow := self.guarded(flow))
             if len(flow.train) == len(self.data) and self.ridge is None:
                 self._shared.append(flow)
         return flows
+
+    def guarded(self, flow: Flow) -> Flow:
+        """If the flow is about to enter steps that a glitch would ruin, hold it to a fence."""
+        stages = (
+            *(layer.stage for layer in self.chain.layers),
+            as_stage(self.chain.last.estimator),
+        )
+        is_fragile = any(one is not None and one._traits.learns_from_scratch for one in stages)
+        if not is_fragile or len(flow.steps) != len(self.chain.frozen):
+            return flow
+        held = flow.held and replace(flow.held, X=fenced(flow.held.X))
+        return replace(flow, train=replace(flow.train, X=fenced(flow.train.X)), held=held)
 
     def for_chain(self, chain: Chain, settings: Settings) -> Self:
         """Return the same for other parameters of the layers and the last step."""

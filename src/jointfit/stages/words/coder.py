@@ -11,6 +11,7 @@ from sklearn.utils.validation import validate_data
 from jointfit.rows import Rows, check_weights, features_of
 from jointfit.stages.base import Stage, Traits
 from jointfit.stages.fit import Context
+from jointfit.stages.glitches import fenced
 
 CODES = Traits(
     output="codes",
@@ -49,7 +50,7 @@ class Coder(Stage):
         weight = check_weights(sample_weight, X.shape[0])
         if weight is not None and not weight.all():
             X, weight = X[weight > 0], weight[weight > 0]
-        rows, context, width = Rows(X, None, weight), self._seeded(Context()), self._width
+        rows, context, width = Rows(fenced(X), None, weight), self._seeded(Context()), self._width
         fit = self._prepare(rows, features_of, features_of, context).start(rows, width, context)
         assert fit is not None
         self._adopt(fit, width, np.zeros(width), flat=False)
