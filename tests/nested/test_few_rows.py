@@ -51,8 +51,6 @@ def test_a_shrunk_start_spans_the_regularised_discriminants(n_columns, container
     assert subspace_angles(W[:, :2], expected).max() < 1e-6
     gram = W.T @ covariance @ W
     assert_allclose(gram, np.diag(gram.diagonal()), atol=1e-8)
-    principal = np.linalg.eigh(covariance)[1][:, -3:]
-    assert subspace_angles(starts.map(np.inf, 3).weight, principal).max() < 1e-6
 
 
 @pytest.mark.parametrize("first", [PCA(2), PLSRegression(2), Linear(2)], ids=repr)

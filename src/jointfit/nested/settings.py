@@ -58,14 +58,14 @@ class Settings:
         return self.automatic_mu and not self.lagrangian
 
     @property
-    def rehearses(self) -> bool:
+    def races_grid(self) -> bool:
         """Whether `param_grid` is settled by brief fits, rather than during the one fit."""
         return self.grid is not None and self.criterion == "cv" and not self.is_warm
 
     @property
     def choosing(self) -> Collection[str]:
         """The steps that choose their parameters during the fit."""
-        return () if self.grid is None or self.rehearses else self.grid.values
+        return () if self.grid is None or self.races_grid else self.grid.values
 
     @property
     def context(self) -> Context:

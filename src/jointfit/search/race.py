@@ -36,6 +36,11 @@ class Rung(NamedTuple):
     standard_errors: float = np.inf
 
 
+def fold_by_fold(n_folds: int, standard_errors: float, effort: float = 1.0) -> list[Rung]:
+    """Return rungs that each add a fold, so that only close calls cost many."""
+    return [Rung(effort, range(k + 1), None, standard_errors) for k in range(n_folds)]
+
+
 @dataclass(frozen=True, eq=False)
 class Trial(Generic[Candidate]):
     """A candidate's scores at one effort, by fold."""

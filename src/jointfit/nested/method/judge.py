@@ -36,6 +36,10 @@ class Verdict(Score):
         body = self.steps[:-1]
         return {name: step.n_components_ for name, step in body if isinstance(step, Stage)}
 
+    def beats(self, other: Score) -> bool:
+        """Whether it scores higher by more than rounding."""
+        return self.value - other.value > 1e-9 * abs(other.value)
+
 
 class Judge:
     """Scores every iterate of a fit in the same way.
@@ -71,6 +75,11 @@ class Judge:
         twin = copy(self)
         twin.plan = plan
         return twin
+
+    @property
+    def n_threads(self) -> int:
+        """How many fits to these rows may run side by side."""
+        return self._held_rows.n_threads
 
     def concurrently(self, function: Callable[[Any], Any], items: list[Any]) -> list[Any]:
         # Warning filters are global, so threads must not be the ones to set them last.
@@ -131,12 +140,8 @@ class Judge:
         narrower = sum(verdict.widths.values()) < sum(best.widths.values())
         return verdict.value > best.value or (narrower and not self.is_clear_gain(best, verdict))
 
-    def is_clear_gain(
-        self, verdict: Verdict, baseline: Verdict, errors: float | None = None
-    ) -> bool:
-        """Whether `verdict` beats `baseline` by `errors` standard errors, or else the plan's."""
-        is_gain = verdict.value - baseline.value > 1e-9 * abs(baseline.value)
-        if not is_gain or self.entry.held is None:
-            return is_gain
-        errors = self.plan.standard_errors if errors is None else errors
-        return verdict.gain(baseline).is_clear(errors)
+    def is_clear_gain(self, verdict: Verdict, baseline: Verdict) -> bool:
+        """Whether `verdict` beats `baseline` by the plan's number of standard errors."""
+        return verdict.beats(baseline) and (
+            self.entry.held is None or verdict.gain(baseline).is_clear(self.plan.standard_errors)
+        )

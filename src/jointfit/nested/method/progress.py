@@ -31,8 +31,8 @@ class Progress:
     ----------
     baseline : Iterate
         The fit without iterations, which they have to beat.
-    standard_errors : float or None
-        By how much, if not by the plan's amount.
+    is_provisional : bool
+        Whether any gain over it will do, because other folds have the last word.
     """
 
     settings: Settings
@@ -42,7 +42,7 @@ class Progress:
     baseline: Iterate = field(init=False)
     best: Iterate = field(init=False)
     latest: Verdict = field(init=False)
-    standard_errors: float | None = None
+    is_provisional: bool = False
     bar: Any = None
 
     @property
@@ -108,4 +108,6 @@ class Progress:
             return False
         if is_untrained or ("criterion" in now and self.best is not self.baseline):
             return True
-        return judge.is_clear_gain(verdict, self.baseline.verdict, self.standard_errors)
+        if self.is_provisional:
+            return verdict.beats(self.baseline.verdict)
+        return judge.is_clear_gain(verdict, self.baseline.verdict)

@@ -1,8 +1,8 @@
 """Model selection during the fit: each step chooses its own parameters, with the rest held fixed.
 
 A candidate is one shallow fit, to the coordinates or, for the last step, to the forward pass. It is
-scored in the whole chain. This serves the information criteria and warm starts; `rehearsal` serves
-the validation score.
+scored in the whole chain. This serves the information criteria and warm starts. For the validation
+score, see `search.chains.param_grid`.
 """
 
 import warnings

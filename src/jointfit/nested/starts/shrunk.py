@@ -19,8 +19,9 @@ from jointfit.stages import Linear
 from jointfit.stages.ridge import RidgeFit
 from jointfit.tasks import Task
 
-# Ridges, as multiples of the principal axes' mean variance. Infinity stands for plain PCA.
-RIDGES = (30.0, 3.0, 0.3, 0.03, np.inf)
+# Ridges, as multiples of the principal axes' mean variance. Zero gives plain LDA or least squares,
+# which alone can read the faint differences between correlated columns.
+RIDGES = (30.0, 3.0, 0.3, 0.03, 0.0)
 # The largest side of the matrix that is decomposed, and the most values that are held.
 MOST_SIDE, MOST_ENTRIES = 2500, 2**26
 # An output has unit variance once the goal is known, but no less than this share of its own.
@@ -64,7 +65,7 @@ class ShrunkStarts:
         """Return the map of one of `RIDGES`. Directions are found as mixtures of U's columns."""
         squares, cross = self.singular**2, self.U.T @ self.goal
         basis, scales = np.zeros((len(squares), 0)), np.ones(width)
-        if np.isfinite(ridge) and len(squares):
+        if len(squares):
             fitted = (squares / (squares + ridge * squares.mean()))[:, None] * cross
             values, mix = np.linalg.eigh(cross.T @ fitted)
             count = min(width, self.rank, int(np.sum(values > LEAST_VARIANCE * values[-1])))
@@ -77,9 +78,7 @@ class ShrunkStarts:
             # What is left of the leading axes lies among this many of them, and the basis.
             leading = np.eye(len(squares), min(len(squares), 4 * width + 20))
             left = (leading - basis @ (basis.T @ leading)) * self.singular[: leading.shape[1]]
-            axes, sizes, _ = np.linalg.svd(left, full_matrices=False)
-            if not basis.shape[1]:
-                scales[:spare] = sizes[:spare] / np.sqrt(np.mean(sizes[:spare] ** 2))
+            axes = np.linalg.svd(left, full_matrices=False)[0]
             basis = np.hstack([basis, axes[:, :spare]])
         dual = self.root * (self.U @ (basis / squares[:, None]))
         W = self.X.T @ dual - np.outer(self.offset, dual.sum(axis=0))
@@ -89,6 +88,6 @@ class ShrunkStarts:
     def stage(self, ridge: float, width: int, X: Any) -> Linear:
         """Return the same as a fitted stage, for rows like X."""
         variance = np.sum(self.singular**2) / max(len(self.singular), 1)
-        penalty = np.array([ridge * variance if np.isfinite(ridge) else 0.0])
+        penalty = np.array([ridge * variance])
         fit = RidgeFit(None, penalty, True, readout=self.map(ridge, width))  # type: ignore[arg-type]
         return Linear()._fitted(fit, X, width)

@@ -148,7 +148,7 @@ def _start(training: Training) -> str:
     if start.ridge is None:
         return f"{text}None clearly beat the sequential fit."
     return (
-        f"{text}The {start.name} start won, and is iteration 1: its {measure} is "
+        f"{text}A shrunk start won, and is iteration 1: its {measure} is "
         f"{sign * start.score:.4g}, against {sign * start.baseline:.4g} for the sequential fit."
     )
 

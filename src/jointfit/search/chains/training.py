@@ -10,7 +10,7 @@ from sklearn.exceptions import ConvergenceWarning
 from tqdm.auto import tqdm
 
 from jointfit.data import Data
-from jointfit.holdout import Gain, Split
+from jointfit.holdout import Split
 from jointfit.nested.chain import Chain
 from jointfit.nested.failures import NUMERICAL_FAILURES, naming
 from jointfit.nested.fitting.finish import finish_jointly
@@ -20,14 +20,15 @@ from jointfit.nested.flow import Flow
 from jointfit.nested.heads import head_for
 from jointfit.nested.method.judge import Judge, Verdict
 from jointfit.nested.method.loop import alternate
-from jointfit.nested.method.progress import Iterate, Progress
+from jointfit.nested.method.progress import Progress
 from jointfit.nested.method.run import coordinates
 from jointfit.nested.method.schedule import Schedule, make_schedule
 from jointfit.nested.method.selection import PATIENCE, Selection
 from jointfit.nested.planner import Plan, make_plan
 from jointfit.nested.settings import Settings
 from jointfit.rows.threads import serial_blas
-from jointfit.search.chains.param_grid import choose_by_rehearsal
+from jointfit.search.chains.confirmation import Confirmation, confirm
+from jointfit.search.chains.param_grid import choose_parameters
 from jointfit.search.chains.starts import StartChoice, choose_start, may_choose_start
 from jointfit.search.chains.validation import Validation
 from jointfit.steps import Step
@@ -36,11 +37,6 @@ FAILED = (
     "The iterations diverged or met a numerical failure ({}), so iterate {} is kept, the best "
     "before that. Try a larger mu or ridge, method='penalty', or scaled columns."
 )
-# A gain on one of several folds is taken as proven at this many standard errors, and is worth
-# repeating on the others from the lower number on.
-PROVEN, PROMISING = 3.5, 1.0
-# Long runs seldom pay on few rows, and each scoring fits a costly last step.
-FOLD_PATIENCE = 3
 # Up to this many rows, the validation rows are worth a second course. It is not taken if the first
 # ended this many standard errors below its best.
 MOST_RETRAINED, OVERFITTED = 5000, 2.0
@@ -56,8 +52,8 @@ class Training:
         For a warm start, the fitted steps that stand in for the sequential fit.
     start : StartChoice or None
         How the closed-form starts did, if they were tried.
-    confirmation : (int, bool) or None
-        On how many folds an iterate's gain was measured, and whether it held.
+    confirmation : Confirmation or None
+        How the best iterate did on other folds, if they were asked.
     retrained : bool
         Whether the finished chain comes from a second course, on all rows.
     """
@@ -71,7 +67,7 @@ class Training:
     plan: Plan | None = None
     stopped: str = "it was interrupted"
     start: StartChoice | None = None
-    confirmation: tuple[int, bool] | None = None
+    confirmation: Confirmation | None = None
     retrained: bool = False
 
     def __post_init__(self) -> None:
@@ -205,8 +201,8 @@ class Training:
         self.plan, self._entry, mu = judge.plan, judge.entry, self._schedule(judge.plan).mu
         progress.record_start(baseline, judge, mu)
         left = settings.max_iter
-        if self.selection is not None and settings.rehearses and left:
-            choose_by_rehearsal(self.selection, self._rehearse, splits, judge)
+        if self.selection is not None and settings.races_grid and left:
+            choose_parameters(self.selection, self._fit_candidate, splits, judge)
             self.sequential = self.sequential.for_chain(self.selection.chain(), settings)
             flows, judge, baseline = self._judged(self.split)
             self.plan, self._entry = judge.plan, judge.entry
@@ -222,25 +218,36 @@ class Training:
                 splits,
                 lambda one: (first if one is self.split else self._judged(one))[1:],
             )
-            if self.start.ridge is not None:
+            if self.start and self.start.ridge is not None:
                 self.sequential.ridge, left = self.start.ridge, left - 1
                 flows, judge, baseline = self._judged(self.split)
                 self._entry = judge.entry
-                progress.record_start(baseline, judge, mu, self.start.name)
+                progress.record_start(baseline, judge, mu, "shrunk")
         if not left:
             self.stopped = "it reached max_iter" if settings.max_iter else "max_iter is 0"
             return
-        self._judge = judge
         is_tested = self.plan.standard_errors > 0 and not self.plan.is_untrained
-        is_doubted = len(splits) > 1 and is_tested and not settings.choosing
-        progress.standard_errors = PROMISING if is_doubted else None
+        # A warm start's steps have been trained on the rows of the spare folds.
+        others = splits[1:] + (() if self.previous else self.validation.spare)
+        progress.is_provisional = bool(others) and is_tested and not settings.choosing
         self.stopped = self._iterate(flows, judge, progress, left, self.split)
-        if is_doubted and progress.best is not progress.baseline:
-            best, progress.best = progress.best, progress.baseline
-            self.confirmation = self._confirm(judge, best)
-            progress.best = best if self.confirmation[1] else progress.baseline
+        if progress.is_provisional and progress.best is not progress.baseline:
+            self._confirm(others)
 
-    def _rehearse(self, chain: Chain, split: Split | None, count: int) -> Verdict:
+    def _confirm(self, others: tuple[Split, ...]) -> None:
+        """Keep the best iterate only if as many iterations gain on other folds too."""
+        best, start = self.progress.best, self.progress.baseline
+
+        def repeat(split: Split) -> tuple[Verdict, Verdict]:
+            progress = self._fit_quietly(split, best.number - start.number)
+            return progress.baseline.verdict, progress.latest
+
+        self.progress.best = start  # in case of an interruption
+        first = start.verdict, best.verdict
+        self.confirmation = confirm(first, others, repeat, self.settings.is_late)
+        self.progress.best = best if self.confirmation.has_held else start
+
+    def _fit_candidate(self, chain: Chain, split: Split | None, count: int) -> Verdict:
         """Fit a candidate of `param_grid` briefly. Return the verdict on its best iterate."""
         for layer in chain.layers:
             with naming(layer.step.name):
@@ -249,35 +256,21 @@ class Training:
         validation = self.validation._replace(splits=(split,) if split else ())
         brief = Training(chain, settings, self.data, validation, None)
         brief.sequential = self.sequential.for_chain(chain, settings)
-        flows, judge, start = brief._judged(split)
-        brief.progress.record_start(start, judge, np.nan)
-        brief.progress.standard_errors = 0.0
-        brief._iterate(flows, judge, brief.progress, count, split)
-        return brief.progress.best.verdict
+        return brief._fit_quietly(split, count).best.verdict
 
-    def _confirm(self, judge: Judge, best: Iterate) -> tuple[int, bool]:
-        """Repeat as many iterations on other folds, until the pooled gain is proven or gone."""
-        gains, baseline = (
-            [best.verdict.gain(self.progress.baseline.verdict)],
-            self.progress.baseline,
-        )
-        for split in self.validation.splits[1:]:
-            pooled = Gain.pooled(gains)
-            if pooled.is_clear(PROVEN) or not pooled.is_clear(PROMISING) or self.settings.is_late():
-                break
-            flows, judge, start = self._judged(split)
-            trial = Progress(replace(self.settings, verbose=0), self.progress.first_start)
-            trial.record_start(start, judge, np.nan)
-            self._iterate(flows, judge, trial, best.number - baseline.number, split)
-            gains.append(trial.latest.gain(start))
-        return len(gains), Gain.pooled(gains).is_clear(judge.plan.standard_errors)
+    def _fit_quietly(self, split: Split | None, count: int) -> Progress:
+        """Run at most `count` iterations on a split, apart from this fit's history."""
+        flows, judge, start = self._judged(split)
+        settings = replace(self.settings, verbose=0)
+        progress = Progress(settings, self.progress.first_start, is_provisional=True)
+        progress.record_start(start, judge, np.nan)
+        self._iterate(flows, judge, progress, count, split)
+        return progress
 
     def _schedule(self, plan: Plan) -> Schedule:
         pace = plan.pace
         if self.settings.choosing and self.settings.criterion == "cv":
             pace = pace._replace(patience=max(pace.patience, PATIENCE))
-        elif len(self.validation.splits) > 1 and not (plan.head.is_cheap or plan.is_untrained):
-            pace = pace._replace(patience=min(pace.patience, FOLD_PATIENCE))
         return make_schedule(self.settings.mu, pace, self.settings.tol)
 
     def _iterate(

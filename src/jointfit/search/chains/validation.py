@@ -1,24 +1,34 @@
 """Which rows judge a chain: one split, folds, or none, as the evidence allows."""
 
 from collections import deque
+from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
 from sklearn.model_selection import check_cv
 
 from jointfit.data import Data
-from jointfit.holdout import Split, count_evidence, random_folds, random_split
+from jointfit.holdout import (
+    MOST_HELD_ROWS,
+    Split,
+    count_evidence,
+    enough_splits,
+    random_folds,
+    random_split,
+)
 from jointfit.rows import Rows, fetched, zeros_in_place_of
 from jointfit.tasks import Task
 
 FRACTION = 0.1
-# With this much evidence held out, one split decides.
-ENOUGH_EVIDENCE = 200
+# A choice between starts or parameters is made on this much held-out evidence, if there is as much.
+ENOUGH_EVIDENCE = 700
 # With less than this in all the rows, nothing can be decided.
 LEAST_EVIDENCE = 20
 # Folds are as small as leaves each this much, since the first is never trained on.
 FOLD_EVIDENCE, LEAST_FOLDS, MOST_FOLDS = 120, 5, 10
 FEW_GROUPS = 30
+# A lead of this many standard errors needs no further fold.
+CLEAR_GAIN = 2.5
 
 
 class Validation(NamedTuple):
@@ -31,6 +41,8 @@ class Validation(NamedTuple):
     held: Data | None = None
     shortage: str | None = None
     """Why no rows could be held out, if some should have been."""
+    spare: tuple[Split, ...] = ()
+    """Where one split is enough as a rule, the folds that settle a close call on it."""
 
     @property
     def split(self) -> Split | None:
@@ -54,33 +66,53 @@ def plan_validation(
     split = given[0] if given else None
     if split is None and fraction is None:
         return Validation()
-    units, strata = data.units, task.required(data.y)
+    units, strata, others = data.units, task.required(data.y), given[1:]
     if split is None and fraction == "auto":
-        evidence = count_evidence(units, strata, task.row_weights(data.y, data.weight))
+        evidence = count_evidence(*_evidence(data, task))
         if evidence < LEAST_EVIDENCE:
             return Validation(
                 shortage=f"the rows are worth only about {evidence:.0f} independent ones, counting "
                 "groups, copies and rare classes, which is too few to tell a gain from noise"
             )
-        if FRACTION * evidence < ENOUGH_EVIDENCE:
+        is_thin = FRACTION * evidence < ENOUGH_EVIDENCE
+        if is_thin or FRACTION * len(data) < MOST_HELD_ROWS:
             count = int(np.clip(evidence // FOLD_EVIDENCE, LEAST_FOLDS, MOST_FOLDS))
-            folds = [
-                one for one in random_folds(units, strata, count, seed) if _is_usable(data, one)
-            ]
-            if folds:
-                return Validation(tuple(folds))
+            others = random_folds(units, strata, count, seed)
+        if is_thin and (folds := _usable(data, others)):
+            return Validation(folds)
     if split is None:
         split = random_split(units, strata, FRACTION if fraction == "auto" else fraction, seed)
-    if _is_usable(data, split):
-        # A few groups can prove nothing, so the user's other folds confirm what they suggest.
-        has_few = len(np.unique(units[split.test])) < min(len(split.test), FEW_GROUPS)
-        held = np.concatenate([one.test for one in given or [split]])
-        others = given[1:] if has_few and len(np.unique(held)) == len(held) else []
-        return Validation((split, *(one for one in others if _is_usable(data, one))))
-    return Validation(
-        shortage="too few rows, or too few distinct targets, are left beside the validation rows"
+    if not _usable(data, [split]):
+        return Validation(
+            shortage="too few rows, or too few distinct targets, are left beside the "
+            "validation rows"
+        )
+    spare = _usable(data, _apart(split, others))
+    # A few groups can prove nothing, so the user's other folds judge from the beginning.
+    if len(np.unique(units[split.test])) < min(len(split.test), FEW_GROUPS):
+        return Validation((split, *spare))
+    return Validation((split,), spare=spare)
+
+
+def count_needed(splits: tuple[Split, ...], data: Data, task: Task) -> int:
+    """Return how many of the first splits hold out enough evidence between them."""
+    return len(enough_splits(splits, ENOUGH_EVIDENCE, *_evidence(data, task)))
+
+
+def _evidence(data: Data, task: Task) -> tuple[np.ndarray, Any, np.ndarray]:
+    return data.units, task.required(data.y), task.row_weights(data.y, data.weight)
+
+
+def _apart(first: Split, others: list[Split]) -> Iterator[Split]:
+    """Yield the splits that hold out no row which an earlier one did."""
+    held = first.test
+    for split in others:
+        if not np.isin(split.test, held).any():
+            held = np.concatenate([held, split.test])
+            yield split
+
+
+def _usable(data: Data, splits: Iterable[Split]) -> tuple[Split, ...]:
+    return tuple(
+        one for one in splits if min(map(len, one)) >= 2 and not data.has_one_target(one.train)
     )
-
-
-def _is_usable(data: Data, split: Split) -> bool:
-    return min(map(len, split)) >= 2 and not data.has_one_target(split.train)
