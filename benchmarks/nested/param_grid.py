@@ -9,6 +9,7 @@ from pathlib import Path
 from time import process_time
 
 import numpy as np
+from scipy.stats import sem
 from sklearn.base import clone
 from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import GridSearchCV
@@ -21,7 +22,7 @@ from jointfit import JointClassifier
 from jointfit.nested.starts.embedding import tsne_start
 from jointfit.stages import RBF, Linear
 
-CHAIN_ROWS = 1000
+CHAIN_ROWS, SEEDS = 1000, 30
 
 
 class Fixed:
@@ -70,15 +71,21 @@ def chain(folder):
         "rbf__gamma": np.logspace(-2, 0, 5),
         "logisticregression__C": np.logspace(-2, 2, 5),
     }
-    for seed in range(5):
-        model, seconds = timed(JointClassifier(steps, param_grid=grid, random_state=seed), X, y)
-        print(f"| on the fly | {data.error(model):.2f} | {seconds:.1f} | {model.best_params_} |")
+    models = (JointClassifier(steps, param_grid=grid, random_state=seed) for seed in range(SEEDS))
+    fits = [timed(model, X, y) for model in models]
+    ours = np.array([data.error(model) for model, _ in fits])
+    print(f"| param_grid | {summary(ours)} | {np.mean([seconds for _, seconds in fits]):.1f} |")
     # The search's own fits are short, to save time. Its winner is then fitted in full.
     brief = JointClassifier(steps, max_iter=10, random_state=0)
     search, seconds = timed(GridSearchCV(brief, grid, cv=3, refit=False), X, y)
-    winners = (JointClassifier(steps, random_state=seed) for seed in range(5))
-    errors = [data.error(clone(w).set_params(**search.best_params_).fit(X, y)) for w in winners]
-    print(f"| GridSearchCV | {np.round(errors, 2)} | {seconds:.0f} | {search.best_params_} |")
+    winners = (JointClassifier(steps, random_state=seed) for seed in range(SEEDS))
+    theirs = [data.error(clone(w).set_params(**search.best_params_).fit(X, y)) for w in winners]
+    print(f"| GridSearchCV | {summary(theirs)} | {seconds:.0f} | {search.best_params_} |")
+    print(f"| difference | {summary(ours - theirs)} |")
+
+
+def summary(errors):
+    return f"{np.mean(errors):.2f} ± {sem(errors):.2f} ({min(errors):.1f} to {max(errors):.1f})"
 
 
 if __name__ == "__main__":

@@ -1,7 +1,7 @@
 """Choosing by the validation score, where a value is judged after the other steps have adapted.
 
 Every candidate is a brief joint fit of the whole chain. A walk through the grid finds the good
-ones on one split, and the best few then get longer fits, on other folds if there are any.
+ones on one split, and the best few then race with longer fits, fold by fold.
 """
 
 from collections.abc import Callable
@@ -22,9 +22,7 @@ from jointfit.search.chains.validation import CLEAR_GAIN
 from jointfit.search.race import Job, Race, Rung, contenders, fold_by_fold
 
 FIRST_ITERATIONS, FINAL_ITERATIONS = 3, 8
-FINALISTS, FINAL_FOLDS = 4, 3
-# A candidate that trails the best by this many standard errors is no finalist.
-HOPELESS = 3.0
+FINALISTS = 8
 REACH = 0.25
 
 # (chain, split, iterations) -> the verdict on the best iterate
@@ -37,6 +35,7 @@ def choose_parameters(
     """Settle `selection`'s choices. `judge` is that of the first split, or of the only rows."""
     values, settings = selection.grid.values, judge.settings
     lists = [options for parameters in values.values() for options in parameters.values()]
+    brief, longer = (min(one, settings.max_iter) for one in (FIRST_ITERATIONS, FINAL_ITERATIONS))
     errors: dict[Choice, Exception] = {}
 
     def by_step(cell: Choice) -> dict[str, Choice]:
@@ -54,14 +53,14 @@ def choose_parameters(
         if selection.failed & by_step(cell).items():
             return None
         selection.n_candidates += 1
-        return partial(score, cell, fold, min(int(effort), settings.max_iter))
+        return partial(score, cell, fold, int(effort))
 
     def warn_of_errors() -> None:
         for cell in sorted(errors):
             selection.blame(by_step(cell), errors.pop(cell))
 
     def costs_of(cells: list[Choice]) -> list[float]:
-        race.enter(cells, Rung(FIRST_ITERATIONS, [0]))
+        race.enter(cells, Rung(brief, [0]))
         warn_of_errors()
         return [-race.trials[cell].value if cell in race.trials else np.inf for cell in cells]
 
@@ -71,9 +70,9 @@ def choose_parameters(
     with serial_blas():
         best = search(lists, start, costs_of, REACH, rivals=[middle, last])
         ranked = sorted(race.trials.values(), key=lambda trial: -trial.value)
-        finalists = [trial.candidate for trial in contenders(ranked[:FINALISTS], HOPELESS)]
+        finalists = [trial.candidate for trial in contenders(ranked[:FINALISTS], CLEAR_GAIN)]
         if len(finalists) > 1:
-            rungs = fold_by_fold(min(len(splits), FINAL_FOLDS) or 1, CLEAR_GAIN, FINAL_ITERATIONS)
+            rungs = fold_by_fold(len(splits) or 1, CLEAR_GAIN, longer)
             best = next((trial.candidate for trial in race.run(finalists, rungs)), best)
             warn_of_errors()
     selection.choices, selection.is_settled = by_step(best), True

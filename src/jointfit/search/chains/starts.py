@@ -16,7 +16,7 @@ from jointfit.nested.method.judge import Judge, Verdict
 from jointfit.nested.settings import Settings
 from jointfit.nested.starts.shrunk import RIDGES, suits_shrunk
 from jointfit.rows import Place, features_of
-from jointfit.search.chains.validation import CLEAR_GAIN, count_needed
+from jointfit.search.chains.validation import CLEAR_GAIN
 from jointfit.search.race import Job, Race, fold_by_fold
 from jointfit.stages import Linear
 from jointfit.tasks.scoring import HeldOut, Score
@@ -62,7 +62,7 @@ def choose_start(
 
     `judge_on` returns a fold's judge, with its verdict on the user's own steps.
     """
-    settings, data, chain = sequential.settings, sequential.data, sequential.chain
+    settings, chain = sequential.settings, sequential.chain
     task, head = settings.task, head_for(chain, settings.task)
     judged = cache(lambda fold: judge_on(splits[fold]))
     entries = cache(lambda fold: sequential.entry(sequential.flows(splits[fold]), splits[fold]))
@@ -85,7 +85,7 @@ def choose_start(
         return partial(score, ridge, fold, effort)
 
     race: Race[float | None] = Race(job_for, is_late=settings.is_late, shares_memory=True)
-    rungs = partial(fold_by_fold, count_needed(splits, data, task), CLEAR_GAIN)
+    rungs = partial(fold_by_fold, len(splits), CLEAR_GAIN)
     ridges: list[float | None] = list(RIDGES)
     if not (head.is_cheap or head.traits.affine):
         is_ensemble = {"n_estimators", "max_depth"} & head.estimator.get_params().keys()

@@ -30,7 +30,7 @@ from jointfit.rows.threads import serial_blas
 from jointfit.search.chains.confirmation import Confirmation, confirm
 from jointfit.search.chains.param_grid import choose_parameters
 from jointfit.search.chains.starts import StartChoice, choose_start, may_choose_start
-from jointfit.search.chains.validation import Validation
+from jointfit.search.chains.validation import Validation, needed_splits
 from jointfit.steps import Step
 
 FAILED = (
@@ -196,7 +196,8 @@ class Training:
 
     def _improve(self) -> None:
         """Choose the start, iterate from it, and confirm the gain."""
-        settings, progress, splits = self.settings, self.progress, self.validation.splits
+        settings, progress = self.settings, self.progress
+        splits = needed_splits(self.validation.splits, self.data, settings.task)
         flows, judge, baseline = first = self._judged(self.split)
         self.plan, self._entry, mu = judge.plan, judge.entry, self._schedule(judge.plan).mu
         progress.record_start(baseline, judge, mu)
@@ -228,7 +229,7 @@ class Training:
             return
         is_tested = self.plan.standard_errors > 0 and not self.plan.is_untrained
         # A warm start's steps have been trained on the rows of the spare folds.
-        others = splits[1:] + (() if self.previous else self.validation.spare)
+        others = self.validation.splits[1:] + (() if self.previous else self.validation.spare)
         progress.is_provisional = bool(others) and is_tested and not settings.choosing
         self.stopped = self._iterate(flows, judge, progress, left, self.split)
         if progress.is_provisional and progress.best is not progress.baseline:

@@ -94,9 +94,9 @@ def plan_validation(
     return Validation((split,), spare=spare)
 
 
-def count_needed(splits: tuple[Split, ...], data: Data, task: Task) -> int:
-    """Return how many of the first splits hold out enough evidence between them."""
-    return len(enough_splits(splits, ENOUGH_EVIDENCE, *_evidence(data, task)))
+def needed_splits(splits: tuple[Split, ...], data: Data, task: Task) -> tuple[Split, ...]:
+    """Return the first splits, as many as hold out enough evidence between them."""
+    return tuple(enough_splits(splits, ENOUGH_EVIDENCE, *_evidence(data, task)))
 
 
 def _evidence(data: Data, task: Task) -> tuple[np.ndarray, Any, np.ndarray]:
