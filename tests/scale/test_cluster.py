@@ -101,7 +101,7 @@ def test_an_iteration_sends_no_more_for_ten_times_the_rows(blobs, client, monkey
     monkeypatch.setattr(Run, "objective", lambda *a: marks.append(sum(sent)) or objective(*a))
     for copies in (1, 10):
         X, y = np.tile(blobs[0], (copies, 1)), np.tile(blobs[1], copies)
-        chain(1).fit(da.from_array(X), y)
+        chain(1).set_params(validation_fraction=0.1).fit(da.from_array(X), y)
     few, many = np.diff(marks)[::2]
     assert many < 1.3 * few
 

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from functools import cache
 from itertools import takewhile
+from math import inf
 from typing import NamedTuple
 
 from jointfit.holdout import Gain, Split
@@ -43,9 +44,12 @@ def confirm(
         return race.trials[ITERATE].gain(race.trials[START])
 
     def goes_on(rung: Rung) -> bool:
-        return not race.trials or (gain().exceeds(0) and not is_late())
+        # A lead that makes more mistakes is not clear yet, however large it is.
+        return not race.trials or (
+            gain().exceeds(0) and not gain().is_clear(CLEAR_GAIN) and not is_late()
+        )
 
     race = Race(job_for, shares_memory=True)
-    rungs = fold_by_fold(min(1 + len(others), MOST_FOLDS), CLEAR_GAIN)
+    rungs = fold_by_fold(min(1 + len(others), MOST_FOLDS), inf)
     race.run([START, ITERATE], takewhile(goes_on, rungs))
     return Confirmation(len(race.trials[ITERATE].scores), gain().is_clear(STANDARD_ERRORS))

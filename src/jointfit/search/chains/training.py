@@ -24,7 +24,7 @@ from jointfit.nested.method.progress import Progress
 from jointfit.nested.method.run import coordinates
 from jointfit.nested.method.schedule import Schedule, make_schedule
 from jointfit.nested.method.selection import PATIENCE, Selection
-from jointfit.nested.planner import Plan, make_plan
+from jointfit.nested.planner import STANDARD_ERRORS, Plan, make_plan
 from jointfit.nested.settings import Settings
 from jointfit.rows.threads import serial_blas
 from jointfit.search.chains.confirmation import Confirmation, confirm
@@ -141,6 +141,8 @@ class Training:
             return
         try:
             self._improve()
+            if progress.is_provisional and progress.best is not progress.baseline:
+                self._confirm()
         except NUMERICAL_FAILURES as error:
             if not progress.history:
                 raise
@@ -195,7 +197,7 @@ class Training:
         return flows, judge, verdict
 
     def _improve(self) -> None:
-        """Choose the start, iterate from it, and confirm the gain."""
+        """Choose the parameters and the start, and iterate on the first split."""
         settings, progress = self.settings, self.progress
         splits = needed_splits(self.validation.splits, self.data, settings.task)
         flows, judge, baseline = first = self._judged(self.split)
@@ -228,16 +230,19 @@ class Training:
             self.stopped = "it reached max_iter" if settings.max_iter else "max_iter is 0"
             return
         is_tested = self.plan.standard_errors > 0 and not self.plan.is_untrained
-        # A warm start's steps have been trained on the rows of the spare folds.
-        others = self.validation.splits[1:] + (() if self.previous else self.validation.spare)
-        progress.is_provisional = bool(others) and is_tested and not settings.choosing
+        progress.is_provisional = bool(self._other_splits) and is_tested and not settings.choosing
         self.stopped = self._iterate(flows, judge, progress, left, self.split)
-        if progress.is_provisional and progress.best is not progress.baseline:
-            self._confirm(others)
 
-    def _confirm(self, others: tuple[Split, ...]) -> None:
+    @property
+    def _other_splits(self) -> tuple[Split, ...]:
+        # A warm start's steps have been trained on the rows of the spare folds.
+        return self.validation.splits[1:] + (() if self.previous else self.validation.spare)
+
+    def _confirm(self) -> None:
         """Keep the best iterate only if as many iterations gain on other folds too."""
         best, start = self.progress.best, self.progress.baseline
+        if self.validation.spare and best.verdict.gain(start.verdict).is_clear(STANDARD_ERRORS):
+            return  # the one split has decided
 
         def repeat(split: Split) -> tuple[Verdict, Verdict]:
             progress = self._fit_quietly(split, best.number - start.number)
@@ -245,7 +250,7 @@ class Training:
 
         self.progress.best = start  # in case of an interruption
         first = start.verdict, best.verdict
-        self.confirmation = confirm(first, others, repeat, self.settings.is_late)
+        self.confirmation = confirm(first, self._other_splits, repeat, self.settings.is_late)
         self.progress.best = best if self.confirmation.has_held else start
 
     def _fit_candidate(self, chain: Chain, split: Split | None, count: int) -> Verdict:

@@ -8,20 +8,15 @@ import numpy as np
 from sklearn.model_selection import check_cv
 
 from jointfit.data import Data
-from jointfit.holdout import (
-    MOST_HELD_ROWS,
-    Split,
-    count_evidence,
-    enough_splits,
-    random_folds,
-    random_split,
-)
+from jointfit.holdout import Split, count_evidence, enough_splits, random_folds, random_split
 from jointfit.rows import Rows, fetched, zeros_in_place_of
 from jointfit.tasks import Task
 
 FRACTION = 0.1
 # A choice between starts or parameters is made on this much held-out evidence, if there is as much.
 ENOUGH_EVIDENCE = 700
+# A gain that this much cannot prove is too small to be worth another fit.
+MOST_EVIDENCE = 5 * ENOUGH_EVIDENCE
 # With less than this in all the rows, nothing can be decided.
 LEAST_EVIDENCE = 20
 # Folds are as small as leaves each this much, since the first is never trained on.
@@ -74,11 +69,10 @@ def plan_validation(
                 shortage=f"the rows are worth only about {evidence:.0f} independent ones, counting "
                 "groups, copies and rare classes, which is too few to tell a gain from noise"
             )
-        is_thin = FRACTION * evidence < ENOUGH_EVIDENCE
-        if is_thin or FRACTION * len(data) < MOST_HELD_ROWS:
+        if FRACTION * evidence < MOST_EVIDENCE:
             count = int(np.clip(evidence // FOLD_EVIDENCE, LEAST_FOLDS, MOST_FOLDS))
             others = random_folds(units, strata, count, seed)
-        if is_thin and (folds := _usable(data, others)):
+        if FRACTION * evidence < ENOUGH_EVIDENCE and (folds := _usable(data, others)):
             return Validation(folds)
     if split is None:
         split = random_split(units, strata, FRACTION if fraction == "auto" else fraction, seed)
@@ -91,7 +85,8 @@ def plan_validation(
     # A few groups can prove nothing, so the user's other folds judge from the beginning.
     if len(np.unique(units[split.test])) < min(len(split.test), FEW_GROUPS):
         return Validation((split, *spare))
-    return Validation((split,), spare=spare)
+    _, *needed = enough_splits((split, *spare), MOST_EVIDENCE, *_evidence(data, task))
+    return Validation((split,), spare=tuple(needed))
 
 
 def needed_splits(splits: tuple[Split, ...], data: Data, task: Task) -> tuple[Split, ...]:
