@@ -1,3 +1,6 @@
+import subprocess
+import sys
+
 from jointfit.compiler import compiled
 
 
@@ -15,3 +18,14 @@ def test_a_kernel_runs_where_no_cache_can_be_written(tmp_path, monkeypatch):
 
     assert twice(4) == 8
     assert twice.stats.cache_path is None
+
+
+def test_a_change_to_a_module_that_a_kernel_uses_renews_its_cache(tmp_path):
+    (tmp_path / "kernels.py").write_text(
+        "import parts\n"
+        "from jointfit.compiler import compiled\n"
+        "print(compiled(lambda x: parts.FACTOR * x, uses=[parts])(4))\n"
+    )
+    for factor in (2, 30):
+        (tmp_path / "parts.py").write_text(f"FACTOR = {factor}\n")
+        assert int(subprocess.check_output([sys.executable, tmp_path / "kernels.py"])) == 4 * factor

@@ -18,7 +18,7 @@ from sklearn.pipeline import make_pipeline
 import jointfit
 from benchmarks.budget import peers
 from benchmarks.nested.datasets import Split, load, preparation
-from jointfit.search.budget.search import describe
+from jointfit.search.account import describe
 from jointfit.stages import Codebook, Pooled
 
 CASES = [

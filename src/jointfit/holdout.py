@@ -110,6 +110,11 @@ def count_evidence(units: np.ndarray, strata: Any = None, weight: Any = None) ->
     return min(count, RARE_WORTH * float(sizes.sum() - sizes.max()))
 
 
+def is_imbalanced(strata: Any) -> bool:
+    """Return whether one class is so common that the rows of the others limit the evidence."""
+    return strata is not None and count_evidence(np.arange(len(strata)), strata) < len(strata)
+
+
 def random_split(units: np.ndarray, strata: Any, fraction: float, seed: int) -> Split:
     """Hold out this fraction of the units of each class, but never a whole class or label."""
     fraction = min(fraction, MOST_HELD_ROWS / len(units))

@@ -5,18 +5,8 @@ import pytest
 
 import jointfit
 from jointfit.cli.options import byte_count
-from jointfit.search.budget import estimator, folds, race
 
 pytestmark = pytest.mark.filterwarnings("ignore:The C was not checked")
-
-
-@pytest.fixture(autouse=True)
-def short_races(monkeypatch):
-    monkeypatch.setattr(race, "LEAST_TRIAL_STEPS", 25)
-    monkeypatch.setattr(race, "STEPS", 1)
-    monkeypatch.setattr(race, "SMALLER", ())
-    monkeypatch.setattr(estimator, "ENOUGH_EVIDENCE", 1)
-    monkeypatch.setattr(folds, "PROBE_STEPS", 40)
 
 
 @pytest.mark.parametrize(

@@ -24,11 +24,15 @@ from sklearn.svm import SVC, SVR
 
 import jointfit
 from jointfit import gauges, losses, stages
+from jointfit.features.scaler import CoarseScaler
 from jointfit.features.tables.readers import Categories
 from jointfit.features.tables.words import Notation
 from jointfit.features.terms import HashedTerms
 from jointfit.io.table_model import TableModel
 from jointfit.nested.adapters.decisions import Decisions
+from jointfit.solvers.trees.boosting import TreeSettings
+from jointfit.stages.blend import BlendClassifier, BlendRegressor
+from jointfit.stages.trees import TreesClassifier, TreesRegressor
 
 FOLDER = Path(__file__).with_name("format_1")
 METHODS = "predict", "predict_proba", "decision_function", "transform"
@@ -174,6 +178,30 @@ RECIPES = {
         LABELS,
     ),
     "budget": (jointfit.JointClassifier(budget=60, random_state=0), FRAME * 30 + 1e3, LABELS),
+    "trees": (TreesClassifier(TreeSettings(5, 4, 0.5, 3, 1.0, 6, 6), random_state=0), X, LABELS),
+    "tree-labels": (TreesClassifier(TreeSettings(1, 6), random_state=0), X, 1 * (TARGETS > 0.5)),
+    "trees-counts": (
+        TreesRegressor(TreeSettings(4, 3, 0.5), losses.Poisson(), 0),
+        X,
+        TARGETS[:, 1],
+    ),
+    "blend": (
+        BlendClassifier([[LogisticRegression()], [TreesClassifier(TreeSettings(1, 4), None, 0)]]),
+        X,
+        LABELS,
+    ),
+    "blend-values": (
+        BlendRegressor([[Ridge()], [TreesRegressor(TreeSettings(3, 4), None, 0)]]),
+        X,
+        TARGETS,
+    ),
+    "scaler": (
+        make_pipeline(
+            CoarseScaler([0, 1, 3, 4, 5], scaling="log", clip=True, gaps="fill"), Ridge()
+        ),
+        np.column_stack([MIXED["a"], np.exp(X[:, 2]), X[:, 1], X[:, 3], codes == 1]),
+        TARGETS,
+    ),
     "select": (stages.Select(2), X, TARGETS),
     "linear": (stages.Linear(l1=0.01), FRAME, TARGETS[:, 0]),
     "trace-norm-classifier": (lifted("TraceNormClassifier", 0.05), FRAME, LABELS),

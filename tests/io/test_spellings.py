@@ -14,7 +14,7 @@ from sklearn.pipeline import make_pipeline
 import jointfit
 from jointfit.export.c import harness
 from jointfit.export.c.source import quoted
-from jointfit.features.tables.columns import table_features
+from jointfit.features.tables.columns import read_columns
 from jointfit.features.tables.encoder import table_encoder
 from jointfit.io.table_model import TableModel
 
@@ -34,7 +34,7 @@ WRITTEN, MEANT = (pd.DataFrame({"city": [*cells]}) for cells in (SPELLINGS, SPEL
 
 @pytest.fixture(scope="module", params=["Python", "command line"])
 def model(request):
-    encoded = make_pipeline(table_encoder(X, table_features(X)[0]), Ridge(0.1))
+    encoded = make_pipeline(table_encoder(X, read_columns(X)[0]), Ridge(0.1))
     chosen = encoded if request.param == "Python" else TableModel(Ridge(0.1), {"city": "category"})
     return chosen.fit(X, 2.0 ** np.resize(range(len(CITIES)), len(X)))
 

@@ -183,7 +183,7 @@ def choose(hidden_curve, monkeypatch):
 
 
 def test_a_value_that_trails_on_the_first_fold_wins_on_the_others(choose):
-    assert choose(lambda value, fold, _: 3 * (value == 6) if fold else -value / 9, 10)[0] == 6
+    assert choose(lambda value, fold, _: 3 * (value == 2) if fold else -value / 9, 10)[0] == 2
 
 
 def test_a_value_that_needs_more_iterations_wins_the_final(choose):

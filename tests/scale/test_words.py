@@ -12,7 +12,7 @@ from jointfit.stages.words import units
 
 
 @pytest.fixture(autouse=True)
-def short_course(monkeypatch):
+def short_schedule(monkeypatch):
     monkeypatch.setattr(units, "MOST_STEPS", 40)
 
 

@@ -107,7 +107,7 @@ def test_derivatives_match_finite_differences(unit):
         from_sparse = unit.forward(here, sparse.csr_array(rows)).backward(pull.copy())[0]
         assert_allclose(from_sparse[name], gradients[name], atol=1e-8)
     moved = change(lambda h: unit.forward(here, rows + h * V).output)
-    assert_allclose(unit.coder_with(here).linearize(rows).push(V), moved, atol=1e-6)
+    assert_allclose(unit.coder_with(here).linearize(rows).pushforward(V), moved, atol=1e-6)
     assert np.sum(onward() * V) == pytest.approx(np.sum(pull * moved), 1e-5)
 
 

@@ -11,14 +11,13 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from jointfit import JointClassifier, JointRegressor
 from jointfit.export import data_bytes
-from jointfit.graph.quantized import Quantized, packed
+from jointfit.solvers.constraints import Projector, WeightLimits
 from jointfit.stages import RBF, Codebook, Constrained, Dense, Linear, Pooled, Prototypes
 from jointfit.stages.constrained import fit
-from jointfit.stages.constrained.limits import Limits
 
 
 @pytest.fixture(autouse=True)
-def short_courses(monkeypatch):
+def short_schedules(monkeypatch):
     monkeypatch.setattr(fit, "LEAST_STEPS", 150)
 
 
@@ -37,19 +36,21 @@ def test_it_passes_the_estimator_checks(estimator, check):
 
 @pytest.mark.parametrize("bits", [2, 3, 5, 8])
 @pytest.mark.parametrize("other", [{}, {"nonnegative": True}, {"max_inputs": 9}, {"step_axis": 1}])
-def test_export_recovers_the_codes_of_a_projection(bits, other):
-    limits, random = Limits(bits, **other), np.random.default_rng(bits)
-    weights = limits.project(random.standard_t(3, (40, 12)) * random.lognormal(size=12))
-    found = packed(weights)
-    assert isinstance(found, Quantized)
-    assert found.bits <= bits
-    assert found.scale.bits <= 8
-    assert_allclose(found, weights, rtol=1e-6)
+def test_a_projection_keeps_its_codes(bits, other):
+    limits, random = WeightLimits(bits, **other), np.random.default_rng(bits)
+    weights = random.standard_t(3, (40, 12)) * random.lognormal(size=12)
+    found = Projector(limits).final(weights)
+    assert (found.bits, found.scale.bits, found.codes.dtype) == (bits, 8, np.uint8)
+    steps = np.asarray(found.scale)
+    inside = (found.codes > 0) & (found.codes < found.codes.max()) & (np.asarray(found) != 0)
+    assert (abs(np.asarray(found) - weights) <= 0.5001 * steps)[inside].all()
 
 
-def test_floats_are_not_mistaken_for_codes():
-    weights = np.random.default_rng(0).standard_normal((30, 4))
-    assert packed(weights) is weights
+def test_a_fitted_stage_holds_the_codes_of_its_weights():
+    X = np.random.default_rng(0).standard_normal((200, 6))
+    stage = Constrained(Linear(), bits=3).fit(X, X[:, :2] @ [[1, 2], [3, 40]])
+    assert_allclose(np.asarray(stage._codes["weights"]), stage.coef_.T)
+    assert data_bytes(stage, X[:1]) < 32  # of which floats would take 48 for the weights alone
 
 
 def test_training_under_few_bits_beats_rounding_afterwards():
@@ -58,7 +59,7 @@ def test_training_under_few_bits_beats_rounding_afterwards():
     X += 0.1 * random.standard_normal(X.shape)
     y = X @ random.standard_normal((24, 6))
     trained, floats = Constrained(Linear(), bits=2).fit(X, y), Linear().fit(X, y)
-    rounded = (X - X.mean(axis=0)) @ Limits(2).project(floats.coef_.T) + y.mean(axis=0)
+    rounded = (X - X.mean(axis=0)) @ WeightLimits(2).project(floats.coef_.T) + y.mean(axis=0)
     assert most_levels(trained.coef_) <= 4
     assert np.mean((trained.predict(X) - y) ** 2) < 0.6 * np.mean((rounded - y) ** 2)
 
@@ -108,8 +109,9 @@ def test_every_chain_meets_its_constraints(stage, weights, last, max_iter, hidde
     rows = getattr(model.fit(X, y).named_steps_["a"], weights)
     assert rows.min() >= 0
     assert np.count_nonzero(rows, axis=1).max() <= 2
-    steps = rows / rows.max(axis=1, keepdims=True).clip(1e-30) * 7
-    assert_allclose(steps, steps.round(), atol=1e-6)
+    # Each row is made of the multiples 0 to 7 of one step.
+    steps = rows / rows.max(axis=1, keepdims=True).clip(1e-30) * np.arange(1, 8)[:, None, None]
+    assert (abs(steps - steps.round()) < 1e-6).all(axis=2).any(axis=0).all()
     if max_iter and weights != "words_":
         assert model.score(X_new, y_new) > 0.85
 

@@ -45,7 +45,7 @@ def test_the_documented_derivative_matches_finite_differences(Quadratic, hidden_
     X, y, *_ = hidden_curve
     model, V = Quadratic().fit(X, y)._model, np.random.default_rng(0).standard_normal(X.shape)
     change = (model(X + 1e-5 * V) - model(X - 1e-5 * V)) / 2e-5
-    assert_allclose(model.linearize(X).push(V), change, atol=1e-6)
+    assert_allclose(model.linearize(X).pushforward(V), change, atol=1e-6)
 
 
 def test_it_trains_first_in_the_middle_and_last(Quadratic, hidden_classes):

@@ -26,8 +26,8 @@ def test_derivatives_match_finite_differences(function):
     V, R = np.cos(X), np.sin(local.output)
     assert_allclose(local.output, function(X))
     assert_allclose(np.broadcast_to(local.jacobian(), slopes.shape), slopes, atol=1e-7)
-    assert_allclose(local.push(V), np.einsum("nio,ni->no", slopes, V), atol=1e-7)
-    assert_allclose(local.pull(R), np.einsum("nio,no->ni", slopes, R), atol=1e-7)
+    assert_allclose(local.pushforward(V), np.einsum("nio,ni->no", slopes, V), atol=1e-7)
+    assert_allclose(local.pullback(R), np.einsum("nio,no->ni", slopes, R), atol=1e-7)
 
 
 @pytest.mark.parametrize("norm", ["l1", "l2", "max"])

@@ -90,8 +90,8 @@ def test_derivatives_match_finite_differences(case, pieces):
     moved = change(lambda h: forward(here, X + h * V).output)
     assert np.sum(onward() * V) == pytest.approx(np.sum(pull * moved), 1e-5)
     moved, local = change(lambda h: fit.model(X + h * V)), fit.model.linearize(X)
-    assert_allclose(local.push(V), moved, atol=1e-6)
-    assert np.sum(local.pull(pull) * V) == pytest.approx(np.sum(pull * moved), 1e-5)
+    assert_allclose(local.pushforward(V), moved, atol=1e-6)
+    assert np.sum(local.pullback(pull) * V) == pytest.approx(np.sum(pull * moved), 1e-5)
 
 
 @pytest.mark.parametrize(

@@ -4,9 +4,8 @@ import pytest
 from numpy.testing import assert_allclose
 from sklearn.model_selection import KFold
 
-from jointfit import JointClassifier, JointRegressor, TraceNormRegressor
+from jointfit import JointClassifier, JointRegressor
 from jointfit.io.table_model import TableModel
-from jointfit.search.auto.candidates import _without_rare_flags
 
 random = np.random.default_rng(0)
 WHEN = pd.Timestamp("2020-01-01") + pd.to_timedelta(np.sort(random.integers(0, 26_000, 190)), "h")
@@ -15,7 +14,7 @@ AMOUNT = random.gamma(2, 900, 190).round(2)
 
 def encoder_of(X, y=AMOUNT):
     model = JointRegressor(max_iter=0, max_time=0, random_state=0).fit(X, y)
-    return model.named_steps_["columntransformer"]
+    return model.named_steps_["encoder"]
 
 
 def test_the_future_is_predicted_from_trend_month_weekday_and_hour():
@@ -52,8 +51,12 @@ def test_python_and_the_command_line_give_the_same_features():
         }
     )
     kinds = {"amount": "number", "when": "date", "band": "category", "note": "text"}
-    table = TableModel(TraceNormRegressor(alpha_ratio=2), kinds).fit(X, AMOUNT)
-    assert_allclose(table.encode(X).toarray(), encoder_of(X).transform(X).toarray())
+    model = JointRegressor(output_step="rbf", max_iter=0, random_state=0)
+    table, encoder = (
+        TableModel(model, kinds).fit(X, AMOUNT),
+        model.fit(X, AMOUNT).named_steps_["encoder"],
+    )
+    assert_allclose(table.encode(X).toarray(), encoder.transform(X).toarray())
 
 
 def test_a_stray_cell_is_refused_by_its_columns_name():
@@ -104,17 +107,6 @@ def test_nullable_flags_and_durations_are_numbers():
     assert_allclose(encoder_of(X).transform(X), encoder_of(plain).transform(plain))
 
 
-@pytest.mark.parametrize(("power", "is_thinned"), [(1.5, True), (0, False)])
-def test_boosting_drops_rare_categories_only_if_they_hold_few_rows(power, is_thinned):
-    chances = np.arange(1.0, 201) ** -power
-    X = np.eye(200)[np.random.default_rng(0).choice(200, 4000, p=chances / chances.sum())]
-    thinning, n_kept = _without_rare_flags(X)
-    assert bool(thinning) == is_thinned
-    kept = thinning[0].fit_transform(X) if thinning else X
-    assert kept.shape[1] == n_kept
-    assert kept.sum() > 0.9 * len(X)
-
-
 def test_boosting_is_tried_on_numbers_beside_text():
     random = np.random.default_rng(0)
     X = pd.DataFrame(random.normal(size=(400, 2)), columns=["a", "b"])
@@ -128,5 +120,15 @@ def test_boosting_is_tried_on_numbers_beside_text():
 @pytest.mark.parametrize("kind", ["category", "text"])
 def test_encoded_columns_are_not_scaled_again(kind):
     X = pd.DataFrame({"amount": AMOUNT, "day": [f"on day {day}" for day in WHEN.day]})
-    model = TableModel(JointRegressor(max_iter=0, max_time=0), {"amount": "number", "day": kind})
-    assert [*model.fit(X, AMOUNT).estimator_.named_steps_] == ["rbf", "linear"]
+    chain = JointRegressor(output_step="rbf", max_iter=0)
+    model = TableModel(chain, {"amount": "number", "day": kind})
+    scaler = model.fit(X, AMOUNT).estimator_.named_steps_.get("coarsescaler")
+    # Only the amount has a factor, if any column does.
+    assert scaler is None or len(scaler.factor_) <= 1
+
+
+@pytest.mark.parametrize("scale", [True, False])
+def test_scaling_that_is_asked_for_is_done_before_a_model_that_jointfit_picks(scale):
+    X = pd.DataFrame({"amount": AMOUNT})
+    model = TableModel(JointRegressor(max_time=0), {"amount": "number"}, scale=scale).fit(X, AMOUNT)
+    assert model.encode(X).std() == pytest.approx(1 if scale else AMOUNT.std())

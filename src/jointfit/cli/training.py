@@ -27,7 +27,7 @@ from jointfit.io.cells import Cells
 from jointfit.io.model_file import save
 from jointfit.io.table import TableError
 from jointfit.io.table_model import TableModel
-from jointfit.search.budget.search import describe
+from jointfit.search.account import describe
 
 
 @dataclass(frozen=True)
@@ -98,15 +98,12 @@ def run(path: Path, output: Path, dialect: Dialect, choices: Choices) -> None:
             scoring=yardstick.scoring(None if labels is None else np.unique(labels))
         )
     extras = validate_like_the_holdout(estimator, split.train, order is not None, groups)
-    # A classifier or regressor that picks its own chain also finds out whether scaling helps.
-    decides = y is not None and getattr(estimator, "steps", ...) is None
-    scale = not (decides and set(kinds.values()) == {"number"})
     model = TableModel(
         estimator,
         kinds,
         targets,
         missing=tuple(cells.missing),
-        scale=scale if choices.scale is None else choices.scale,
+        scale=choices.scale,
         vectorizer=recipe.vectorizer,
         notations={name: readings[name].notation for name in kinds},
     )

@@ -1,20 +1,21 @@
-"""What the nested estimators share: their parameters, and the course of a fit."""
+"""What the nested estimators share: their parameters, and the steps of a fit."""
 
 from dataclasses import KW_ONLY, dataclass, fields, replace
-from time import perf_counter
 from typing import Any, Self
 
 from sklearn.base import BaseEstimator, clone, is_classifier
 from sklearn.metrics import check_scoring
 from sklearn.pipeline import Pipeline
-from sklearn.utils import Tags, check_random_state, get_tags
+from sklearn.utils import Tags, get_tags
+from sklearn.utils.validation import validate_data
 
-from jointfit.data import Data, check_data, with_units
-from jointfit.estimators.checks import check_parameters, check_warm_start
+from jointfit.data import Data
+from jointfit.estimators.checks import check_warm_start
 from jointfit.estimators.fitted import FittedChain
+from jointfit.estimators.inputs import FitInput, check_input
+from jointfit.estimators.searching import search_for
 from jointfit.features.tables.frames import as_pandas
-from jointfit.features.tables.order import ordered_splits
-from jointfit.holdout import Split, check_not_identifiers
+from jointfit.nested.adapters.one_hot import as_stage
 from jointfit.nested.chain import as_matrix, check_chain, read_chain
 from jointfit.nested.grid import Grid
 from jointfit.nested.heads import head_for
@@ -22,11 +23,9 @@ from jointfit.nested.places import check_footprint, place_note, suits_device
 from jointfit.nested.settings import MOST_DOUBLE, Settings
 from jointfit.rows import Place
 from jointfit.rows.threads import lend_threads
-from jointfit.search.auto.choice import ChosenChain, Trial
-from jointfit.search.budget.estimator import fit_to_budget
 from jointfit.search.chains.explain import explanation
 from jointfit.search.chains.training import Training
-from jointfit.search.chains.validation import Validation, plan_validation, users_splits
+from jointfit.search.chains.validation import Validation, plan_validation
 from jointfit.steps import Step, flattened, named
 from jointfit.tasks.base import Task
 
@@ -93,36 +92,44 @@ class JointModel(FittedChain):
         -------
         self
         """
-        began = perf_counter()
-        check_parameters(self)
-        classify, warm = is_classifier(self), self.warm_start and self.__sklearn_is_fitted__()
-        X, X_val = self._as_matrix(X), self._as_matrix(X_val)
-        given = check_data(X, y, sample_weight, self.n_jobs, classify=classify)
-        if self._holds_out or groups is not None:
-            given = with_units(given, groups)
-        data, held = given.without_weightless(), None
-        if not (X_val is None and y_val is None and sample_weight_val is None):
-            held = check_data(
-                X_val, y_val, sample_weight_val, self.n_jobs, classify=classify, suffix="_val"
-            )
-            held = with_units(held.without_weightless())
-        # A warm start keeps its split, so that the rows which judge have not been trained on.
-        seed = self._seed if warm else check_random_state(self.random_state).randint(2**31 - 1)
-        splits: list[Split] = []
-        if held is None and self._holds_out and self.cv is not None:
-            splits = users_splits(given, self.cv, groups, classify)
-        order_note = ""
-        if held is None and self._holds_out and self.cv is None and groups is None:
-            splits, order_note = ordered_splits(data, self.validation_fraction, classify)
-        split = next(iter(splits), None)
-        if getattr(self, "budget", None) is not None:
-            fit_to_budget(self, X, data, held, splits, seed, began)
-            self._explanation += order_note
-            return self
+        rows = check_input(self, X, y, sample_weight, groups, X_val, y_val, sample_weight_val)
+        return self._fit(rows)
+
+    def _fit_behind(self, table: Any, frame: Any, y: Any, **params: Any) -> Any:
+        """Search for a table's model and its encoder together, and return the encoder.
+
+        `table` is a `TableColumns` or, before the user's steps, the encoder. This estimator keeps
+        the later steps, and `n_bytes_` counts all.
+        """
+        self._fit(check_input(self, frame, y, **params), table)
+        (_, encoder), *steps = self._steps
+        self._steps = tuple(steps)
+        validate_data(self, encoder.transform(frame[:1]), skip_check_array=True)
+        return encoder
+
+    def _fit(self, rows: FitInput, table: Any = None) -> Self:
         steps, account = self.steps, ""
-        if steps is None:
-            steps, account = self._choose(data, split, held, seed, began, warm)
-        chain = read_chain(steps, classify=classify, seed=seed, warn=self.steps is not None)
+        if steps is None and rows.is_warm:
+            steps = [(name, clone(as_stage(step) or step)) for name, step in self._steps]
+            account = "No steps were given, so the chain is that of the fit before."
+        elif steps is None or getattr(self, "budget", None) is not None:
+            outcome = search_for(self, rows, table)
+            if outcome.is_fitted:
+                self._explanation += rows.note
+                if outcome.was_interrupted:
+                    raise KeyboardInterrupt
+                return self
+            steps, account = outcome.steps, outcome.account
+        self._train_chain(steps, rows)
+        self._explanation = f"{account}\n\n{self._explanation}{rows.note}".lstrip()
+        return self
+
+    def _train_chain(self, steps: Any, rows: FitInput) -> None:
+        X, given, held, splits, _, seed, began, warm = rows
+        data = given.without_weightless()
+        chain = read_chain(
+            steps, classify=is_classifier(self), seed=seed, warn=self.steps is not None
+        )
         task = self._task(data, chain.last)
         if data.place is Place.DEVICE and not suits_device(chain, head_for(chain, task), X):
             given, data = given.in_memory(), data.in_memory()
@@ -155,8 +162,6 @@ class JointModel(FittedChain):
                 self._adopt(training, X, given)
             raise
         self._adopt(training, X, given)
-        self._explanation = f"{account}\n\n{self._explanation}{order_note}".lstrip()
-        return self
 
     @property
     def _holds_out(self) -> bool:
@@ -179,31 +184,6 @@ class JointModel(FittedChain):
             scorer=None if self.scoring is None else check_scoring(scoring=self.scoring),
             **{name: getattr(self, name) for name in names & {f.name for f in fields(JointModel)}},
         )
-
-    def _choose(
-        self,
-        data: Data,
-        split: Split | None,
-        held: Data | None,
-        seed: int,
-        began: float,
-        warm: bool,
-    ) -> ChosenChain:
-        if warm:
-            steps = [(name, clone(step)) for name, step in self._steps]
-            return ChosenChain(
-                steps, "No steps were given, so the chain is that of the fit before."
-            )
-        task = self._task(data, Step("", None))
-        if (classes := task.strata(data.y)) is not None:
-            check_not_identifiers(classes, "a chain", "pass steps")
-        if held is not None:
-            task.check_alike(held.y)
-        placed = () if isinstance(self.coordinates, str) else self.coordinates
-        keys = [self.output_step, *placed, *(self.param_grid or ())]
-        names = {key.partition("__")[0] for key in keys if isinstance(key, str)}
-        settings = replace(self._settings(task, data, seed, began), init="auto")
-        return Trial(data, settings, split, held, names).choose()
 
     def _adopt(self, training: Training, X: Any, given: Data) -> None:
         self._hold(training.steps, training.settings, X)

@@ -19,6 +19,8 @@ def check_parameters(model: Any) -> None:
     check_number(model, "tol", Real, 0)
     check_number(model, "batch_size", Integral, 1, also=None)
     check_init(model.init)
+    if getattr(model, "budget", None) is not None:
+        _check_budget(model)
     if model.criterion not in CRITERIA:
         raise ValueError(f"criterion must be one of {CRITERIA}; got {model.criterion!r}.")
     if model.method not in ("penalty", "lagrangian"):
@@ -42,6 +44,18 @@ def check_parameters(model: Any) -> None:
             raise ValueError(
                 f"mu must be 'auto', a positive number or a sequence of them; got {model.mu!r}."
             )
+
+
+def _check_budget(model: Any) -> None:
+    check_number(model, "budget", Integral, 1, also=None)
+    for name in ("param_grid", "warm_start"):
+        if getattr(model, name):
+            raise ValueError(
+                f"budget chooses the sizes and trains afresh, so it does not go with {name}. "
+                "Leave out one of them."
+            )
+    if model.steps is None and model.output_step is not None:
+        raise ValueError("output_step names a step, but budget chooses them. Pass steps too.")
 
 
 def check_warm_start(model: Any, X: Any, chain: Chain, task: Task) -> None:

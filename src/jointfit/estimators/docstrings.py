@@ -69,4 +69,4 @@ BUDGET_ATTRIBUTES = """n_bytes_ : int
         With `budget`, the bytes of constant data in the model's C.
     trials_ : list of dict
         With `budget`, each candidate's "chain", "family", "bytes" and held-out "score", the
-        "measure" of that score, the "n_steps" of its course, and whether it was "chosen"."""
+        "measure" of that score, the "n_steps" of its schedule, and whether it was "chosen"."""

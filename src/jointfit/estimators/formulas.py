@@ -11,10 +11,11 @@ from sklearn.impute import SimpleImputer
 from sklearn.pipeline import Pipeline
 from sklearn.preprocessing import FunctionTransformer, OneHotEncoder
 
+from jointfit.features.scaler import GAP, LOGGED, SCALED, CoarseScaler
 from jointfit.features.tables.readers import Numbers, Strings
 from jointfit.nested.chain import AFFINE_REDUCERS
 
-SCALERS = "CoarseScaler", "MaxAbsScaler", "MinMaxScaler", "RobustScaler", "StandardScaler"
+SCALERS = "MaxAbsScaler", "MinMaxScaler", "RobustScaler", "StandardScaler"
 
 
 class Formula(NamedTuple):
@@ -59,6 +60,8 @@ def through(step: Any, inputs: list[Formula], notes: list[str]) -> list[Formula]
         return _imputed(step, inputs, notes)
     if hasattr(step, "get_support"):
         return [inputs[at] for at in step.get_support(indices=True)]
+    if isinstance(step, CoarseScaler):
+        return _coarsely_scaled(step, inputs, notes)
     if type(step).__name__ in SCALERS and not getattr(step, "clip", False):
         low, high = _probed(step, np.outer([0.0, 1.0], np.ones(len(inputs))))
         return [_sum([one], [b - a], a) for one, a, b in zip(inputs, low, high, strict=True)]
@@ -71,6 +74,23 @@ def through(step: Any, inputs: list[Formula], notes: list[str]) -> list[Formula]
     else:
         return variables(_output_names(step, [one.name for one in inputs], notes))
     return [_sum(inputs, *pair) for pair in zip(weights.T, constants, strict=True)]
+
+
+def _coarsely_scaled(step: CoarseScaler, inputs: list[Formula], notes: list[str]) -> list[Formula]:
+    outputs = []
+    for at, (source, kind) in enumerate(zip(step.sources_, step.kinds_, strict=True)):
+        one = inputs[source]
+        if kind == GAP:
+            one = Formula({f"[{one.name} is missing]": 1.0})
+        elif kind == LOGGED:
+            one = Formula({f"log(1 + {number(step.gain_[at])} * {one.name})": 1.0})
+        if kind in (LOGGED, SCALED):
+            factor, shift = step.factor_[at], step.shift_[at]
+            if step.gaps == "fill" and source in step.sources_[step.kinds_ == GAP]:
+                notes.append(f"Where {one.name} is missing, it counts as {number(shift / factor)}.")
+            one = _sum([one], [step.step * factor], -step.step * shift)
+        outputs.append(one)
+    return outputs
 
 
 def _probed(step: Any, X: np.ndarray) -> np.ndarray:

@@ -48,7 +48,9 @@ def pushed_back(node: Node) -> Node:
     ends = np.cumsum([len(tree.column) for tree in node["trees"]])[:-1]
     parts = (np.split(array, ends) for array in (splits.left_splits, column, threshold, gap_left))
     x = graph.concat([*starts]) if starts else node.inputs[0]
-    return replace(node, inputs=(x,), attributes={"trees": tuple(map(Tree, *parts))})
+    return replace(
+        node, inputs=(x,), attributes=node.attributes | {"trees": tuple(map(Tree, *parts))}
+    )
 
 
 def as_decimals(values: np.ndarray) -> np.ndarray:

@@ -1,1 +1,18 @@
 """The kinds of model that a search can choose from, a file each (internal)."""
+
+from jointfit.families.base import ModelSpec
+from jointfit.families.chains import StageChain
+from jointfit.families.linear import PlainLinear
+from jointfit.families.nets import Net
+from jointfit.families.prototypes import Centres
+from jointfit.families.trees import Boosting, SingleTree
+
+# From the simplest on. When time is short, the first are the ones that run.
+FAMILIES: tuple[type[ModelSpec], ...] = (
+    PlainLinear,
+    SingleTree,
+    Net,
+    Boosting,
+    Centres,
+    StageChain,
+)

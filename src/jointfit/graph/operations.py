@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from jointfit.graph.quantized import Quantized, packed
+from jointfit.graph.quantized import Quantized
 
 ARITHMETIC = {"add", "sub", "mul", "div", "max", "min", "to_single"}
 TESTS = {"greater", "greater_equal", "equal", "is_nan", "is_inf", "not_finite"}
@@ -200,7 +200,6 @@ def product(x: Node, weight: Any, groups: Any = None) -> Node:
     groups = np.zeros(x.width, np.int64) if groups is None else np.asarray(groups, np.int64)
     if not isinstance(weight, Quantized):
         weight = np.reshape(weight, (x.width, -1))
-        weight = weight if groups.any() else packed(weight)
     if isinstance(weight, Quantized):
         # Scaling the vector costs less than scaling each weight.
         scale, codes = weight.scale, replace(weight, scale=np.ones(()))
@@ -214,13 +213,15 @@ def product(x: Node, weight: Any, groups: Any = None) -> Node:
 
 def squared_distances(x: Node, points: Any) -> Node:
     """To each row of `points`. ONNX expands the square, so centre both near zero."""
-    points = points if isinstance(points, Quantized) else packed(points)
     return Node("distances", points.shape[0], (x,), {"points": points})
 
 
-def leaves(x: Node, trees: Sequence[Tree]) -> Node:
-    """The leaf that each tree reaches. The numbers run on from one tree to the next."""
-    return Node("leaves", len(trees), (x,), {"trees": tuple(trees)})
+def leaves(x: Node, trees: Sequence[Tree], *, is_coded: bool = False) -> Node:
+    """The leaf that each tree reaches. The numbers run on from one tree to the next.
+
+    Thresholds that are coded are small whole numbers, and must not be converted to other units.
+    """
+    return Node("leaves", len(trees), (x,), {"trees": tuple(trees), "is_coded": is_coded})
 
 
 def sum_of_rows(table: np.ndarray, rows: Node, turns: int = 1) -> Node:

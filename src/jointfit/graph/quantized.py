@@ -1,13 +1,11 @@
 """Arrays of few bits."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
 
 LEAST_BITS, MOST_BITS = 2, 8
-# A value is on a level if it is this near, relative to the highest level.
-EXACT = 1e-6
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,6 +34,16 @@ class Quantized:
     @property
     def scales_rows(self) -> bool:
         return len(self.scale.shape) == 2 and self.scale.shape[0] > 1
+
+    def times(self, factors: np.ndarray) -> "np.ndarray | Quantized":
+        """Multiply each column by a factor. The codes stay, if the scales can take the factors."""
+        if not np.ptp(factors):
+            scale: Any = self.scale
+            is_coded = isinstance(scale, Quantized)
+            return replace(self, scale=scale.times(factors) if is_coded else scale * factors[0])
+        if self.scales_rows:
+            return np.asarray(self) * factors
+        return replace(self, scale=np.asarray(self.scale) * factors)
 
     def __array__(self, dtype: Any = None, copy: Any = None) -> np.ndarray:
         return np.asarray((self.codes - float(self.zero)) * np.asarray(self.scale, float), dtype)
@@ -75,49 +83,14 @@ class Grid(NamedTuple):
             np.rint(levels, out=levels)
         return levels.clip(-self.zero, self.top, out=levels)
 
-
-GRIDS = [
-    kind(bits)
-    for bits in range(LEAST_BITS, MOST_BITS + 1)
-    for kind in (Grid.symmetric, Grid.with_zero, Grid.nonnegative)
-]
-
-
-def packed(matrix: np.ndarray) -> "np.ndarray | Quantized":
-    """Return the matrix as codes, if it lies on a grid and that takes less room.
-
-    Each column, or else each row, has its own step, and has an entry on an outermost level.
-    Nothing is lost beyond the rounding to float32.
-    """
-    if not (matrix.size and np.isfinite(matrix).all()) or np.array_equal(matrix, matrix.round()):
-        return matrix
-    ways: list[Any] = [matrix, _on_grid(matrix, 0), _on_grid(matrix, 1)]
-    return min((way for way in ways if way is not None), key=_n_bits)
-
-
-def _on_grid(matrix: np.ndarray, axis: int, grids: list[Grid] = GRIDS) -> Quantized | None:
-    peaks = abs(matrix).max(axis=axis, keepdims=True).astype(float)
-    shares = matrix / np.where(peaks > 0, peaks, np.inf)
-    filled = shares[shares != 0]
-    has_zeros = bool(((shares == 0) & (peaks > 0)).any())
-
-    def holds(grid: Grid, some: np.ndarray) -> bool:
-        codes = some * grid.top + grid.zero
-        return bool(codes.min() > -0.5 and abs(codes - codes.round()).max() < EXACT * grid.top)
-
-    for grid in grids:
-        if not (has_zeros and grid.zero % 1) and holds(grid, filled[:64]) and holds(grid, filled):
-            steps = peaks / grid.top
-            coded = _on_grid(steps, 1 - axis, [STEPS]) if steps.size > 1 else None
-            scale = min([steps, coded] if coded else [steps], key=_n_bits)
-            return Quantized((shares * grid.top + grid.zero).round().astype(np.uint8), *grid, scale)
-    return None
-
-
-def _n_bits(array: "np.ndarray | Quantized") -> int:
-    if isinstance(array, Quantized):
-        return array.codes.size * array.bits + _n_bits(array.scale)
-    return 32 * array.size
+    def coded(self, values: np.ndarray, steps: np.ndarray, short_steps: bool = False) -> Quantized:
+        """Round the values to levels that are `steps` apart, which may be rounded in turn."""
+        scale: np.ndarray | Quantized = np.asarray(steps, np.float32)
+        # Codes for the steps come with a float of their own.
+        if short_steps and steps.size > 1:
+            scale = STEPS.coded(steps, np.full((1, 1), steps.max() / STEPS.top))
+        codes = self.levels(values, np.asarray(scale, float)) + self.zero
+        return Quantized(codes.astype(np.uint8), self.bits, self.zero, scale)
 
 
 # The steps of a matrix's columns are themselves on this grid, where that is fine enough.

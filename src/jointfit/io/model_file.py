@@ -138,7 +138,7 @@ def _read(archive: ZipFile, trusted: list[Any], max_bytes: int) -> Any:
     if FOREIGN in archive.namelist():
         packed = archive.read(FOREIGN)
         _check_size(ZipFile(BytesIO(packed)), spent, max_bytes)
-        shells = _unpack_foreign(packed, trusted, manifest["libraries"])
+        shells = _unpack_foreign(packed, trusted, manifest)
 
     @cache
     def array(index: int) -> np.ndarray:
@@ -178,12 +178,22 @@ def _check_size(archive: ZipFile, spent: int, max_bytes: int) -> int:
     return spent
 
 
-def _unpack_foreign(packed: bytes, trusted: list[Any], saved: dict[str, str]) -> list[Any]:
+def _unpack_foreign(packed: bytes, trusted: list[Any], manifest: dict[str, Any]) -> list[Any]:
     from jointfit.io import foreign
+    from jointfit.io.chosen_trees import with_own_trees
 
+    saved = manifest["libraries"]
     names = [kind if isinstance(kind, str) else foreign.qualified(kind) for kind in trusted]
     try:
-        shells = foreign.loads(packed, names)
+        try:
+            shells = foreign.loads(packed, names)
+        except foreign.UntrustedError:
+            raise
+        except Exception:
+            if not (
+                shells := with_own_trees(packed, names, [manifest["model"], manifest["inner"]])
+            ):
+                raise
     except foreign.UntrustedError as error:
         flags = " ".join(f"--trust {name}" for name in error.args)
         raise ModelFileError(

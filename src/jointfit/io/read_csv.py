@@ -60,7 +60,9 @@ def _read_cells(
     with cleaning_up(), TemporaryDirectory() as folder, connect() as connection:
         plain = Path(folder, "table.csv")
         head = _transcode(path, plain, encoding)
-        separator = separator or max(SEPARATORS, key=lambda mark: _promise(head, mark, required))
+        separator = separator or max(
+            SEPARATORS, key=lambda mark: _separator_score(head, mark, required)
+        )
         # Tab-separated text is often written with no quoting, and with quotes in its cells.
         quote = "" if separator == "\t" and _has_stray_quote(plain) else '"'
         width = max(map(len, _split(head, separator)), default=0) + 1
@@ -118,7 +120,9 @@ def _split(lines: list[str], separator: str) -> list[list[str]]:
     return list(csv.reader(lines, delimiter=separator, skipinitialspace=True))
 
 
-def _promise(head: list[str], separator: str, required: Sequence[str]) -> tuple[int, bool, int]:
+def _separator_score(
+    head: list[str], separator: str, required: Sequence[str]
+) -> tuple[int, bool, int]:
     """Rank a separator by the names that it finds, then by how evenly it cuts the rows.
 
     DuckDB's own guess takes the decimal commas of a file with semicolons for its separators.

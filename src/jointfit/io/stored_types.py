@@ -39,6 +39,7 @@ _LIFTED = _ESTIMATOR | _fields(
 )
 _CLASSIFIER = _LIFTED | _fields("class_embedding_ classes_ _multilabel threshold_")
 _REGRESSOR = _LIFTED | _fields("target_embedding_ _is_vector")
+_TREES = _ESTIMATOR | _fields("forest_ leaf_rows_ _flat")
 _FOLDS = _fields("alphas_ cv_scores_")
 
 # Estimators are built from their parameters; the fields are then set, as far as they are present.
@@ -67,8 +68,15 @@ ESTIMATORS = {
         "stages.Prototypes",
         _STAGE | _fields("axes_ gamma_ noise_ values_ prototype_classes_ _patterns"),
     ),
-    "Constrained": Stored("stages.Constrained", _STAGE | _fields("stage_")),
-    "CoarseScaler": Stored("features.scaler.CoarseScaler", _ESTIMATOR | _fields("factor_ shift_")),
+    "Constrained": Stored("stages.Constrained", _STAGE | _fields("stage_ _codes")),
+    "CoarseScaler": Stored(
+        "features.scaler.CoarseScaler",
+        _ESTIMATOR | _fields("sources_ kinds_ gain_ factor_ shift_ low_ high_ _is_sparse"),
+    ),
+    "TreesClassifier": Stored("stages.trees.TreesClassifier", _TREES | _fields("classes_")),
+    "TreesRegressor": Stored("stages.trees.TreesRegressor", _TREES),
+    "BlendClassifier": Stored("stages.blend.BlendClassifier", _ESTIMATOR | _fields("members_")),
+    "BlendRegressor": Stored("stages.blend.BlendRegressor", _ESTIMATOR | _fields("members_")),
     "Learner": Stored("stages.Learner", _STAGE | _fields("estimators_")),
     "Select": Stored("stages.Select", _STAGE | _fields("_decoder _columns")),
     "LowRank": Stored("stages.LowRank", _STAGE | _fields("_decoder coef_ intercept_ rank_ alpha_")),
@@ -99,6 +107,7 @@ RECORDS = {
     "Notation": Stored(
         "features.tables.words.Notation", _fields("unit grouped date_format decimal")
     ),
+    "Quantized": Stored("graph.quantized.Quantized", _fields("codes bits zero scale")),
     "Activation": Stored("maps.Activation", _fields("name")),
     "Affine": Stored("maps.Affine", _fields("weight bias origin")),
     "Composed": Stored("maps.Composed", _fields("maps")),
@@ -107,6 +116,16 @@ RECORDS = {
     "GaussianNetwork": Stored("maps.GaussianNetwork", _fields("basis readout")),
     "SoftAssignment": Stored("maps.SoftAssignment", _fields("centers gamma")),
     "ClassScores": Stored("maps.ClassScores", _fields("classes n_classes")),
+    "Forest": Stored(
+        "maps.Forest", _fields("sizes left_splits column threshold values unit bias resolution")
+    ),
+    "TreeSettings": Stored(
+        "solvers.trees.boosting.TreeSettings",
+        _fields(
+            "n_rounds n_leaves rate least_rows ridge threshold_bits leaf_bits "
+            "row_share column_share"
+        ),
+    ),
     "Ensemble": Stored("maps.Ensemble", _fields("members mixes bias")),
     "Signs": Stored("maps.Signs", _fields("scores")),
     "Votes": Stored("maps.Votes", _fields("members")),

@@ -10,13 +10,14 @@ from sklearn.utils import Tags, get_tags
 from sklearn.utils.metaestimators import available_if
 
 from jointfit.estimators.rules import tree_rules
+from jointfit.features.scaler import CoarseScaler
+from jointfit.features.table import TableColumns
 from jointfit.features.tables.encoder import Feature, table_encoder
 from jointfit.features.tables.frames import as_pandas
 from jointfit.features.tables.kinds import Kind
 from jointfit.features.tables.words import Notation
 from jointfit.io.cells import MISSING, Cells
 from jointfit.io.table import Table
-from jointfit.search.budget.estimator import fit_behind
 
 
 def _delegate(method: str) -> Any:
@@ -38,8 +39,9 @@ class TableModel(BaseEstimator):
     targets : tuple of str
     missing : tuple of str
         The spellings of a missing cell, beside the empty one.
-    scale : bool
-        Whether numbers are standardised.
+    scale : bool or None
+        Whether numbers are standardised. None: they are, unless the estimator picks its own steps
+        and so decides for itself, as it always does under a budget.
     vectorizer : estimator or None
         Encodes each text column. None: TF-IDF of words.
     notations : dict or None
@@ -67,7 +69,7 @@ class TableModel(BaseEstimator):
         targets: tuple[str, ...] = (),
         *,
         missing: tuple[str, ...] = MISSING,
-        scale: bool = True,
+        scale: bool | None = None,
         vectorizer: Any = None,
         notations: dict[str, Notation] | None = None,
     ) -> None:
@@ -83,22 +85,29 @@ class TableModel(BaseEstimator):
         """Fit the encoding of the columns, then the estimator, whose `fit` gets `params`."""
         self._reads_seconds = True
         frame = self._frame(X, {})
+        columns = [Feature(name, name, kind, Notation()) for name, kind in self.kinds.items()]
+        estimator = self.estimator_ = clone(self.estimator)
+        is_limited = getattr(estimator, "budget", None) is not None
+        is_chosen = hasattr(estimator, "budget") and estimator.steps is None
+        scale = self.scale is not False
+        if is_chosen and self.vectorizer is None and (is_limited or self.scale is None):
+            table = TableColumns(columns, "The table's columns are encoded by their kinds", True)
+            self.encoder_ = estimator._fit_behind(table, frame, y, **params)
+            return self
+        small = CoarseScaler(scaling="own" if scale else "none", gaps="fill")
         self.encoder_ = table_encoder(
             frame,
-            [Feature(name, name, kind, Notation()) for name, kind in self.kinds.items()],
+            columns,
             is_read=True,
-            scale=self.scale,
-            dense=not get_tags(self.estimator).input_tags.sparse,
+            scaling=[small] if is_limited else None,
+            scale=scale,
+            dense=not get_tags(estimator).input_tags.sparse,
             vectorizer=self.vectorizer,
         )
-        self.estimator_ = clone(self.estimator)
-        if getattr(self.estimator, "budget", None) is not None:
-            if self.estimator.steps is not None or set(self.kinds.values()) != {"number"}:
-                self.encoder_ = fit_behind(self.estimator_, self.encoder_, frame, y, **params)
-                return self
-            # The estimator finds out whether scaling and filling gaps are worth their bytes.
-            self.encoder_.set_params(transformers=[("number", "passthrough", [*self.kinds])])
-        self.estimator_.fit(self.encoder_.fit_transform(frame), y, **params)
+        if is_limited:
+            self.encoder_ = estimator._fit_behind(self.encoder_, frame, y, **params)
+        else:
+            estimator.fit(self.encoder_.fit_transform(frame), y, **params)
         return self
 
     def encode(self, X: Any) -> Any:

@@ -14,6 +14,7 @@ import numpy as np
 from scipy import sparse
 from sklearn.utils.metadata_routing import MetadataRequest
 
+from jointfit.io.migrations import migrated
 from jointfit.io.stored_types import ESTIMATORS, TYPES, stored_name
 
 SPARSE = {"csr_array": sparse.csr_array, "csr_matrix": sparse.csr_matrix}
@@ -164,7 +165,7 @@ class Decoder:
         else:
             estimator = kind(**{key: self(item) for key, item in parameters.items()})
         vars(estimator).update(state)
-        return estimator
+        return migrated(estimator)
 
 
 def defaults(kind: type) -> dict[str, Any]:

@@ -1,4 +1,4 @@
-"""What all the lifted estimators share: validation, and the course of a fit."""
+"""What all the lifted estimators share: validation, and the steps of a fit."""
 
 import math
 import time
@@ -49,7 +49,7 @@ REMEDIES = {
 }
 
 
-class Task(NamedTuple):
+class EncodedData(NamedTuple):
     """Validated data, with the targets encoded for their loss.
 
     `weight` includes any class weights, and `sample_weight` does not.
@@ -75,7 +75,7 @@ class Task(NamedTuple):
 class Job(NamedTuple):
     """What the fits of one call share. `splits` deals out held-out rows, if they are needed."""
 
-    task: Task
+    task: EncodedData
     problem: Problem
     search: Search
     splits: Callable[[], list[Split]]
@@ -83,7 +83,7 @@ class Job(NamedTuple):
 
 
 class LiftedModel(LinearScorer):
-    """A subclass stores the parameters, and says how its targets become a `Task`."""
+    """A subclass stores the parameters, and says how its targets become a `EncodedData`."""
 
     alpha: float | None
     alpha_ratio: float | None
@@ -130,7 +130,7 @@ class LiftedModel(LinearScorer):
         tags.input_tags.sparse = True
         return tags
 
-    def _task(self, X: Any, y: Any, sample_weight: Any, reset: bool) -> Task:
+    def _task(self, X: Any, y: Any, sample_weight: Any, reset: bool) -> EncodedData:
         """Validate the data. Without `reset`, refuse data that does not match the last fit's."""
         raise NotImplementedError
 
@@ -188,7 +188,7 @@ class LiftedModel(LinearScorer):
     def _seed(self) -> int:
         return int(check_random_state(self.random_state).randint(2**31 - 1))
 
-    def _job(self, task: Task, limits: Limits, groups: Any = None) -> Job:
+    def _job(self, task: EncodedData, limits: Limits, groups: Any = None) -> Job:
         problem = self._problem(task, self._rows(task))
 
         def splits() -> list[Split]:
@@ -197,7 +197,7 @@ class LiftedModel(LinearScorer):
 
         return Job(task, problem, self._search(problem), splits, limits)
 
-    def _rows(self, task: Task) -> Rows:
+    def _rows(self, task: EncodedData) -> Rows:
         self._check_memory(task)
         # Each block returns a sum as large as U, which must not outweigh a sparse block's work.
         block_rows = max(BLOCK_ROWS, task.X.shape[1] // 2) if holds_sparse(task.X) else None
@@ -206,7 +206,7 @@ class LiftedModel(LinearScorer):
             rows.check_finite()
         return rows
 
-    def _check_memory(self, task: Task) -> None:
+    def _check_memory(self, task: EncodedData) -> None:
         features, outputs = task.X.shape[1], task.outputs
         if type(self._gauge()) is TraceNorm:
             size = 3 * working_dtype(task.X).itemsize * features * min(features, SKETCH_RANK)
@@ -217,7 +217,7 @@ class LiftedModel(LinearScorer):
             remedy = "Use fewer features, or the trace norm, which never forms the gradient"
         check_memory(needs, remedy)
 
-    def _problem(self, task: Task, rows: Rows) -> Problem:
+    def _problem(self, task: EncodedData, rows: Rows) -> Problem:
         return Problem(
             rows,
             task.loss,
@@ -261,13 +261,13 @@ class LiftedModel(LinearScorer):
         self._store(search, alpha, outcome)
         self._warn_of_gap(outcome)
 
-    def _fold_search(self, task: Task, rows: Rows) -> Search:
+    def _fold_search(self, task: EncodedData, rows: Rows) -> Search:
         return self._search(self._problem(task, rows))
 
     def _chooses_threshold(self) -> bool:
         return False
 
-    def _set_threshold(self, task: Task, held_out: Scored | None) -> None:
+    def _set_threshold(self, task: EncodedData, held_out: Scored | None) -> None:
         """Set what a classifier's `threshold` asks for."""
 
     def _warn_of_choice(self, alpha: float) -> None:

@@ -11,7 +11,7 @@ from sklearn.utils import Tags, check_scalar, column_or_1d, compute_class_weight
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted
 
-from jointfit.lifted.base import LiftedModel, Task
+from jointfit.lifted.base import EncodedData, LiftedModel
 from jointfit.lifted.fitted import X_CHECKS
 from jointfit.lifted.selection import Scored
 from jointfit.losses import Logistic, Softmax
@@ -81,7 +81,7 @@ class LiftedClassifier(ClassifierMixin, LiftedModel):
         tags.classifier_tags.multi_label = True
         return tags
 
-    def _task(self, X: Any, y: Any, sample_weight: Any, reset: bool) -> Task:
+    def _task(self, X: Any, y: Any, sample_weight: Any, reset: bool) -> EncodedData:
         X, y = self._validated(X, y, reset, multi_output=True, **X_CHECKS)
         weight = sample_weight = check_weights(sample_weight, X.shape[0])
         multilabel = y.ndim == 2 and y.shape[1] > 1
@@ -109,12 +109,12 @@ class LiftedClassifier(ClassifierMixin, LiftedModel):
         check_threshold(self.threshold, len(classes), multilabel)
         self.classes_, self._multilabel = classes, multilabel
         loss = Logistic() if multilabel else Softmax()
-        return Task(X, y, weight, loss, len(classes), sample_weight)
+        return EncodedData(X, y, weight, loss, len(classes), sample_weight)
 
     def _chooses_threshold(self) -> bool:
         return isinstance(self.threshold, str)
 
-    def _set_threshold(self, task: Task, held_out: Scored | None) -> None:
+    def _set_threshold(self, task: EncodedData, held_out: Scored | None) -> None:
         if held_out is None:
             is_auto = self._chooses_threshold()
             self.threshold_ = DEFAULT_THRESHOLD if is_auto else float(self.threshold)

@@ -14,7 +14,7 @@ from sklearn.model_selection import check_cv
 from sklearn.utils import check_array
 
 from jointfit.holdout import Split
-from jointfit.lifted.base import Job, Task
+from jointfit.lifted.base import EncodedData, Job
 from jointfit.lifted.classification import LiftedClassifier
 from jointfit.lifted.docstrings import document
 from jointfit.lifted.estimators import SubspaceTransformer
@@ -72,7 +72,7 @@ class CrossValidated(SubspaceTransformer):
             )
         return self
 
-    def _user_splits(self, task: Task, truth: Any, groups: Any) -> list[Split]:
+    def _user_splits(self, task: EncodedData, truth: Any, groups: Any) -> list[Split]:
         splitter = check_cv(self.cv, truth, classifier=is_classifier(self))
         every = np.arange(truth.shape[0])
         splits = [

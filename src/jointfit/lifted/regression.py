@@ -8,7 +8,7 @@ from sklearn.metrics import r2_score
 from sklearn.utils import Tags, check_array, check_consistent_length
 from sklearn.utils.validation import check_is_fitted
 
-from jointfit.lifted.base import LiftedModel, Task
+from jointfit.lifted.base import EncodedData, LiftedModel
 from jointfit.lifted.fitted import X_CHECKS
 from jointfit.losses import DualLoss, ObservedSquared, Squared
 from jointfit.losses.dual import ElementwiseDual
@@ -62,7 +62,7 @@ class LiftedRegressor(RegressorMixin, LiftedModel):
         tags.target_tags.multi_output = True
         return tags
 
-    def _task(self, X: Any, y: Any, sample_weight: Any, reset: bool) -> Task:
+    def _task(self, X: Any, y: Any, sample_weight: Any, reset: bool) -> EncodedData:
         X, y = self._validated(X, y, reset, validate_separately=(X_CHECKS, Y_CHECKS))
         check_consistent_length(stand_in(X), y)
         self._is_vector, y = y.ndim == 1, y.reshape(len(y), -1)
@@ -83,4 +83,4 @@ class LiftedRegressor(RegressorMixin, LiftedModel):
         if not isinstance(self.loss, str):
             loss = ElementwiseDual(self.loss, y)
         weight = check_weights(sample_weight, len(y))
-        return Task(X, y, weight, loss, y.shape[1], weight)
+        return EncodedData(X, y, weight, loss, y.shape[1], weight)

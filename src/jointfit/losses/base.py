@@ -9,6 +9,8 @@ from jointfit.rows import Array, Column, Rows, as_float, cast, namespace, total
 
 # Stands in for the share of a class that no row has, whose best score is minus infinity.
 NEVER = 1e-30
+# The kinds of loss that the compiled kernels know. See `losses.compiled`.
+SOFTMAX, LOGISTIC, HUBER, HINGES, DEVIANCE = range(5)
 
 
 class Curvature(NamedTuple):

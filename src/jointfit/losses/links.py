@@ -1,5 +1,8 @@
 """Scores to probabilities, on any device. SciPy's forms take NumPy arrays only."""
 
+import numpy as np
+from scipy.special import expit
+
 from jointfit.rows import Array, namespace
 
 
@@ -25,3 +28,10 @@ def sigmoid(scores: Array) -> Array:
 def log_sigmoid(scores: Array) -> Array:
     xp = namespace(scores)
     return xp.minimum(scores, 0.0) - xp.log1p(xp.exp(-xp.abs(scores)))
+
+
+def probabilities(logits: np.ndarray, multilabel: bool) -> np.ndarray:
+    """Return a column for each label or class. One logit stands for the second of two classes."""
+    if multilabel:
+        return expit(logits)
+    return softmax(logits) if logits.shape[1] > 1 else expit(np.hstack([-logits, logits]))

@@ -3,6 +3,7 @@
 from jointfit.maps.activation import Activation
 from jointfit.maps.assignment import ClassScores, SoftAssignment
 from jointfit.maps.discrete import Ensemble, Signs, Votes
+from jointfit.maps.forest import Forest
 from jointfit.maps.gaussian import GaussianBasis, GaussianNetwork
 from jointfit.maps.smooth import Affine, Columns, Composed, Linearization, Normalize, Smooth
 
@@ -13,6 +14,7 @@ __all__ = [
     "Columns",
     "Composed",
     "Ensemble",
+    "Forest",
     "GaussianBasis",
     "GaussianNetwork",
     "Linearization",

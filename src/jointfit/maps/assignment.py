@@ -52,40 +52,42 @@ class SoftAssignment:
         shares = xp.exp(xp.clip(logits, LOWEST_EXPONENT, 0.0))
         return shares / xp.sum(shares, axis=1, keepdims=True)
 
-    def gradients(self, X: Array, shares: Array, pull: Array) -> AssignmentGradients:
-        """Carry back `pull`, the gradient in ``shares = self(X)``, which it may overwrite."""
+    def gradients(self, X: Array, shares: Array, grad_output: Array) -> AssignmentGradients:
+        """Carry back the gradient in ``shares = self(X)``, which it may overwrite."""
         xp = namespace(X)
-        pull, totals = _in_logits(shares, pull)
+        grad_output, totals = _in_logits(shares, grad_output)
         slopes, centers = self._slopes(X), cast(self.centers, X)
-        drawn, held = pull.T @ X, totals[:, None] * centers
+        drawn, held = grad_output.T @ X, totals[:, None] * centers
         return AssignmentGradients(
             2 * float(self.gamma) * (drawn - held),
             xp.sum(slopes * (drawn - held / 2)),
-            lambda: pull @ slopes,
+            lambda: grad_output @ slopes,
         )
 
     def linearize(self, X: Array) -> Linearization:
         xp, shares, slopes = namespace(X), self(X), self._slopes(X)
 
-        def pull(R: Array) -> Array:
+        def pullback(R: Array) -> Array:
             return _in_logits(shares, xp.asarray(R, copy=True))[0] @ slopes
 
         def jacobian() -> Array:
             return shares[:, None, :] * (slopes.T - (shares @ slopes)[:, :, None])
 
         # The Jacobian of a softmax is symmetric.
-        return Linearization(shares, lambda V: _in_logits(shares, V @ slopes.T)[0], pull, jacobian)
+        return Linearization(
+            shares, lambda V: _in_logits(shares, V @ slopes.T)[0], pullback, jacobian
+        )
 
 
-def _in_logits(shares: Array, pull: Array) -> tuple[Array, Array]:
-    """Return the gradient in the logits, perhaps in the place of `pull`, and its column sums."""
+def _in_logits(shares: Array, grad_output: Array) -> tuple[Array, Array]:
+    """Return the gradient in the logits, perhaps in place, and its column sums."""
     if (xp := namespace(shares)) is np:
-        from jointfit.maps.kernels import pull_through_shares
+        from jointfit.maps.kernels import backward_through_shares
 
-        pull = np.ascontiguousarray(pull, shares.dtype)
-        return pull, pull_through_shares(shares, pull)
-    pull = shares * (pull - xp.vecdot(shares, pull)[:, None])
-    return pull, xp.sum(pull, axis=0)
+        grad_output = np.ascontiguousarray(grad_output, shares.dtype)
+        return grad_output, backward_through_shares(shares, grad_output)
+    grad_output = shares * (grad_output - xp.vecdot(shares, grad_output)[:, None])
+    return grad_output, xp.sum(grad_output, axis=0)
 
 
 @dataclass(frozen=True, eq=False)

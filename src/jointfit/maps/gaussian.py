@@ -77,10 +77,10 @@ class GaussianNetwork:
         # A basis function's gradient is rate * value * (spoke - x).
         rate = 2 * float(self.basis.gamma)
 
-        def push(V: Array) -> Array:
+        def pushforward(V: Array) -> Array:
             return rate * ((values * (V @ spokes.T - xp.vecdot(V, X)[:, None])) @ weight)
 
-        def pull(R: Array) -> Array:
+        def pullback(R: Array) -> Array:
             demand = values * (R @ weight.T)
             return rate * (demand @ spokes - xp.sum(demand, axis=1, keepdims=True) * X)
 
@@ -90,4 +90,4 @@ class GaussianNetwork:
             swing = rate * (output - cast(self.readout.intercept, X))
             return towards - X[:, :, None] * swing[:, None, :]
 
-        return Linearization(output, push, pull, jacobian)
+        return Linearization(output, pushforward, pullback, jacobian)

@@ -1,4 +1,4 @@
-"""Fused kernels of soft assignments: each is one sweep over a block, in place."""
+"""Kernels of the maps: fused sweeps of soft assignments, and the walk through trees."""
 
 import numpy as np
 
@@ -25,12 +25,12 @@ def share_out(products: np.ndarray, norms: np.ndarray) -> None:
 
 
 @compiled(finite=True)
-def pull_through_shares(shares: np.ndarray, pull: np.ndarray) -> np.ndarray:
+def backward_through_shares(shares: np.ndarray, grad_output: np.ndarray) -> np.ndarray:
     """Turn a gradient in softmax `shares` into that in their logits. Return its column sums."""
     real = shares.dtype.type
     totals = np.zeros(shares.shape[1], shares.dtype)
     for i in range(shares.shape[0]):
-        share, row = shares[i], pull[i]
+        share, row = shares[i], grad_output[i]
         mean = real(0)
         for j in range(row.size):
             mean += share[j] * row[j]
@@ -38,3 +38,29 @@ def pull_through_shares(shares: np.ndarray, pull: np.ndarray) -> np.ndarray:
             row[j] = share[j] * (row[j] - mean)
             totals[j] += row[j]
     return totals
+
+
+@compiled
+def sum_leaves(
+    sizes: np.ndarray,
+    left_splits: np.ndarray,
+    column: np.ndarray,
+    X: np.ndarray,
+    threshold: np.ndarray,
+    values: np.ndarray,
+) -> np.ndarray:
+    """Return each row's sum over the trees of a `Forest`."""
+    sums, root = np.zeros((len(X), values.shape[1])), 0
+    for tree in range(sizes.size):
+        for i in range(len(X)):
+            size, split, leaf = sizes[tree], root, root + tree
+            while size > 0:
+                left = min(max(left_splits[split], 0), size - 1)
+                if X[i, column[split]] <= threshold[split]:
+                    size, split = left, split + 1
+                else:
+                    size, split, leaf = size - left - 1, split + left + 1, leaf + left + 1
+            for k in range(values.shape[1]):
+                sums[i, k] += values[leaf, k]
+        root += sizes[tree]
+    return sums

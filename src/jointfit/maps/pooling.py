@@ -20,8 +20,8 @@ class Pool(NamedTuple):
     """The pooled codes of some rows, with their derivative in the windows' codes."""
 
     output: Array
-    push: Callable[[Array], Array]
-    pull: Callable[[Array], Array]
+    pushforward: Callable[[Array], Array]
+    pullback: Callable[[Array], Array]
 
 
 @dataclass(frozen=True, eq=False)
@@ -70,7 +70,7 @@ class Pooling:
         return xp.reshape(values, (len(layout.frames), -1))
 
     def scattered(self, layout: Layout, R: Array) -> Array:
-        """Carry a pull on the windows back to the rows that they were cut from."""
+        """Carry the gradient in the windows back to the rows that they were cut from."""
         n_rows, shape = len(layout.counts) // prod(self.windows.regions), self.windows.shape
         index = (shape[-1] * layout.frames[:, :, None] + np.arange(shape[-1])).ravel()
         sums = np.bincount(index, to_host(R).ravel(), n_rows * prod(shape))
@@ -104,17 +104,17 @@ class Pooling:
             step = cast(np.sqrt(np.maximum(counts, 1))[:, None], codes)
             return xp.where(pooled > 0, 0.5 / xp.maximum(pooled, 1e-30), step), None
 
-        def push(V: Array) -> Array:
+        def pushforward(V: Array) -> Array:
             outer, ties = factors()
             return xp.reshape(outer * mean(V if ties is None else ties * V), shape)
 
-        def pull(R: Array) -> Array:
+        def pullback(R: Array) -> Array:
             outer, ties = factors()
             R = outer * xp.reshape(R, pooled.shape) * shares[:, :, 0]
             R = xp.take(R, beside(cell, R), axis=0)
             return R if ties is None else ties * R
 
-        return Pool(xp.reshape(pooled, shape), push, pull)
+        return Pool(xp.reshape(pooled, shape), pushforward, pullback)
 
     def linearize(self, X: Array) -> Linearization:
         """The windows are cut again for each derivative, since they are too many to keep."""
@@ -126,18 +126,18 @@ class Pooling:
                 local = self.inner.linearize(windows)
                 yield slice_rows(A, rows), layout, local, self.pool(layout, local.output)
 
-        def push(V: Array) -> Array:
+        def pushforward(V: Array) -> Array:
             parts = [
-                pool.push(local.push(self._gathered(layout, part)))
+                pool.pushforward(local.pushforward(self._gathered(layout, part)))
                 for part, layout, local, pool in pieces(V / self._for_row(self.scale, V))
             ]
             return xp.concat(parts)
 
-        def pull(R: Array) -> Array:
+        def pullback(R: Array) -> Array:
             parts = [
-                self.scattered(layout, local.pull(pool.pull(part)))
+                self.scattered(layout, local.pullback(pool.pullback(part)))
                 for part, layout, local, pool in pieces(R)
             ]
             return xp.concat(parts)
 
-        return linearization(X, self(X), push, pull)
+        return linearization(X, self(X), pushforward, pullback)

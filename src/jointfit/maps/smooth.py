@@ -18,9 +18,9 @@ class Linearization(NamedTuple):
     """A map's values at some rows, and its Jacobian J at each of them."""
 
     output: Array
-    push: Callable[[Array], Array]
+    pushforward: Callable[[Array], Array]
     """Row by row, ``J v``."""
-    pull: Callable[[Array], Array]
+    pullback: Callable[[Array], Array]
     """Row by row, ``J' r``."""
     jacobian: Callable[[], Array]
     """``J'`` itself, of shape (rows, inputs, outputs); the first axis is 1 if rows share it."""
@@ -103,21 +103,23 @@ class Composed:
             parts.append(function.linearize(X))
             X = parts[-1].output
 
-        def push(V: Array) -> Array:
-            return reduce(lambda rows, part: part.push(rows), parts, V)
+        def pushforward(V: Array) -> Array:
+            return reduce(lambda rows, part: part.pushforward(rows), parts, V)
 
-        def pull(R: Array) -> Array:
-            return reduce(lambda rows, part: part.pull(rows), reversed(parts), R)
+        def pullback(R: Array) -> Array:
+            return reduce(lambda rows, part: part.pullback(rows), reversed(parts), R)
 
         def jacobian() -> Array:
             if all(part.output.shape[1] <= MOST_MULTIPLIED for part in parts[:-1]):
                 return reduce(lambda left, right: left @ right, [p.jacobian() for p in parts])
             xp = namespace(inputs)
             axes = cast(np.eye(inputs.shape[1]), inputs)
-            pushed = [push(xp.zeros_like(inputs) + axes[j, :]) for j in range(inputs.shape[1])]
+            pushed = [
+                pushforward(xp.zeros_like(inputs) + axes[j, :]) for j in range(inputs.shape[1])
+            ]
             return xp.stack(pushed, axis=1)
 
-        return Linearization(X, push, pull, jacobian)
+        return Linearization(X, pushforward, pullback, jacobian)
 
 
 @dataclass(frozen=True, eq=False)

@@ -22,10 +22,10 @@ class Coding(NamedTuple):
     """A word map's outputs for some rows, with their derivatives."""
 
     output: Array
-    push: Callable[[Array], Array]
-    pull: Callable[[Array], Array]
+    pushforward: Callable[[Array], Array]
+    pullback: Callable[[Array], Array]
     slopes: Callable[[Array], dict[str, Array]]
-    """From a pull on the outputs, which it may overwrite, the gradients summed over the rows."""
+    """From the outputs' gradient, which it may overwrite, the gradients summed over the rows."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,8 +42,8 @@ class WordMap(ABC):
         return self.code(X).output
 
     def linearize(self, X: Array) -> Linearization:
-        output, push, pull, _ = self.code(X)
-        return linearization(X, output, push, pull)
+        output, pushforward, pullback, _ = self.code(X)
+        return linearization(X, output, pushforward, pullback)
 
     def _shifted(self, X: Array) -> tuple[Array, Array]:
         """Return the rows and the words, measured from one origin."""
@@ -53,15 +53,20 @@ class WordMap(ABC):
 
 
 def linearization(
-    X: Array, output: Array, push: Callable[[Array], Array], pull: Callable[[Array], Array]
+    X: Array,
+    output: Array,
+    pushforward: Callable[[Array], Array],
+    pullback: Callable[[Array], Array],
 ) -> Linearization:
     """Add the Jacobian, which is pushed axis by axis."""
 
     def jacobian() -> Array:
         xp, axes = namespace(X), cast(np.eye(X.shape[1]), X)
-        return xp.stack([push(xp.zeros_like(X) + axes[j, :]) for j in range(X.shape[1])], axis=1)
+        return xp.stack(
+            [pushforward(xp.zeros_like(X) + axes[j, :]) for j in range(X.shape[1])], axis=1
+        )
 
-    return Linearization(output, push, pull, jacobian)
+    return Linearization(output, pushforward, pullback, jacobian)
 
 
 def _squared_distances(X: Array, words: Array) -> Array:
@@ -74,10 +79,10 @@ def _of_distances(X: Array, words: Array, output: Array, bend: Callable[[Array],
     """`bend` applies the outputs' symmetric Jacobian in the halved squared distances."""
     xp = namespace(words)
 
-    def push(V: Array) -> Array:
+    def pushforward(V: Array) -> Array:
         return bend(xp.vecdot(V, X)[:, None] - V @ words.T)
 
-    def pull(R: Array) -> Array:
+    def pullback(R: Array) -> Array:
         S = bend(R)
         return xp.sum(S, axis=1, keepdims=True) * X - S @ words
 
@@ -85,7 +90,7 @@ def _of_distances(X: Array, words: Array, output: Array, bend: Callable[[Array],
         S = bend(R)
         return {"words": xp.sum(S, axis=0)[:, None] * words - (X.T @ S).T}
 
-    return Coding(output, push, pull, slopes)
+    return Coding(output, pushforward, pullback, slopes)
 
 
 @dataclass(frozen=True, eq=False)
@@ -103,7 +108,7 @@ class Assignments(WordMap):
             gradients = soft.gradients(X, local.output, R)
             return {"words": gradients.centers, "log_gamma": gradients.log_gamma}
 
-        return Coding(local.output, local.push, local.pull, slopes)
+        return Coding(local.output, local.pushforward, local.pullback, slopes)
 
 
 @dataclass(frozen=True, eq=False)
@@ -170,8 +175,8 @@ class KernelFeatures(WordMap):
 
         return Coding(
             cast(kernel.output @ root, X),
-            lambda V: cast(kernel.push(cast(V, root)) @ root, V),
-            lambda R: cast(kernel.pull(cast(R, root) @ root), R),
+            lambda V: cast(kernel.pushforward(cast(V, root)) @ root, V),
+            lambda R: cast(kernel.pullback(cast(R, root) @ root), R),
             slopes,
         )
 

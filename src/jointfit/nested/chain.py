@@ -147,14 +147,17 @@ def read_chain(steps: Any, *, classify: bool, seed: int, warn: bool = True) -> C
     return Chain(tuple(frozen), tuple(layers), last)
 
 
+def check_output_step(name: str | None, steps: list[Step]) -> None:
+    allowed = [step.name for step in steps if hasattr(step.estimator, "transform")]
+    if name not in (None, *allowed):
+        raise ValueError(
+            f"output_step={name!r} is not a step that transforms. Choose from {allowed}."
+        )
+
+
 def check_chain(chain: Chain, n_outputs: int, output_step: str | None, *, weighted: bool) -> None:
     """Raise if the chain does not suit the targets, the weights or `output_step`."""
-    names = [step.name for step in (*chain.body, chain.last)]
-    allowed = names if hasattr(chain.last.estimator, "transform") else names[:-1]
-    if output_step not in (None, *allowed):
-        raise ValueError(
-            f"output_step={output_step!r} is not a step that transforms. Choose from {allowed}."
-        )
+    check_output_step(output_step, [*chain.body, chain.last])
     last = as_stage(chain.last.estimator)
     if last is not None and last._width not in (None, n_outputs):
         raise ValueError(

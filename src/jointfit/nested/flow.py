@@ -25,20 +25,9 @@ from jointfit.steps import Step
 from jointfit.tasks import Task
 
 # Tags alone do not tell: SelectKBest and PLS use y, yet do not say that they require it.
-UNSUPERVISED = tuple(
-    f"sklearn.{module}"
-    for module in (
-        "cluster",
-        "compose",
-        "decomposition",
-        "feature_extraction",
-        "impute",
-        "kernel_approximation",
-        "pipeline",
-        "preprocessing",
-        "random_projection",
-    )
-)
+_MODULES = "cluster compose decomposition feature_extraction impute kernel_approximation pipeline"
+_MODULES += " preprocessing random_projection"
+UNSUPERVISED = ("jointfit.features", *(f"sklearn.{module}" for module in _MODULES.split()))
 
 
 @dataclass(frozen=True)

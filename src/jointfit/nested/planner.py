@@ -99,9 +99,11 @@ def make_plan(chain: Chain, settings: Settings, n_rows: int) -> Plan:
     starts = [one for one in traits[:-1] if one.learns_from_scratch]
     # That of a constrained affine stage is a least-squares fit, and may well be the best.
     is_untrained = any(not one.affine for one in starts)
-    # An affine stage that stands alone has a better W step of its own than its course.
-    needs_course = [one.annealed and not one.affine for one in traits[:-1]] + [traits[-1].annealed]
-    pairs = zip(traits, needs_course, strict=True)
+    # An affine stage that stands alone has a better W step of its own than its schedule.
+    needs_schedule = [one.annealed and not one.affine for one in traits[:-1]] + [
+        traits[-1].annealed
+    ]
+    pairs = zip(traits, needs_schedule, strict=True)
     asked = [(settings.batch_size or needs) and one.chain_rule for one, needs in pairs]
     descents = tuple(span for span in plan.spans if len(span) > 1 or asked[span[0]])
     return replace(

@@ -45,7 +45,7 @@ def learning_curve(model: Any, *, ax: Axes | None = None) -> Axes:
 def size_curve(model: Any, *, ax: Axes | None = None) -> Axes:
     """Draw the held-out score of each candidate of a fit with a budget, against its bytes.
 
-    A line joins those that no smaller candidate beats. Candidates have shorter courses and fewer
+    A line joins those that no smaller candidate beats. Candidates have shorter schedules and fewer
     rows than the fitted model, which usually scores a little better than its mark.
 
     Parameters

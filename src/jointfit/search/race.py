@@ -24,21 +24,18 @@ class Rung(NamedTuple):
 
     Attributes
     ----------
-    survivors : int or None
-        The most that go on, beside the baselines.
     standard_errors : float
         A candidate that trails the leader by this many leaves.
     """
 
     effort: float
     folds: Sequence[int]
-    survivors: int | None = None
     standard_errors: float = np.inf
 
 
 def fold_by_fold(n_folds: int, standard_errors: float, effort: float = 1.0) -> list[Rung]:
     """Return rungs that each add a fold, so that only close calls cost many."""
-    return [Rung(effort, range(k + 1), None, standard_errors) for k in range(n_folds)]
+    return [Rung(effort, range(k + 1), standard_errors) for k in range(n_folds)]
 
 
 @dataclass(frozen=True, eq=False)
@@ -104,8 +101,7 @@ class Race(Generic[Candidate]):
             close = contenders(trials, rung.standard_errors)
             if len(close) < 2:
                 break
-            stay = close[: rung.survivors]
-            candidates = [t.candidate for t in trials if t in stay or t.candidate in baselines]
+            candidates = [t.candidate for t in trials if t in close or t.candidate in baselines]
         return trials
 
     def enter(self, candidates: Iterable[Candidate], rung: Rung) -> list[Trial[Candidate]]:

@@ -8,13 +8,15 @@ from jointfit.rows import Array, to_host
 from jointfit.solvers.span import Span
 
 DECAYS = 0.9, 0.99
+# A W step returns a running average of the parameters, which keeps this share in each step.
+AVERAGING = 0.9
 
 
 @dataclass
 class Adam:
     """Moves each parameter by about its unit's scale for it, times the rate.
 
-    The rate rises to `peak`. Units with a course of their own rise to the rate of that instead.
+    The rate rises to `peak`. Units with a schedule of their own rise to the rate of that instead.
     """
 
     span: Span
@@ -36,7 +38,9 @@ class Adam:
         pairs = zip(self.span.units, self.span.forward(theta, features), strict=True)
         scales = [unit.scales(visit, weight / weight.sum()) for unit, (visit, _) in pairs]
         rates = [
-            dict.fromkeys(unit.parameters(), unit.course.rate / self.peak) if unit.course else {}
+            dict.fromkeys(unit.parameters(), unit.schedule.rate / self.peak)
+            if unit.schedule
+            else {}
             for unit in self.span.units
         ]
         self.scales = (self.span.join(scales, 1.0) * self.span.join(rates, 1.0)).astype(theta.dtype)
@@ -46,7 +50,11 @@ class Adam:
         """Take one step, in place."""
         from jointfit.solvers.kernels import adam_step
 
-        self.count += 1
-        first, second = DECAYS
-        rate *= (1 - second**self.count) ** 0.5 / (1 - first**self.count)
-        adam_step(theta, gradient, self.scales, *self.moments, first, second, rate)
+        (length,) = self.corrected(np.array([rate]))
+        adam_step(theta, gradient, self.scales, *self.moments, *DECAYS, length)
+
+    def corrected(self, rates: np.ndarray) -> np.ndarray:
+        """Count steps at these rates, and correct them for the moments' start from zero."""
+        counts, (first, second) = self.count + 1 + np.arange(len(rates)), DECAYS
+        self.count += len(rates)
+        return rates * np.sqrt(1 - second**counts) / (1 - first**counts)

@@ -3,34 +3,33 @@
 from collections.abc import Iterator
 from dataclasses import replace
 from itertools import islice
-from math import cos, pi
 from typing import Any
 
 import numpy as np
 
 from jointfit.losses import Loss
 from jointfit.rows import Array, Block, Column, Rows, as_float, beside, take_rows, to_host
-from jointfit.solvers.adam import Adam
+from jointfit.solvers.adam import AVERAGING, Adam
 from jointfit.solvers.kronecker import Kronecker
 from jointfit.solvers.lbfgs import Sample, lbfgs
 from jointfit.solvers.span import Span, Unit
+from jointfit.solvers.trainer.driver import Trainer, net_of
 
 CURVATURE_ROWS = 1000
 # A minibatch W step holds this many rows and values at most, whatever the size of the data.
 MOST_DRAWN_ROWS = 20_000
 MOST_VALUES = 50_000_000
-AVERAGING = 0.9
 MOST_ROUNDS = 40
 # On more rows, Adam steps are in float32 whatever the dtype of the data.
 MOST_DOUBLE = 2000
-# The share of a course in which the rate rises, and the share of its peak that is left after it.
+# The share of a schedule in which the rate rises, and the share of its peak that is left after it.
 WARM_UP, LAST_RATE = 0.05, 0.01
 # A minibatch is cut into shards for the threads, if each gets this many multiplications.
 SHARD_WORK, MOST_SHARDS = 2**24, 4
 
 
 def rounds_for(n_rows: int) -> int:
-    """Return the W steps that a course needs to see these rows, since each draws its own."""
+    """Return the W steps that a schedule needs to see these rows, since each draws its own."""
     return int(np.clip(4 * (n_rows - 1) // MOST_DRAWN_ROWS - 2, 1, MOST_ROUNDS))
 
 
@@ -38,15 +37,15 @@ class Descent:
     """Trains `units`, whose first receives `inputs`.
 
     Affine units take steps that are preconditioned by their curvature. If any unit has a
-    `Course`, all take the Adam steps of the longest, in the smallest of the batches.
+    `TrainingSchedule`, all take the Adam steps of the longest, in the smallest of the batches.
 
     Parameters
     ----------
     batch_size : int or None
-        None: that of the course or, without one, L-BFGS steps on all rows. After minibatch steps,
+        None: that of the schedule or, without one, L-BFGS steps on all rows. After minibatch steps,
         a W step returns their running average.
     rounds : int
-        The number of W steps that a course is spread over.
+        The number of W steps that a schedule is spread over.
     """
 
     def __init__(
@@ -60,10 +59,12 @@ class Descent:
     ) -> None:
         first, self.features = units[0].as_first(inputs)
         self.span = Span((first, *units[1:]), loss)
-        courses = [unit.course for unit in units if unit.course]
-        self.course = max(courses, default=None)
-        self.batch_size = batch_size or min((one.batch_size for one in courses), default=None)
-        self.rule: Any = Adam(self.span, self.course.rate) if self.course else Kronecker(self.span)
+        schedules = [unit.schedule for unit in units if unit.schedule]
+        self.schedule = max(schedules, default=None)
+        self.batch_size = batch_size or min((one.batch_size for one in schedules), default=None)
+        self.rule: Any = (
+            Adam(self.span, self.schedule.rate) if self.schedule else Kronecker(self.span)
+        )
         self.rounds, self.taken = rounds, 0
         self.random = np.random.default_rng(seed)
         self.theta = self.average = self.span.theta()
@@ -80,7 +81,7 @@ class Descent:
     def step(
         self, rows: Rows, targets: Column, steps: int = 0, mu: float = 1.0, caution: float = 1.0
     ) -> list[Unit]:
-        """Take about `steps` steps on a loss of weight `mu`, or else a round of the course.
+        """Take about `steps` steps on a loss of weight `mu`, or else a round of the schedule.
 
         `caution` shortens minibatch steps. The units come back trained.
         """
@@ -91,7 +92,7 @@ class Descent:
         return self.span.trained(self.average)
 
     def run(self, rows: Rows, targets: Column) -> list[Unit]:
-        """Take the whole course. Between its rounds, the loss may adapt to the residuals."""
+        """Take the whole schedule. Between its rounds, the loss may adapt to the residuals."""
 
         def outputs(block: Block) -> Array:
             return self.span.forward(self.average, self.features(block))[-1][1].output
@@ -104,7 +105,7 @@ class Descent:
         return units
 
     def _dtype(self, rows: Rows) -> Any:
-        return np.float32 if self.course and rows.n_rows > MOST_DOUBLE else rows.state_dtype
+        return np.float32 if self.schedule and rows.n_rows > MOST_DOUBLE else rows.state_dtype
 
     def _sample(self, rows: Rows, targets: Column, size: int) -> tuple[Array, Array, np.ndarray]:
         index = rows.sample(size, int(self.random.integers(2**31)))
@@ -132,13 +133,45 @@ class Descent:
     def _minibatches(
         self, rows: Rows, targets: Column, steps: int, mu: float, caution: float, size: int
     ) -> None:
-        span, dtype = self.span, self._dtype(rows)
+        sample = self._sample(rows, targets, max(self._most_drawn(rows), size))
+        net = net_of(self.span, sample[0]) if self.schedule else None
+        dtype = np.float32 if net else self._dtype(rows)
         theta, average, ridge = (
-            vector.astype(dtype) for vector in (self.theta, self.average, span.ridge() / mu)
+            vector.astype(dtype) for vector in (self.theta, self.average, self.span.ridge() / mu)
         )
-        features, T, weight = self._sample(rows, targets, max(self._most_drawn(rows), size))
+        steps = -(-self.schedule.steps // self.rounds) if self.schedule else steps
+        if net is None:
+            self._with_arrays(rows, sample, (theta, average, ridge), steps, caution, size)
+        else:
+            self._refresh(theta, sample)
+            vectors, taken = (theta, average, ridge), self.taken + 1 + np.arange(steps)
+            trainer = Trainer(net, self.span, self.rule, vectors, sample, size, self.random)
+            trainer.advance(
+                taken, self._progress(taken), self._rate(taken) / caution, rows.on_threads
+            )
+            self.taken += steps
+        self.theta, self.average = theta, average
+
+    def _refresh(self, theta: np.ndarray, sample: tuple[Array, Array, np.ndarray]) -> None:
+        features, T, weight = sample
+        some = self.random.permutation(len(weight))[:CURVATURE_ROWS]
+        self.rule.refresh(
+            theta, (take_rows(features, some), take_rows(T, some), weight[some]), self.random
+        )
+
+    def _with_arrays(
+        self,
+        rows: Rows,
+        sample: tuple[Array, Array, np.ndarray],
+        vectors: tuple[np.ndarray, np.ndarray, np.ndarray],
+        steps: int,
+        caution: float,
+        size: int,
+    ) -> None:
+        """Take the steps in the array API, for any unit and on any device."""
+        span, (features, T, weight), (theta, average, ridge) = self.span, sample, vectors
         count = -(-len(weight) // size)
-        share = beside((count * weight / weight.sum()).astype(dtype), features)
+        share = beside((count * weight / weight.sum()).astype(theta.dtype), features)
         # The cuts do not depend on the number of threads, and so neither does the result.
         work = len(weight) // count * sum(unit.work for unit in span.units)
         randoms = self.random.spawn(int(np.clip(work // SHARD_WORK, 1, min(MOST_SHARDS, size))))
@@ -149,24 +182,22 @@ class Descent:
             value, gradient = span.sums(at, X, y, part, random)
             return float(value), to_host(gradient)
 
-        steps = -(-self.course.steps // self.rounds) if self.course else steps
         batches = self._batches(len(weight), count)
-        for step, batch in enumerate(islice(batches, steps if self.course else max(steps, count))):
+        for step, batch in enumerate(
+            islice(batches, steps if self.schedule else max(steps, count))
+        ):
             if step % steps == 0:
-                some = self.random.permutation(len(weight))[:CURVATURE_ROWS]
-                sample = take_rows(features, some), take_rows(T, some), weight[some]
-                self.rule.refresh(theta, sample, self.random)
+                self._refresh(theta, sample)
             self.taken += 1
-            at = span.projected(theta, self._progress)
+            at = span.projected(theta, progress := float(self._progress(self.taken)))
             shards = [(at, batch[j :: len(randoms)], random) for j, random in enumerate(randoms)]
             value, gradient = 0.0, ridge * theta
             for part, slope in rows.concurrently(sums, shards):
                 value += part
                 gradient += slope
-            self.rule.move(theta, value, gradient, self._rate / caution)
-            span.confine(theta, self._progress)
+            self.rule.move(theta, value, gradient, float(self._rate(self.taken)) / caution)
+            span.confine(theta, progress, self.taken)
             average += (1 - AVERAGING) * (theta - average)
-        self.theta, self.average = theta, average
 
     def _most_drawn(self, rows: Rows) -> int:
         if rows.is_sparse:
@@ -177,13 +208,12 @@ class Descent:
         while True:
             yield from np.array_split(self.random.permutation(n_rows), count)
 
-    @property
-    def _progress(self) -> float:
-        return min(self.taken / self.course.steps, 1.0) if self.course else 1.0
+    def _progress(self, taken: Any) -> Any:
+        return np.minimum(taken / self.schedule.steps, 1.0) if self.schedule else 1.0
 
-    @property
-    def _rate(self) -> float:
-        if self.course is None:
+    def _rate(self, taken: Any) -> Any:
+        if self.schedule is None:
             return 1.0
-        decay = max((1 + cos(pi * self._progress)) / 2, LAST_RATE)
-        return self.course.rate * min(self._progress / WARM_UP, 1.0) * decay
+        progress = self._progress(taken)
+        decay = np.maximum((1 + np.cos(np.pi * progress)) / 2, LAST_RATE)
+        return self.schedule.rate * np.minimum(progress / WARM_UP, 1.0) * decay

@@ -57,12 +57,14 @@ class Kronecker:
         noise = np.sqrt(diagonal) * random.choice(np.array([-1, 1], scores.dtype), scores.shape)
         if coupling is not None:
             noise -= coupling * noise.sum(axis=1, keepdims=True)
-        pulls = [pull for pull, _ in self.span.backward(passes, root * noise)][::-1]
+        grad_outputs = [grad_output for grad_output, _ in self.span.backward(passes, root * noise)][
+            ::-1
+        ]
         damping = DAMPING if len(passes) > 1 else LONE_DAMPING
         kept, self.factors = self.factors, []
         units: Any = self.span.units
-        for unit, (visit, _), pull in zip(units, passes, pulls, strict=True):
-            H = pull.T @ pull
+        for unit, (visit, _), grad_output in zip(units, passes, grad_outputs, strict=True):
+            H = grad_output.T @ grad_output
             if unit.shifted:
                 mean, spread = unit.design.mean, unit.design.variance
                 C = unit.design.covariance if isinstance(unit.design, Factored) else spread

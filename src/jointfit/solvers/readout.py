@@ -9,6 +9,7 @@ from scipy import sparse
 from jointfit.maps import Affine, GaussianBasis, GaussianNetwork
 from jointfit.rows import Array, Column, cast, namespace
 from jointfit.solvers.design import Design
+from jointfit.solvers.layout import AFFINE, KernelLayer
 from jointfit.solvers.span import Gradients, Parameters, Unit, Visit
 
 # For the length of Adam steps, no column varies by less than this share of the mean variance.
@@ -28,8 +29,6 @@ class Readout(Unit):
         The features, if they never change.
     shifted : bool
         Whether the unit is handed its features less the origin of `affine`.
-    noise : float
-        The standard deviation of the Gaussian noise on dense features in minibatch steps.
     """
 
     basis: GaussianBasis | None
@@ -38,7 +37,6 @@ class Readout(Unit):
     mask: np.ndarray | None = None
     design: Design | None = None
     shifted: bool = False
-    noise: float = 0.0
 
     def parameters(self) -> Parameters:
         return {"weights": self.affine.weight, "bias": self.affine.bias}
@@ -61,6 +59,10 @@ class Readout(Unit):
             return self, inputs
         return replace(self, basis=None), lambda block: basis(inputs(block))
 
+    def layers(self, *, is_sparse: bool) -> list[KernelLayer]:
+        origin = None if self.shifted or is_sparse else self.affine.origin
+        return [KernelLayer(AFFINE, "weights", "bias", origin)] if self.basis is None else []
+
     def forward(self, parameters: Parameters, X: Array, random: Any = None) -> Visit:
         A = X if self.basis is None else self.basis(X)
         if not (self.shifted or sparse.issparse(A)):
@@ -71,21 +73,21 @@ class Readout(Unit):
         scores = A @ W
         scores += cast(parameters["bias"], A)
 
-        def backward(pull: Array) -> Gradients:
+        def backward(grad_output: Array) -> Gradients:
             def onward() -> Array:
                 if self.basis is None:
-                    return pull @ W.T
+                    return grad_output @ W.T
                 network = GaussianNetwork(self.basis, self.with_parameters(parameters).affine)
-                return network.linearize(X).pull(pull)
+                return network.linearize(X).pullback(grad_output)
 
-            ones = namespace(pull).ones_like(pull[:, 0])
-            return {"weights": A.T @ pull, "bias": ones @ pull}, onward
+            ones = namespace(grad_output).ones_like(grad_output[:, 0])
+            return {"weights": A.T @ grad_output, "bias": ones @ grad_output}, onward
 
         return Visit(scores, backward, A)
 
     def scales(self, visit: Visit, weight: np.ndarray) -> Parameters:
         """Steps are relative to weights that would give the outputs their present spread."""
-        A, scores = visit.features, visit.output
+        A, scores = visit.features, visit.output - visit.output[0]
         variance = np.maximum(weight @ (A * A) - (weight @ A) ** 2, 0)
         variance += LEAST_VARIANCE * variance.mean() or 1.0
         spread = np.sqrt(np.mean(weight @ (scores - weight @ scores) ** 2)) or 1.0

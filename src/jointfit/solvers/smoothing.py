@@ -25,10 +25,10 @@ class Smoothing(NamedTuple):
     penalty: np.ndarray
 
 
-def count_distinct(rows: Rows, inputs: Column, goal: Column) -> int:
+def count_distinct(rows: Rows, inputs: Column, surrogate: Column) -> int:
     """Return the sample size for GCV. Counting a row's copies would reward memorising it."""
     keys = rows.collect(
-        lambda block: fingerprints(inputs(block)) + np.e * fingerprints(goal(block))
+        lambda block: fingerprints(inputs(block)) + np.e * fingerprints(surrogate(block))
     )
     return len(np.unique(keys))
 

@@ -2,15 +2,17 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, NamedTuple, Self, TypeAlias
 
 import numpy as np
 
+from jointfit.graph.quantized import Quantized
 from jointfit.losses import Loss
 from jointfit.maps import Composed, Linearization
 from jointfit.rows import Array, Column, cast, namespace
+from jointfit.solvers.layout import KernelLayer
 
 Parameters: TypeAlias = dict[str, Array]
 # A unit's gradient in each parameter, summed over the rows, and a way to each row's gradient in
@@ -28,7 +30,7 @@ class Visit(NamedTuple):
     """What an affine unit multiplied its weights by."""
 
 
-class Course(NamedTuple):
+class TrainingSchedule(NamedTuple):
     """A run of Adam steps, whose rate rises to `rate` and then falls to zero."""
 
     steps: int
@@ -36,17 +38,27 @@ class Course(NamedTuple):
     rate: float
 
 
-class Constraint(NamedTuple):
-    """A set that a parameter must lie in, as the function that projects an array onto it.
+class Constraint(ABC):
+    """A set that a parameter must lie in.
 
-    From the share `begins` of the course on, the forward pass sees the projection, whose gradient
+    From the share `begins` of the schedule on, the forward pass sees the projection, whose gradient
     passes straight through to the free values. What a W step returns is always projected.
-    After each step, `confine` may change the free values in place, given the share that is over.
     """
 
-    project: Callable[[np.ndarray], np.ndarray]
-    begins: float = 0.0
-    confine: Callable[[np.ndarray, float], None] | None = None
+    @property
+    @abstractmethod
+    def begins(self) -> float: ...
+
+    @abstractmethod
+    def project(self, weights: np.ndarray) -> np.ndarray: ...
+
+    @abstractmethod
+    def final(self, weights: np.ndarray) -> "np.ndarray | Quantized":
+        """Return the projection that is to be kept."""
+
+    @abstractmethod
+    def confine(self, weights: np.ndarray, progress: float, taken: int) -> None:
+        """Change the free values in place, after `taken` steps, the share `progress` of all."""
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -58,15 +70,21 @@ class Unit(ABC):
     after : Composed
         Maps without parameters that follow the unit.
     constraints : mapping
-        By the name of the parameter. They need a `course`.
-    course : Course or None
+        By the name of the parameter. They need a `schedule`.
+    schedule : TrainingSchedule or None
         How long the unit needs to train. A span takes Adam steps if any unit has one, which all
         but affine units must.
+    noise : float
+        The standard deviation of the Gaussian noise on each input in minibatch steps.
+    codes : mapping
+        By name, the trained parameters that take few bits, as integers.
     """
 
     after: Composed = field(default_factory=lambda: Composed(()))
     constraints: Mapping[str, Constraint] = field(default_factory=dict)
-    course: Course | None = None
+    schedule: TrainingSchedule | None = None
+    noise: float = 0.0
+    codes: Mapping[str, Quantized] = field(default_factory=dict)
 
     @abstractmethod
     def parameters(self) -> Parameters:
@@ -82,6 +100,17 @@ class Unit(ABC):
 
         `random` is a generator in minibatch steps, for noise that regularises, and else None.
         """
+
+    def projected(self, parameters: Parameters) -> Self:
+        """Return the unit that has these values under its constraints, with their codes."""
+        final = {name: one.final(parameters[name]) for name, one in self.constraints.items()}
+        unit = self.with_parameters(parameters | {k: np.asarray(one) for k, one in final.items()})
+        codes = {name: one for name, one in final.items() if isinstance(one, Quantized)}
+        return replace(unit, codes=codes) if codes else unit
+
+    def layers(self, *, is_sparse: bool) -> list[KernelLayer]:
+        """Return the passes by which the compiled trainer computes `forward`, if it can."""
+        return []
 
     def ridges(self) -> Parameters:
         """Return what multiplies half the square of the parameters that have a penalty."""
@@ -116,7 +145,7 @@ class Span:
     loss: Loss
 
     @cached_property
-    def _layout(self) -> list[dict[str, tuple[slice, tuple[int, ...]]]]:
+    def layout(self) -> list[dict[str, tuple[slice, tuple[int, ...]]]]:
         layout: list[dict[str, Any]] = [{} for _ in self.units]
         stop = 0
         for places, unit in zip(layout, self.units, strict=True):
@@ -129,7 +158,7 @@ class Span:
         """Return views of `theta`, by unit and name."""
         return [
             {name: theta[part].reshape(shape) for name, (part, shape) in places.items()}
-            for places in self._layout
+            for places in self.layout
         ]
 
     def join(self, parts: list[Parameters], default: float = 0.0) -> np.ndarray:
@@ -137,7 +166,7 @@ class Span:
         return np.concatenate(
             [
                 np.broadcast_to(values.get(name, default), shape).ravel()
-                for values, places in zip(parts, self._layout, strict=True)
+                for values, places in zip(parts, self.layout, strict=True)
                 for name, (_, shape) in places.items()
             ],
             dtype=np.float64,
@@ -150,29 +179,31 @@ class Span:
     def ridge(self) -> np.ndarray:
         return self.join([unit.ridges() for unit in self.units])
 
-    def projected(self, theta: np.ndarray, progress: float = 1.0) -> np.ndarray:
-        """Return `theta` under the constraints that have begun by this share of the course."""
-        if not any(unit.constraints for unit in self.units):
-            return theta
-        theta = theta.copy()
-        for unit, parameters in zip(self.units, self.split(theta), strict=True):
-            for name, (project, begins, _) in unit.constraints.items():
-                if progress >= begins:
-                    parameters[name][...] = project(parameters[name])
+    @cached_property
+    def constraints(self) -> list[tuple[slice, tuple[int, ...], Any]]:
+        """Each constraint, after the place and the shape of its parameter."""
+        pairs = zip(self.units, self.layout, strict=True)
+        return [
+            (*places[name], one) for unit, places in pairs for name, one in unit.constraints.items()
+        ]
+
+    def projected(self, theta: np.ndarray, progress: float) -> np.ndarray:
+        """Return `theta` under the constraints that have begun by this share of the schedule."""
+        theta = theta.copy() if self.constraints else theta
+        for part, shape, constraint in self.constraints:
+            if progress >= constraint.begins:
+                theta[part] = constraint.project(theta[part].reshape(shape)).ravel()
         return theta
 
-    def confine(self, theta: np.ndarray, progress: float) -> None:
+    def confine(self, theta: np.ndarray, progress: float, taken: int) -> None:
         """Let the constraints change the free values in place."""
-        for unit, places in zip(self.units, self._layout, strict=True):
-            for name, constraint in unit.constraints.items():
-                if constraint.confine is not None:
-                    part, shape = places[name]
-                    constraint.confine(theta[part].reshape(shape), progress)
+        for part, shape, constraint in self.constraints:
+            constraint.confine(theta[part].reshape(shape), progress, taken)
 
     def trained(self, theta: np.ndarray) -> list[Unit]:
         """Return the units with the parameters `theta`, under all their constraints."""
-        parts = self.split(self.projected(theta.astype(np.float64)))
-        return [unit.with_parameters(part) for unit, part in zip(self.units, parts, strict=True)]
+        parts = self.split(theta.astype(np.float64))
+        return [unit.projected(part) for unit, part in zip(self.units, parts, strict=True)]
 
     def forward(
         self, theta: np.ndarray, X: Array, random: Any = None
@@ -186,15 +217,15 @@ class Span:
         return passes
 
     def backward(
-        self, passes: list[tuple[Visit, Linearization]], pull: Array
+        self, passes: list[tuple[Visit, Linearization]], grad_output: Array
     ) -> Iterator[tuple[Array, Parameters]]:
         """From the last unit back, yield the gradient in its outputs and in its parameters."""
         for visit, after in reversed(passes):
-            pull = after.pull(pull)
-            gradients, onward = visit.backward(pull)
-            yield pull, gradients
+            grad_output = after.pullback(grad_output)
+            gradients, onward = visit.backward(grad_output)
+            yield grad_output, gradients
             if visit is not passes[0][0]:
-                pull = onward()
+                grad_output = onward()
 
     def sums(
         self, theta: np.ndarray, X: Array, targets: Array, weight: Array, random: Any = None
@@ -207,7 +238,7 @@ class Span:
         by_unit = [gradients for _, gradients in self.backward(passes, residual)][::-1]
         parts = [
             xp.reshape(gradients[name], (-1,))
-            for gradients, places in zip(by_unit, self._layout, strict=True)
+            for gradients, places in zip(by_unit, self.layout, strict=True)
             for name in places
         ]
         return value, xp.concat(parts)

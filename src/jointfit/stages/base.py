@@ -40,9 +40,9 @@ class Traits(NamedTuple):
     joins_nets: bool = False
     """Beside a stage with an activation, it needs no coordinates."""
     annealed: bool = False
-    """Its unit has a `Course`. It needs no coordinates beside any step with the chain rule."""
+    """Its unit has a schedule. It needs no coordinates beside any step with the chain rule."""
     gives_logits: bool = False
-    """As the last step, it takes its course under the task's own loss. See `CourseHead`."""
+    """As the last step, it takes its schedule under the task's own loss. See `ScheduledHead`."""
     reads_distances: bool = False
     costly: bool = False
     """A W step costs more than scoring the chain does."""
@@ -55,7 +55,7 @@ class Traits(NamedTuple):
     pools: bool = False
     """`Pooled` can apply it to windows: its `Fit.start` needs no targets."""
     retrains: bool = False
-    """On few rows, its course is taken again with the validation rows put back."""
+    """On few rows, its schedule is taken again with the validation rows put back."""
     in_place: bool = False
     """It trains a user's step, which `Stage._fitted` returns and `Fit.resumed` takes."""
 
@@ -100,17 +100,17 @@ class Stage(ClassNamePrefixFeaturesOutMixin, RegressorMixin, TransformerMixin, B
         return self
 
     @abstractmethod
-    def _prepare(self, rows: Rows, inputs: Column, goal: Column, context: Context) -> Fit:
-        """Settle every "auto" parameter for predicting `goal`, ready for the first W step."""
+    def _prepare(self, rows: Rows, inputs: Column, surrogate: Column, context: Context) -> Fit:
+        """Settle every "auto" parameter for predicting `surrogate`, ready for the first W step."""
 
-    def _prepare_near(self, rows: Rows, goal: Column, near: Any, context: Context) -> Fit:
+    def _prepare_near(self, rows: Rows, surrogate: Column, near: Any, context: Context) -> Fit:
         """Prepare to fit alone. `near` is None, or the model of a fit to nearly the same rows."""
-        fit = self._prepare(rows, features_of, goal, context)
+        fit = self._prepare(rows, features_of, surrogate, context)
         return fit if near is None else fit.resumed(near)
 
-    def _under(self, fit: Fit, goal: Column, loss: Loss, width: int) -> Fit:
+    def _under(self, fit: Fit, surrogate: Column, loss: Loss, width: int) -> Fit:
         """Return the prepared `fit`, with a W step for `loss` and not for the squared error."""
-        return WorkingFit(fit, goal, loss)
+        return WorkingFit(fit, surrogate, loss)
 
     def _count_parameters(self) -> int:
         """Return the number that an information criterion charges the fitted stage for."""

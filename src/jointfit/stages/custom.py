@@ -78,7 +78,9 @@ class CustomStage(Stage):
     def _input_rules(self) -> dict[str, Any]:
         return super()._input_rules() | {"accept_sparse": False}
 
-    def _prepare(self, rows: Rows, inputs: Column, goal: Column, context: Context) -> "CustomFit":
+    def _prepare(
+        self, rows: Rows, inputs: Column, surrogate: Column, context: Context
+    ) -> "CustomFit":
         return CustomFit(self, inputs, context.seed)
 
     def __sklearn_tags__(self) -> Tags:

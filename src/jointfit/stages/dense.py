@@ -88,11 +88,13 @@ class Dense(Stage):
         if self.mask is not None and not np.isin(self.mask, (0, 1)).all():
             raise ValueError("mask must be a dense array of booleans, or of zeros and ones.")
 
-    def _prepare(self, rows: Rows, inputs: Column, goal: Column, context: Context) -> "DenseFit":
+    def _prepare(
+        self, rows: Rows, inputs: Column, surrogate: Column, context: Context
+    ) -> "DenseFit":
         design, mask = make_design(rows, inputs), None
         n_features = len(design.mean)
         if self.mask is not None:
-            width = self.n_components or rows.collect(goal, np.arange(1)).shape[1]
+            width = self.n_components or rows.collect(surrogate, np.arange(1)).shape[1]
             if np.shape(self.mask) != (width, n_features):
                 raise ValueError(
                     f"mask has shape {np.shape(self.mask)}, but there are {width} unit(s) and "
@@ -105,7 +107,7 @@ class Dense(Stage):
         ridges = np.full(n_features, ridge)
         fit = DenseFit(design, ridges, automatic, activation=self._traits.activation, mask=mask)
         if automatic and context.classes and inputs is features_of and not rows.is_sparse:
-            sample = RowSample.of(rows, inputs, goal, True, context.seed)
+            sample = RowSample.of(rows, inputs, surrogate, True, context.seed)
             return replace(fit, noise=sample.neighbours().noise if sample.is_one_hot else 0.0)
         return fit
 

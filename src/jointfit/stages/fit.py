@@ -21,17 +21,15 @@ class Context(NamedTuple):
 
     seed: int = 0
     classes: bool = False
-    """The goal has one indicator column for each class."""
+    """The surrogate has one indicator column for each class."""
     reconstructs: bool = False
-    """The goal is the chain's own input."""
+    """The surrogate is the chain's own input."""
     is_last: bool = False
     random_start: bool = False
     n_pooled: float = 1.0
     """How many of the stage's rows are windows of one row of the data, on average."""
-    hurried: bool = False
+    cheap_init: bool = False
     """It is one of many that a race prepares, so it takes a start that costs little."""
-    noise: float | None = None
-    """For a stage that trains under noise on its inputs, how much, if that has been chosen."""
 
 
 class Reader(Enum):
@@ -99,7 +97,7 @@ class Fit(ABC):
         return None
 
     def start(self, rows: Rows, width: int, context: Context) -> Self | None:
-        """Return the first parameters, unless they are a W step to summaries of the goal."""
+        """Return the first parameters, unless they are a W step to summaries of the surrogate."""
         return None
 
     def resumed(self, model: Any) -> Self:

@@ -60,7 +60,9 @@ class Learner(Stage):
                 f"real numbers; got {self.regressor!r}. Use the regressor of the same family."
             )
 
-    def _prepare(self, rows: Rows, inputs: Column, goal: Column, context: Context) -> "LearnerFit":
+    def _prepare(
+        self, rows: Rows, inputs: Column, surrogate: Column, context: Context
+    ) -> "LearnerFit":
         return LearnerFit(self.regressor, inputs, context.seed)
 
     def _describe(self, fit: "LearnerFit") -> None:

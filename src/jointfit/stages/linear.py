@@ -78,21 +78,23 @@ class Linear(Stage):
                 f"{n_rows} sample(s) can fill. Set it to at most {min(n_rows, n_features)}."
             )
 
-    def _prepare(self, rows: Rows, inputs: Column, goal: Column, context: Context) -> RidgeFit:
+    def _prepare(self, rows: Rows, inputs: Column, surrogate: Column, context: Context) -> RidgeFit:
         design = make_design(rows, inputs)
         if self.ridge == "auto":
-            ridge = self._choose_ridge(rows, design, inputs, goal)
+            ridge = self._choose_ridge(rows, design, inputs, surrogate)
         else:
             ridge = np.full(len(design.mean), float(self.ridge))
         if self.l1:
             return SparseFit(design, ridge, self.ridge == "auto", l1=self.l1)
         return RidgeFit(design, ridge, self.ridge == "auto")
 
-    def _under(self, fit: Fit, goal: Column, loss: Loss, width: int) -> Fit:
-        return WorkingFit(fit, goal, loss) if self.l1 else ConvexFit.like(fit, loss, width)
+    def _under(self, fit: Fit, surrogate: Column, loss: Loss, width: int) -> Fit:
+        return WorkingFit(fit, surrogate, loss) if self.l1 else ConvexFit.like(fit, loss, width)
 
-    def _choose_ridge(self, rows: Rows, design: Design, inputs: Column, goal: Column) -> np.ndarray:
-        moments, count = design.moments(rows, goal), count_distinct(rows, inputs, goal)
+    def _choose_ridge(
+        self, rows: Rows, design: Design, inputs: Column, surrogate: Column
+    ) -> np.ndarray:
+        moments, count = design.moments(rows, surrogate), count_distinct(rows, inputs, surrogate)
         variance = np.where(design.variance > 0, design.variance, design.variance.max() or 1.0)
         first = min(len(variance) / count, 1.0)
         typical = np.full_like(variance, design.variance.mean() or 1.0)

@@ -48,6 +48,9 @@ class RBF(Stage):
     n_centers : int or "auto", default="auto"
         At most one for each distinct row. "auto": up to 2,000; fewer for few rows or columns,
         and 400 at most when another trained stage comes first.
+    rows_per_center : int, default=1
+        Every centre is the mean of at least this many distinct rows. With 1, a centre may be a
+        training row, which model files and exports then hold.
     gamma : float or "auto", default="auto"
         "auto" chooses it by generalised cross-validation on a sample.
     ridge : float or "auto", default="auto"
@@ -75,12 +78,14 @@ class RBF(Stage):
         n_components: int | None = None,
         *,
         n_centers: int | str = "auto",
+        rows_per_center: int = 1,
         gamma: float | str = "auto",
         ridge: float | str = "auto",
         random_state: Any = None,
     ) -> None:
         self.n_components = n_components
         self.n_centers = n_centers
+        self.rows_per_center = rows_per_center
         self.gamma = gamma
         self.ridge = ridge
         self.random_state = random_state
@@ -88,6 +93,7 @@ class RBF(Stage):
     def _check_parameters(self) -> None:
         super()._check_parameters()
         check_number(self, "n_centers", Integral, 1, also="auto")
+        check_number(self, "rows_per_center", Integral, 1)
         check_number(self, "gamma", Real, 0, also="auto", strict=True)
         check_number(self, "ridge", Real, 0, also="auto")
 
@@ -108,34 +114,40 @@ class RBF(Stage):
                 f"fill. Set it to at most {most}, or use more centres and rows."
             )
 
-    def _prepare(self, rows: Rows, inputs: Column, goal: Column, context: Context) -> RidgeFit:
+    def _prepare(self, rows: Rows, inputs: Column, surrogate: Column, context: Context) -> RidgeFit:
         n_features = rows.collect(inputs, np.arange(1)).shape[1]
-        count, seed, decodes = count_distinct(rows, inputs, goal), context.seed, _decodes(context)
+        count, seed, decodes = (
+            count_distinct(rows, inputs, surrogate),
+            context.seed,
+            _decodes(context),
+        )
         most = MOST_CENTERS if inputs is features_of else MOST_MOVING_CENTERS
         n_centers = self._count(count, n_features, most, decodes)
         # The sum, a block's share of it, and its Cholesky factor.
         needs = {"the Gram matrix of the RBF's centres": 20 * min(n_centers, count) ** 2}
         check_memory(needs, "Lower n_centers")
-        centers = place_centers(rows, inputs, n_centers, seed)
+        centers = place_centers(rows, inputs, n_centers, seed, self.rows_per_center)
         if self.gamma != "auto":
             gamma, relative = float(self.gamma), FIRST_RIDGE
         else:
-            gamma, relative = _pilot(rows, inputs, goal, centers, _precision(rows, centers), seed)
+            gamma, relative = _pilot(
+                rows, inputs, surrogate, centers, _precision(rows, centers), seed
+            )
         if decodes and self.gamma == "auto":
             index = rows.sample(PILOT_ROWS, seed)
             spread = mean_squared_distance(rows.collect(inputs, index), rows.weights(index)) or 1.0
             gamma = min(gamma, DECODER_SHARPNESS * count**0.5 / spread)
         basis = GaussianBasis.around(centers, gamma)
-        return self._on(basis, rows, inputs, goal, relative, context)
+        return self._on(basis, rows, inputs, surrogate, relative, context)
 
-    def _prepare_near(self, rows: Rows, goal: Column, near: Any, context: Context) -> Fit:
+    def _prepare_near(self, rows: Rows, surrogate: Column, near: Any, context: Context) -> Fit:
         # The steps before have adapted to these very basis functions. An automatic number of them
         # is an exception, since it is larger for the last fit than for the iterations.
         if near is None or (self.n_centers == "auto" and not _decodes(context)):
-            return super()._prepare_near(rows, goal, None, context)
-        return self._on(near.basis, rows, features_of, goal, FIRST_RIDGE, context)
+            return super()._prepare_near(rows, surrogate, None, context)
+        return self._on(near.basis, rows, features_of, surrogate, FIRST_RIDGE, context)
 
-    def _under(self, fit: Fit, goal: Column, loss: Loss, width: int) -> Fit:
+    def _under(self, fit: Fit, surrogate: Column, loss: Loss, width: int) -> Fit:
         return ConvexFit.like(fit, loss, width)
 
     def _on(
@@ -143,7 +155,7 @@ class RBF(Stage):
         basis: GaussianBasis,
         rows: Rows,
         inputs: Column,
-        goal: Column,
+        surrogate: Column,
         relative: float,
         context: Context,
     ) -> RidgeFit:
@@ -152,11 +164,12 @@ class RBF(Stage):
         design = _design(rows, inputs, basis, dtype)
         if self.ridge == "auto":
             least = DECODER_RIDGE if _decodes(context) else LEAST_RIDGE
-            count = count_distinct(rows, inputs, goal)
-            ridge = _smoothing(rows, design, goal, max(relative, least), count, least).penalty
+            count = count_distinct(rows, inputs, surrogate)
+            ridge = _smoothing(rows, design, surrogate, max(relative, least), count, least).penalty
         else:
             ridge = np.full(len(design.mean), float(self.ridge))
-        if inputs is features_of:
+        # A k-means step could leave a centre with fewer rows.
+        if inputs is features_of or self.rows_per_center > 1:
             return RidgeFit(design, ridge, self.ridge == "auto", basis)
         return MovingFit(design, ridge, self.ridge == "auto", basis, inputs=inputs, dtype=dtype)
 
@@ -223,21 +236,21 @@ def _design(rows: Rows, inputs: Column, basis: GaussianBasis, dtype: type) -> De
 
 
 def _smoothing(
-    rows: Rows, design: Design, goal: Column, relative: float, count: int, least: float
+    rows: Rows, design: Design, surrogate: Column, relative: float, count: int, least: float
 ) -> Smoothing:
     first = np.full(len(design.variance), relative * (design.variance.mean() or 1.0))
     lowest = round(2 * np.log10(least / relative))
-    return choose_ridge(rows, design, design.moments(rows, goal), first, count, lowest=lowest)
+    return choose_ridge(rows, design, design.moments(rows, surrogate), first, count, lowest=lowest)
 
 
 def _pilot(
-    rows: Rows, inputs: Column, goal: Column, centers: Array, dtype: type, seed: int
+    rows: Rows, inputs: Column, surrogate: Column, centers: Array, dtype: type, seed: int
 ) -> tuple[float, float]:
     """Choose gamma with a smaller network on a sample. Return it with its relative ridge."""
     index = rows.sample(PILOT_ROWS, seed)
     weight = rows.weights(index)
     X = rows.collect(inputs, index)
-    sample = Rows(X, rows.collect(goal, index), weight)
+    sample = Rows(X, rows.collect(surrogate, index), weight)
     unit = 1 / (mean_squared_distance(X, weight) or 1.0)
     count, relative = count_distinct(sample, features_of, targets_of), {}
 

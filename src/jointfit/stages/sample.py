@@ -1,4 +1,4 @@
-"""A sample of a stage's inputs and goal, from which it settles its start and its noise."""
+"""A sample of a stage's inputs and surrogate, from which it settles its start and its noise."""
 
 from typing import NamedTuple
 
@@ -22,7 +22,7 @@ class Neighbours(NamedTuple):
     gap: float
     """The median distance to the nearest row, which for classes must be of another."""
     disagreement: float
-    """The goal's squared difference between nearest rows, over that between any two."""
+    """The surrogate's squared difference between nearest rows, over that between any two."""
     noise: float
     """The standard deviation of noise on each input that seldom carries a row across the gap."""
 
@@ -31,45 +31,49 @@ class RowSample(NamedTuple):
     """Rows on the host, with their shares of the weight."""
 
     X: Array
-    goal: np.ndarray
+    surrogate: np.ndarray
     share: np.ndarray
     is_one_hot: bool = False
 
     @classmethod
-    def of(cls, rows: Rows, inputs: Column, goal: Column, classes: bool, seed: int) -> "RowSample":
-        """Draw the rows. If the goal marks `classes`, none of those is lost."""
-        size = max(rows.collect(column, np.arange(1)).size for column in (inputs, goal))
+    def of(
+        cls, rows: Rows, inputs: Column, surrogate: Column, classes: bool, seed: int
+    ) -> "RowSample":
+        """Draw the rows. If the surrogate marks `classes`, none of those is lost."""
+        size = max(rows.collect(column, np.arange(1)).size for column in (inputs, surrogate))
         most = np.clip(MOST_SAMPLE_VALUES // size, LEAST_SAMPLE_ROWS, None)
         index = rows.sample(min(SAMPLE_ROWS, most), seed)
         if classes and len(index) < rows.n_rows:
-            codes = rows.collect(lambda block: namespace(block.weight).argmax(goal(block), axis=1))
+            codes = rows.collect(
+                lambda block: namespace(block.weight).argmax(surrogate(block), axis=1)
+            )
             drawn = np.bincount(codes[index], minlength=codes.max() + 1)
             for code in np.flatnonzero(drawn < LEAST_CLASS_ROWS):
                 index = np.union1d(index, np.flatnonzero(codes == code)[:LEAST_CLASS_ROWS])
-        T, weight = rows.collect(goal, index).astype(float), rows.weights(index)
+        T, weight = rows.collect(surrogate, index).astype(float), rows.weights(index)
         is_one_hot = classes and bool(np.all(T.sum(axis=1) == 1))
         return cls(rows.collect(inputs, index), T, weight / weight.sum(), is_one_hot)
 
     @property
     def groups(self) -> np.ndarray:
         """Each row's class, or zero."""
-        return self.goal.argmax(axis=1) * self.is_one_hot
+        return self.surrogate.argmax(axis=1) * self.is_one_hot
 
     def take(self, chosen: np.ndarray) -> "RowSample":
         share = self.share[chosen] / self.share[chosen].sum()
-        return RowSample(self.X[chosen], self.goal[chosen], share, self.is_one_hot)
+        return RowSample(self.X[chosen], self.surrogate[chosen], share, self.is_one_hot)
 
     def neighbours(self) -> Neighbours:
-        goal, groups = self.goal, self.groups
-        probes = np.arange(0, len(goal), -(-len(goal) // PROBES))
+        surrogate, groups = self.surrogate, self.groups
+        probes = np.arange(0, len(surrogate), -(-len(surrogate) // PROBES))
         X = self.X if sparse.issparse(self.X) else self.X - self.X[0]
         distances = euclidean_distances(X[probes], X)
         distances[np.arange(len(probes)), probes] = np.inf
-        misses = np.mean((goal[probes] - goal[distances.argmin(axis=1)]) ** 2)
+        misses = np.mean((surrogate[probes] - surrogate[distances.argmin(axis=1)]) ** 2)
         if self.is_one_hot:
             distances[groups[probes, None] == groups] = np.inf
         # Rows that are repeated say nothing of the distances between the others.
         gaps = distances.min(axis=1, where=distances > 0, initial=np.inf)
         gap = float(np.median(gaps[np.isfinite(gaps)])) if np.isfinite(gaps).any() else 0.0
         noise = gap * (CLASS_NOISE if self.is_one_hot else NUMBER_NOISE)
-        return Neighbours(gap, misses / (2 * goal.var(axis=0).mean() or 1.0), noise)
+        return Neighbours(gap, misses / (2 * surrogate.var(axis=0).mean() or 1.0), noise)

@@ -39,10 +39,10 @@ def mean_loss(rows: Rows, fit: Fit, targets: Column) -> float:
 
 @dataclass(frozen=True, eq=False)
 class WorkingFit(Fit):
-    """Trains `inner` for `loss`. Its first W step starts from least squares on `goal`."""
+    """Trains `inner` for `loss`. Its first W step starts from least squares on `surrogate`."""
 
     inner: Fit
-    goal: Column
+    surrogate: Column
     loss: Loss = Fit.loss
 
     @property
@@ -60,7 +60,7 @@ class WorkingFit(Fit):
 
     def step(self, rows: Rows, targets: Column, mu: float = 1.0) -> Self:
         is_first, length = self.model is None, 1.0
-        fit = replace(self, inner=self.inner.step(rows, self.goal)) if is_first else self
+        fit = replace(self, inner=self.inner.step(rows, self.surrogate)) if is_first else self
         for _ in range(FIRST_ROUNDS if is_first else LATER_ROUNDS):
             loss = fit.loss.calibrated(rows, fit.outputs, targets) if is_first else fit.loss
             is_calibrated, fit = loss is fit.loss, replace(fit, loss=loss)

@@ -8,7 +8,7 @@ import numpy as np
 
 from jointfit.data import Data
 from jointfit.losses import Loss, Squared
-from jointfit.rows import Array, Block, Column, as_float
+from jointfit.rows import Array, Block, Column, Rows, as_float
 
 
 class Objective(NamedTuple):
@@ -25,22 +25,22 @@ class Task(ABC):
     classifies: ClassVar[bool] = False
     multilabel: ClassVar[bool] = False
     reconstructs: ClassVar[bool] = False
-    # The mean variance of the goal's columns, for tasks where it sets the scale of the loss.
+    # The mean variance of the surrogate's columns, for tasks where it sets the scale of the loss.
     variance: float
-    # What a unit of each column of the goal is in the targets' own units.
+    # What a unit of each column of the surrogate is in the targets' own units.
     scale: Any
 
     @property
     @abstractmethod
     def width(self) -> int:
-        """The number of columns of the goal."""
+        """The number of columns of the surrogate."""
 
     @abstractmethod
     def encode(self, y: Any, dtype: Any) -> Any:
         """Return the user's targets as blocks hold them."""
 
     @abstractmethod
-    def goal(self, block: Block) -> Array:
+    def surrogate_targets(self, block: Block) -> Array:
         """Return the targets in the form that least squares should predict."""
 
     @abstractmethod
@@ -60,15 +60,24 @@ class Task(ABC):
         """Return minus twice the mean log likelihood of a row, up to a constant."""
 
     def decoded(self, block: Block) -> Array:
-        """Return the goal in the targets' own units, in float64."""
-        return as_float(self.goal(block), np.float64)
+        """Return the surrogate in the targets' own units, in float64."""
+        return as_float(self.surrogate_targets(block), np.float64)
 
     def least_squares(self) -> Objective:
-        return Objective(Squared(), self.goal, self.width)
+        return Objective(Squared(), self.surrogate_targets, self.width)
 
     def regression(self) -> Objective:
         """Return what a regressor is trained for as the last step."""
         return self.least_squares() if self.classifies else self.objective()
+
+    def best_constant(self, rows: Rows) -> np.ndarray:
+        """Return about the scores that do best under the `objective` if all rows share them."""
+        loss, targets, width = self.objective()
+        return loss.best_constant(rows.targeted(targets), width)  # type: ignore[attr-defined]
+
+    def output_units(self) -> tuple[np.ndarray, np.ndarray]:
+        """Return the factor and the offset that turn scores into what a fitted model outputs."""
+        return np.ones(width := self.objective().width), np.zeros(width)
 
     def as_numbers(self, y: Any) -> Any:
         """Return the targets for a step that would regress on them, as PLS does."""
@@ -78,12 +87,16 @@ class Task(ABC):
         """Return the share of the total loss that is not the outliers', which no fit can lower."""
         return 1.0
 
+    def at_unit_scale(self) -> "Task":
+        """Return the same with all targets divided by one number, so that their variance is one."""
+        return self
+
     def stored(self) -> "Task":
         """Return what a fitted model keeps of the task."""
         return self
 
     def directions(self, mean: np.ndarray) -> tuple[np.ndarray, int]:
-        """Return the unit of each column of a goal with this mean, and the goal's rank."""
+        """Return the unit of each column of a surrogate with this mean, and its rank."""
         return np.ones(len(mean)), len(mean)
 
     def strata(self, y: Any) -> np.ndarray | None:

@@ -49,16 +49,16 @@ class Classification(Task):
     def encode(self, y: np.ndarray, dtype: Any) -> np.ndarray:
         return np.searchsorted(self.classes, y)
 
-    def goal(self, block: Block) -> Array:
+    def surrogate_targets(self, block: Block) -> Array:
         """One indicator column for each class."""
         return indicators(block.y, self.width, block.weight)
 
     def objective(self, *, hinge: bool = False) -> Objective:
         if self.width == 2:
             loss = SquaredHinge() if hinge else Logistic()
-            return Objective(loss, lambda block: self.goal(block)[:, 1:], 1)
+            return Objective(loss, lambda block: self.surrogate_targets(block)[:, 1:], 1)
         if hinge:
-            return Objective(SquaredHinge(), self.goal, self.width)
+            return Objective(SquaredHinge(), self.surrogate_targets, self.width)
         return Objective(Softmax(), targets_of, self.width)
 
     def directions(self, mean: np.ndarray) -> tuple[np.ndarray, int]:

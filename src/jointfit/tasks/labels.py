@@ -27,11 +27,13 @@ class Labels(Task):
     def encode(self, y: np.ndarray, dtype: Any) -> np.ndarray:
         return y.astype(dtype)
 
-    def goal(self, block: Block) -> Array:
+    def surrogate_targets(self, block: Block) -> Array:
         return cast(block.y, block.weight)
 
     def objective(self, *, hinge: bool = False) -> Objective:
-        return Objective(SquaredHinge() if hinge else Logistic(), self.goal, self.width)
+        return Objective(
+            SquaredHinge() if hinge else Logistic(), self.surrogate_targets, self.width
+        )
 
     def measure(self, last: Any) -> str:
         return "Brier score" if hasattr(last, "predict_proba") else "margin loss"

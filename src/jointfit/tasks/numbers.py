@@ -1,6 +1,6 @@
 """Regression and reconstruction: real numbers for each row."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
@@ -42,7 +42,7 @@ class Regression(Task):
         y = as_float(y.toarray() if sparse.issparse(y) else y, working_dtype(y))
         return (y - cast(self.offset, y)) / cast(self.scale, y)
 
-    def goal(self, block: Block) -> Array:
+    def surrogate_targets(self, block: Block) -> Array:
         return cast(block.y, block.weight)
 
     def objective(self, *, hinge: bool = False) -> Objective:
@@ -51,6 +51,16 @@ class Regression(Task):
     def decoded(self, block: Block) -> Array:
         y = as_float(block.y, np.float64)
         return y * cast(self.scale, y) + cast(self.offset, y)
+
+    def at_unit_scale(self) -> Self:
+        return (
+            self
+            if self.reconstructs
+            else replace(self, scale=self.scale * self.variance**0.5, variance=1.0)
+        )
+
+    def output_units(self) -> tuple[np.ndarray, np.ndarray]:
+        return self.scale, self.offset
 
     def measure(self, last: Any) -> str:
         return "squared error"

@@ -120,7 +120,10 @@ class Data:
         values = np.ravel(values).astype(np.int64)
         if values.size and (np.diff(values) == step).all():
             return Stored(0, lambda at: plus(at if step == 1 else f"{at} * {step}", int(values[0])))
-        return self.integers(values)
+        # Where few columns are left out, the count of those so far takes few bits.
+        skipped = self.integers(values - np.arange(values.size))
+        picked = Stored(skipped.n_bytes, lambda at: f"({at} + {skipped.read(at)})")
+        return min(self.integers(values), picked, key=lambda way: way.n_bytes)
 
     def reals(self, values: Any) -> Stored:
         """Numbers, read as float."""
@@ -131,8 +134,8 @@ class Data:
             halves = singles.astype(np.float16)
         if not singles.any():
             return Stored(0, _same("0.0f"))
-        if (singles == singles[0]).all():
-            only = self._plain(singles[:1], "{}")
+        if singles.size > 1 and (singles == singles[0]).all():
+            only = self.reals(singles[:1])
             return Stored(only.n_bytes, lambda at: _same(only.read("0"))(at))
         ways = [self._plain(singles, "{}")]
         if np.isfinite(halves).all() and np.array_equal(halves, singles):

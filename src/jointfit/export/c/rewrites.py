@@ -19,7 +19,7 @@ def for_c(node: Node) -> Node:
     if node.op == "guard":  # each function tests all its conditions first
         return node.inputs[0]
     rules = {
-        "leaves": pushed_back,
+        "leaves": lambda node: node if node["is_coded"] else pushed_back(node),
         "product": _without_zeros,
         "softmax": _spelled_out,
         "sub": _from_near_origin,

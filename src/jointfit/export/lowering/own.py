@@ -8,12 +8,24 @@ import numpy as np
 from scipy.special import logit
 
 from jointfit.export.lowering import formulas
-from jointfit.export.lowering.predictors import classified, dense, side_by_side
-from jointfit.export.lowering.registry import Data, Outputs, checked, lower, lowers, transformed
+from jointfit.export.lowering.predictors import classified, dense, labelled, side_by_side
+from jointfit.export.lowering.registry import (
+    Data,
+    Outputs,
+    checked,
+    in_sequence,
+    lower,
+    lowers,
+    transformed,
+)
+from jointfit.export.lowering.wrappers import mean_of
+from jointfit.features.scaler import AS_IS, GAP, LOGGED, SCALED
 from jointfit.graph import operations as graph
 from jointfit.graph.operations import Node
+from jointfit.maps import Composed
 from jointfit.maps.assignment import LEAST_SHARE
 from jointfit.maps.gaussian import LOWEST_EXPONENT
+from jointfit.maps.pooling import Pooling
 
 
 @lowers("jointfit", "JointClassifier JointRegressor JointAutoencoder")
@@ -80,29 +92,68 @@ def _decisions(model: Any, data: Data) -> Outputs:
 @lowers("jointfit", "LogitClassifier")
 def _logits(model: Any, data: Data) -> Outputs:
     scores = lower(model.stage_, data)["predict"]
-    if not model._multilabel:
-        return classified(scores)
-    labels = graph.apply("greater", scores, 0)
-    return {
-        "predict": labels,
-        "predict_proba": formulas.sigmoid(scores),
-        "decision_function": scores,
-    }
+    return labelled(scores) if model._multilabel else classified(scores)
+
+
+@lowers("jointfit", "BlendClassifier BlendRegressor")
+def _blend(blend: Any, data: Data) -> Outputs:
+    members = [in_sequence(steps, data) for steps in blend.members_]
+    if not hasattr(blend, "classes_"):
+        return {"predict": mean_of([outputs["predict"] for outputs in members])}
+    chances = mean_of([outputs["predict_proba"] for outputs in members])
+    return classified(graph.apply("log", chances + LEAST_SHARE))
 
 
 @lowers("jointfit", "CoarseScaler")
 def _coarse_scaler(scaler: Any, data: Data) -> Outputs:
-    return {"transform": (checked(scaler, data) * scaler.factor_ - scaler.shift_) * scaler.step}
+    x = checked(scaler, data)
+    sources = [scaler.sources_[scaler.kinds_ == kind] for kind in (LOGGED, SCALED, AS_IS, GAP)]
+    logged, scaled, plain, gappy = (graph.take(x, at) for at in sources)
+    clips, count, parts = scaler.clip and not scaler._is_sparse, logged.width, []
+    if count:
+        logged = graph.apply("log", graph.apply("max", logged, 0) * scaler.gain_ + 1)
+    for values, own in ((logged, slice(count)), (scaled, slice(count, None))):
+        if values.width:
+            values = (values * scaler.factor_[own] - scaler.shift_[own]) * scaler.step
+            parts.append(
+                formulas.clip(values, scaler.low_[own], scaler.high_[own]) if clips else values
+            )
+    parts += [formulas.clip(plain, 0, 1) if clips else plain] * bool(plain.width)
+    if scaler.gaps == "fill":
+        gaps = (graph.apply("is_nan", graph.take(x, at)) for at in sources[:GAP] if len(at))
+        filled = (graph.apply("where", gap, 0, part) for gap, part in zip(gaps, parts, strict=True))
+        parts = [replace(part, unchecked=False) for part in filled]
+    parts += [graph.apply("is_nan", gappy)] * bool(gappy.width)
+    return {
+        "transform": replace(graph.concat(parts), compressed=x.compressed and scaler._is_sparse)
+    }
 
 
 @lowers("jointfit", "Constrained")
 @lowers("jointfit", "Prototypes")
 @lowers("jointfit", "Linear RBF Dense Learner Select Binary LowRank")
 def _stage(stage: Any, data: Data) -> Outputs:
-    outputs = lower_map(stage._model, checked(stage, data)) + stage._offset
+    outputs = lower_map(coded_map(stage), checked(stage, data)) + stage._offset
     decoded = lower_map(stage._decoder, outputs) if hasattr(stage, "_decoder") else outputs
     predictions = graph.apply("exp", decoded) if stage._log_link else decoded
     return {"transform": outputs, "predict": predictions}
+
+
+def coded_map(stage: Any) -> Any:
+    """Return a stage's map, with the integer codes in place of the matrices that have them."""
+    model, codes = stage._model, getattr(stage, "_codes", None)
+    if isinstance(model, Pooling):
+        return replace(model, inner=coded_map(stage.stage_))
+    if not codes:
+        return model
+    if "words" in codes:
+        return replace(model, words=codes["words"])
+    maps = [*getattr(model, "maps", [model])]
+    for at, name in enumerate(stage.stage._matrices):
+        if name in codes:
+            field = "centers" if name == "prototypes" else "weight"
+            maps[at] = replace(maps[at], **{field: codes[name]})
+    return Composed(tuple(maps))
 
 
 def lower_map(function: Any, x: Node) -> Node:

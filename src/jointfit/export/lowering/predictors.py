@@ -39,6 +39,15 @@ def classified(scores: Node) -> Outputs:
     }
 
 
+def labelled(scores: Node) -> Outputs:
+    """Return the outputs of a model that has log odds for each label."""
+    return {
+        "predict": graph.apply("greater", scores, 0),
+        "predict_proba": formulas.sigmoid(scores),
+        "decision_function": scores,
+    }
+
+
 def from_chances(chances: Node) -> Outputs:
     return {"predict": graph.argmax(chances), "predict_proba": chances}
 

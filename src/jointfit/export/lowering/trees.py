@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from sklearn.base import is_classifier
 
-from jointfit.export.lowering.predictors import classified, from_chances
+from jointfit.export.lowering.predictors import classified, from_chances, labelled
 from jointfit.export.lowering.registry import (
     Data,
     Outputs,
@@ -30,7 +30,7 @@ class Linked(NamedTuple):
     value: np.ndarray
 
 
-def _ordered(linked: Linked) -> tuple[Tree, np.ndarray]:
+def in_order(linked: Linked) -> tuple[Tree, np.ndarray]:
     """Return the splits in the graph's order, and the values of the leaves from left to right."""
     is_leaf, left, right = (array.tolist() for array in linked[:3])
     order, pending = [], [0]
@@ -49,7 +49,7 @@ def _ordered(linked: Linked) -> tuple[Tree, np.ndarray]:
 
 
 def _sum(x: Node, members: list[Linked], turns: int = 1) -> Node:
-    trees, values = zip(*map(_ordered, members), strict=True)
+    trees, values = zip(*map(in_order, members), strict=True)
     return graph.sum_of_rows(np.concatenate(values), graph.leaves(x, trees), turns)
 
 
@@ -138,3 +138,15 @@ def _from_lightgbm(root: dict[str, Any]) -> Linked:
         rows.append((False, len(nodes), len(nodes) + 1, *split, 0.0))
         nodes += node["left_child"], node["right_child"]
     return Linked(*map(np.array, zip(*rows, strict=True)))
+
+
+@lowers("jointfit", "TreesClassifier TreesRegressor")
+def _own_trees(model: Any, data: Data) -> Outputs:
+    forest, x = model.forest_, graph.apply("to_single", checked(model, data))
+    arrays = forest.left_splits, forest.column, forest.threshold, np.zeros(len(forest.column), bool)
+    trees = [*map(Tree, *(np.split(array, np.cumsum(forest.sizes)[:-1]) for array in arrays))]
+    leaves = graph.leaves(x * forest.resolution, trees, is_coded=forest.resolution > 1)
+    scores = graph.sum_of_rows(forest.values, leaves) * forest.unit + forest.bias
+    if not is_classifier(model):
+        return {"predict": graph.apply("exp", scores) if model._log_link else scores}
+    return classified(scores) if model._flat else labelled(scores)

@@ -6,18 +6,17 @@ from typing import Any
 
 import numpy as np
 
-from jointfit.export.lowering.own import MAPS, lower_map
+from jointfit.export.lowering.own import MAPS, coded_map, lower_map
 from jointfit.export.lowering.predictors import dense
 from jointfit.export.lowering.registry import Data, Outputs, UnsupportedError, checked, lowers
 from jointfit.graph import operations as graph
 from jointfit.graph.operations import Node
-from jointfit.graph.quantized import packed
 from jointfit.stages.foreign import nystroem_gamma
 
 
 @lowers("jointfit", "Codebook Pooled")
 def _coder(stage: Any, data: Data) -> Outputs:
-    return {"transform": lower_map(stage._model, checked(stage, data))}
+    return {"transform": lower_map(coded_map(stage), checked(stage, data))}
 
 
 def _distances(coder: Any, x: Node) -> Node:
@@ -48,7 +47,7 @@ def _pooling(pooling: Any, x: Node) -> Node:
 MAPS.update(
     Assignments=_assignments,
     NearestWord=_nearest_word,
-    SparseCodes=lambda coder, x: graph.lasso(x, packed(coder.words), np.float64(coder.alpha)),
+    SparseCodes=lambda coder, x: graph.lasso(x, coder.words, np.float64(coder.alpha)),
     Pooling=_pooling,
 )
 

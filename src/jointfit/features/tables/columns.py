@@ -19,6 +19,10 @@ USES = {
 }
 
 
+def as_table(X: Any) -> Any:
+    return X if hasattr(X, "columns") else np.asarray(X, None if hasattr(X, "dtype") else object)
+
+
 def needs_encoder(X: Any) -> bool:
     """Whether an array or a frame is a table with any column that is no plain numeric feature."""
     if len(X.shape) != 2 or not (hasattr(X, "columns") or X.dtype.kind in "OUTM"):
@@ -31,7 +35,7 @@ def needs_encoder(X: Any) -> bool:
     )
 
 
-def table_features(X: Any) -> tuple[list[Feature], str]:
+def read_columns(X: Any) -> tuple[list[Feature], str]:
     """Return the features for `table_encoder`, and an account of the columns for `explain`."""
     readings = [(name, _reading(column, name)) for name, column in _named_columns(X)]
     features = [

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
+from sklearn.base import clone
 from sklearn.compose import ColumnTransformer
 from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.impute import SimpleImputer
@@ -46,6 +47,7 @@ def table_encoder(
     features: Sequence[Feature],
     *,
     is_read: bool = False,
+    scaling: Sequence[Any] | None = None,
     scale: bool = True,
     dense: bool = False,
     vectorizer: Any = None,
@@ -59,8 +61,11 @@ def table_encoder(
     ----------
     is_read : bool
         Whether numbers will always come as floats, and categories and text as strings.
+    scaling : sequence of transformers or None
+        What numbers and the parts of dates pass through. None: they are standardised, and their
+        gaps are filled and flagged.
     scale : bool
-        Whether numbers are standardised. Parts of dates always are.
+        Whether the default standardises numbers too, or only the parts of dates.
     dense : bool
         Whether the output must not be sparse.
     vectorizer : estimator or None
@@ -76,7 +81,10 @@ def table_encoder(
 
     def behind(reader: Any, *steps: Any) -> Any:
         steps = steps if is_read else (reader, *steps)
-        return make_pipeline(*steps) if len(steps) > 1 else steps[0]
+        return make_pipeline(*steps) if len(steps) > 1 else next(iter(steps), "passthrough")
+
+    def filled(scale: bool) -> Sequence[Any]:
+        return _filled(scale) if scaling is None else clone(scaling)
 
     as_numbers = Numbers(tuple(f.name for f in numbers), tuple(f.notation for f in numbers))
     if vectorizer is None:
@@ -92,10 +100,10 @@ def table_encoder(
     one_hot = OneHotEncoder(categories=known, handle_unknown="ignore", max_categories=most + 1)
     words = word_weights(MOST_DENSE if dense else MOST_WORDS) if vectorizer is None else vectorizer
     parts = [
-        ("number", behind(as_numbers, *_filled(scale)), [feature.key for feature in numbers]),
+        ("number", behind(as_numbers, *filled(scale)), [feature.key for feature in numbers]),
         ("category", behind(as_known, one_hot), [feature.key for feature in categories]),
         *((f"text{at}", behind(Strings(), words), text.key) for at, text in enumerate(texts)),
-        *(part for at, date in enumerate(dates) for part in _date_parts(X, date, at)),
+        *(part for at, date in enumerate(dates) for part in _date_parts(X, date, at, filled(True))),
     ]
     is_wide = texts or sum(min(len(column), most) for column in known) > MOST_DENSE
     return ColumnTransformer(parts, sparse_threshold=1.0 if is_wide and not dense else 0.0)
@@ -119,11 +127,13 @@ def _filled(scale: bool) -> list[Any]:
     return [StandardScaler(), imputer] if scale else [imputer]
 
 
-def _date_parts(X: Any, date: Feature, at: int) -> list[tuple[str, Any, list[int | str]]]:
+def _date_parts(
+    X: Any, date: Feature, at: int, scaling: Sequence[Any]
+) -> list[tuple[str, Any, list[int | str]]]:
     """Give each cycle as a number, which a tree can cut, and as indicators for a linear model."""
     date_format = date.notation.date_format
     cycles = cycles_shown(read_dates(_safe_indexing(X, date.key, axis=1), date_format)[0])
-    ordered = make_pipeline(Calendar(date.name, ("trend", *cycles), date_format), *_filled(True))
+    ordered = make_pipeline(Calendar(date.name, ("trend", *cycles), date_format), *scaling)
     one_hot = OneHotEncoder(handle_unknown="ignore")
     flags = make_pipeline(Calendar(date.name, cycles, date_format), one_hot)
     parts = [(f"date{at}", ordered, [date.key]), (f"cycles{at}", flags, [date.key])]

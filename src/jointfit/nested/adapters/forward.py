@@ -18,6 +18,7 @@ from sklearn.preprocessing import (
 )
 from sklearn.utils import get_tags
 
+from jointfit.features.scaler import CoarseScaler
 from jointfit.maps import Affine, Normalize
 from jointfit.rows import (
     Array,
@@ -42,7 +43,7 @@ SCALERS = (MaxAbsScaler, MinMaxScaler, RobustScaler, StandardScaler)
 def runs_on_device(step: Any) -> bool:
     if isinstance(step, Stage):
         return step._traits.on_device
-    return type(step) in (*SCALERS, Normalizer, PCA)
+    return type(step) in (*SCALERS, CoarseScaler, Normalizer, PCA)
 
 
 def transformed(step: Any, X: Any) -> Any:
@@ -101,6 +102,8 @@ def _on_device(step: Any, X: Array) -> Array:
     X = as_float(X, working_dtype(X))
     if isinstance(step, Stage):
         return step._model(X) + cast(step._offset, X)
+    if isinstance(step, CoarseScaler):
+        return step._of_checked(X)
     if isinstance(step, Normalizer):
         return Normalize(step.norm)(X)
     if isinstance(step, PCA):

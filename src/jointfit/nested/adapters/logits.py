@@ -4,12 +4,11 @@ from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
-from scipy.special import expit
 from sklearn.base import clone
 from sklearn.utils.validation import check_array, check_is_fitted
 
 from jointfit.losses import Softmax
-from jointfit.losses.links import softmax
+from jointfit.losses.links import probabilities
 from jointfit.nested.adapters.one_hot import OneHotClassifier
 from jointfit.rows import Column, Rows, check_weights, features_of, targets_of
 from jointfit.solvers.descent import Descent
@@ -29,7 +28,12 @@ def start_last(stage: Stage, task: Task, rows: Rows, inputs: Column, context: Co
     """Return the untrained fit of such a stage, as the last step."""
     loss, targets, width = logit_objective(task)
     context = context._replace(is_last=True)
-    fit = stage._under(stage._prepare(rows, inputs, task.goal, context), task.goal, loss, width)
+    fit = stage._under(
+        stage._prepare(rows, inputs, task.surrogate_targets, context),
+        task.surrogate_targets,
+        loss,
+        width,
+    )
     started: Any = fit.start(rows, width, context)
     return replace(started, loss=loss.calibrated(rows, started.outputs, targets))
 
@@ -51,7 +55,10 @@ class LogitClassifier(OneHotClassifier):
         return self._holding(stage._fitted(fit, X, task.width), getattr(task, "classes", None))
 
     def _holding(self, stage: Stage, classes: np.ndarray | None) -> Self:
-        """Adopt a fitted stage with an output for each class or, with None, for each label."""
+        """Adopt a fitted stage with an output for each class or, with None, for each label.
+
+        Two classes may have one, their log odds.
+        """
         self.stage_, self.n_features_in_ = stage, stage.n_features_in_
         self._multilabel = classes is None
         self.classes_ = np.arange(stage.n_components_) if classes is None else classes
@@ -64,16 +71,21 @@ class LogitClassifier(OneHotClassifier):
         raise AttributeError(f"{type(self).__name__!r} object has no attribute {name!r}")
 
     def decision_function(self, X: Any) -> np.ndarray:
-        return self.stage_.predict(X) if self._multilabel else super().decision_function(X)
+        check_is_fitted(self)
+        scores = self.stage_.predict(X)
+        if self._multilabel or scores.shape[1] > 2:
+            return scores
+        return scores[:, 0] if scores.shape[1] == 1 else scores[:, 1] - scores[:, 0]
 
     def predict(self, X: Any) -> np.ndarray:
+        scores = self.decision_function(X)
         if self._multilabel:
-            return (self.stage_.predict(X) > 0).astype(np.int64)
-        return super().predict(X)
+            return (scores > 0).astype(np.int64)
+        return self.classes_[scores.argmax(axis=1) if scores.ndim == 2 else 1 * (scores > 0)]
 
     def predict_proba(self, X: Any) -> np.ndarray:
         check_is_fitted(self)
-        return (expit if self._multilabel else softmax)(self.stage_.predict(X))
+        return probabilities(self.stage_.predict(X), self._multilabel)
 
     def predict_log_proba(self, X: Any) -> np.ndarray:
         return np.log(self.predict_proba(X))

@@ -42,7 +42,9 @@ class UserWords(Stage):
     def _traits(self) -> Traits:
         return CODES._replace(in_place=True, on_device=False, countable=False)
 
-    def _prepare(self, rows: Rows, inputs: Column, goal: Column, context: Context) -> "UserFit":
+    def _prepare(
+        self, rows: Rows, inputs: Column, surrogate: Column, context: Context
+    ) -> "UserFit":
         return UserFit.of(self, rows, inputs, context)
 
     def _first_words(self, rows: Rows, inputs: Column, seed: int) -> Any:

@@ -96,7 +96,7 @@ def _flip_bits(
     which, failed = np.arange(len(Z)), np.zeros(Z.shape, bool)
     for _ in range(MOST_ROUNDS):
         local = model.linearize(Z[which])
-        slope = local.pull(loss.derivatives(local.output, T[which])[0])
+        slope = local.pullback(loss.derivatives(local.output, T[which])[0])
         change = (1 - 2 * Z[which]) * (slope + mu * (0.5 - near[which]))
         change[failed[which]] = 0
         hopeful = change.min(axis=1) < 0

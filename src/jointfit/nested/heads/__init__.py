@@ -2,13 +2,13 @@
 
 from jointfit.nested.chain import Chain
 from jointfit.nested.heads.base import Head
-from jointfit.nested.heads.course import CourseHead
 from jointfit.nested.heads.linear import (
     LinearClassifierHead,
     LinearRegressorHead,
     LogisticHead,
     OneVsRestHead,
 )
+from jointfit.nested.heads.scheduled import ScheduledHead
 from jointfit.nested.heads.sparse_axes import SparseAxesHead
 from jointfit.nested.heads.stage import StageHead
 from jointfit.nested.heads.stand_in import StandInHead
@@ -18,7 +18,7 @@ from jointfit.tasks import Task
 
 # The first that accepts a chain's last step is its head.
 HEADS: tuple[type[Head], ...] = (
-    CourseHead,
+    ScheduledHead,
     TraceNormHead,
     StageHead,
     LinearRegressorHead,

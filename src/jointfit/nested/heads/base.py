@@ -65,8 +65,12 @@ class Head(ABC):
     def prepare(self, stage: Stage, rows: Rows, inputs: Column, context: Context) -> Fit:
         """Prepare `stage` to be the guide, under the loss of the `objective`."""
         loss, _, width = self.objective
-        fit = stage._prepare(rows, inputs, self.task.goal, stage._seeded(context))
-        return fit if loss.is_quadratic else stage._under(fit, self.task.goal, loss, width)
+        fit = stage._prepare(rows, inputs, self.task.surrogate_targets, stage._seeded(context))
+        return (
+            fit
+            if loss.is_quadratic
+            else stage._under(fit, self.task.surrogate_targets, loss, width)
+        )
 
     def suited(self, chain: Chain, settings: Settings, n_rows: int) -> "Head":
         """Return the head that serves best for these layers and this many training rows."""

@@ -11,7 +11,7 @@ from jointfit.nested.heads.base import Head
 from jointfit.nested.plan.pacing import STAND_IN_PACE, Pace
 from jointfit.rows import Column, Rows, targets_of
 from jointfit.solvers.centers import mean_squared_distance
-from jointfit.solvers.span import Course
+from jointfit.solvers.span import TrainingSchedule
 from jointfit.stages.base import Traits
 from jointfit.stages.fit import Context, Fit
 from jointfit.stages.prototypes.fit import PrototypesFit
@@ -23,7 +23,7 @@ from jointfit.tasks import Objective
 PER_CLASS, LEAST_PROTOTYPES = 6, 24
 # The first gamma, times the number of inputs.
 SHARPNESS = 6.0
-COURSE = Course(1000, 256, 0.1)
+SCHEDULE = TrainingSchedule(1000, 256, 0.1)
 
 
 @dataclass
@@ -57,13 +57,13 @@ class QuickStandInHead(Head):
         return self.real.is_cheap
 
     def guide(self, rows: Rows, inputs: Column, context: Context) -> Fit:
-        goal, random = self.task.goal, np.random.default_rng(context.seed)
-        sample = RowSample.of(rows, inputs, goal, True, context.seed)
+        surrogate, random = self.task.surrogate_targets, np.random.default_rng(context.seed)
+        sample = RowSample.of(rows, inputs, surrogate, True, context.seed)
         origin, width = sample.share @ sample.X, sample.X.shape[1]
         spread = (mean_squared_distance(sample.X, sample.share) / (2 * width)) ** 0.5 or 1.0
         count = max(PER_CLASS * self.task.width, LEAST_PROTOTYPES)
         Z, axes = (sample.X - origin) / spread, np.eye(width) / spread
         centers, classes = place_prototypes(Z, sample.groups, sample.share, count, random)
-        unit = PrototypeUnit(origin, axes, centers, SHARPNESS / width, 0.0, spread, course=COURSE)
-        unit = replace(unit, scores=ClassScores(classes, self.task.width), moves_axes=False)
-        return PrototypesFit(unit, inputs, goal, None, classes, context, Softmax())
+        unit = PrototypeUnit(origin, axes, centers, SHARPNESS / width, spread, schedule=SCHEDULE)
+        unit = replace(unit, scores=ClassScores(classes, self.task.width), axes_step=0.0)
+        return PrototypesFit(unit, inputs, surrogate, None, classes, context, Softmax())

@@ -17,7 +17,7 @@ from jointfit.nested.heads.tree import TreeHead
 from jointfit.nested.plan.links import Link
 from jointfit.nested.zsteps import ZStep
 from jointfit.rows import Rows, features_of
-from jointfit.stages.constrained.limits import Limits
+from jointfit.solvers.constraints import WeightLimits
 from jointfit.stages.constrained.subsets import subset_weights
 from jointfit.stages.fit import Context, Fit
 from jointfit.steps import Step
@@ -49,7 +49,10 @@ class SparseAxesHead(TreeHead):
     def revised(self, fit: Any, rows: Rows, seed: int) -> Fit:
         self._searches += 1
         index, limits = rows.sample(SAMPLE_ROWS, seed + self._searches), fit.limits["weights"]
-        X, T = rows.collect(features_of, index), rows.collect(self.task.goal, index).astype(float)
+        X, T = (
+            rows.collect(features_of, index),
+            rows.collect(self.task.surrogate_targets, index).astype(float),
+        )
         W = fit.inner.readout.weight.copy()
         kept = np.union1d(np.argsort(-fit.variance)[:MOST_COLUMNS], np.flatnonzero(W.any(axis=1)))
         X = X[:, kept].toarray() if sparse.issparse(X) else X[:, kept]
@@ -79,7 +82,7 @@ class AxisSearch:
     T: np.ndarray
     weight: np.ndarray
     tree: Any
-    limits: Limits
+    limits: WeightLimits
 
     def improved(self, W: np.ndarray, random: np.random.Generator, is_first: bool) -> np.ndarray:
         """Try some proposals. At first, a plain tree's columns are a rival start."""

@@ -84,7 +84,7 @@ class StageHead(Head):
             return super().fit(data, settings, guide if is_alike else None)
 
     def _present(self, data: Data) -> np.ndarray:
-        """Return the goal's columns that these rows fill: all but those of classes they lack."""
+        """Return the surrogate's columns that these rows fill: all but those of absent classes."""
         if (strata := self.task.strata(data.y)) is None:
             return np.arange(self.task.width)
         return self.task.encode(np.unique(strata), None)
@@ -139,19 +139,19 @@ def fit_under_loss(
     def in_units(column: Column) -> Column:
         return lambda block: cast(column(block), block.weight) * cast(unit, block.weight)
 
-    goal, targets = in_units(task.goal), in_units(targets_of)
+    surrogate, targets = in_units(task.surrogate_targets), in_units(targets_of)
     for _ in range(2):
         fit: Any = direct._under(
-            direct._prepare_near(rows, goal, near, context), goal, loss, task.width
+            direct._prepare_near(rows, surrogate, near, context), surrogate, loss, task.width
         )
         fit = fit.step(rows, targets)
-        goal, loss = working_responses(fit, targets), fit.loss
+        surrogate, loss = working_responses(fit, targets), fit.loss
     if isinstance(fit, ConvexFit):
         fit = fit.solve(rows, targets, least_gain=CONVERGED)
     if direct is stage:
         inner = fit.inner if isinstance(fit, WorkingFit) else fit
         stage._adopt(inner.revised(rows, NextStep(Reader.LINEAR)), task.width, offset, flat=flat)
     else:
-        stage._fit_rows(rows, goal, offset, None, context, flat=flat)
+        stage._fit_rows(rows, surrogate, offset, None, context, flat=flat)
     stage._log_link = is_log
     return stage

@@ -77,7 +77,9 @@ class StandInHead(Head):
             gamma=SHARPNESS / (spread or 1.0),
             ridge=1 / (C * rows.total_weight),
         )
-        return ConvexFit.like(network._prepare(rows, inputs, self.task.goal, context), loss, width)
+        return ConvexFit.like(
+            network._prepare(rows, inputs, self.task.surrogate_targets, context), loss, width
+        )
 
 
 def smooth_stand_in(rows: Rows) -> RBF:

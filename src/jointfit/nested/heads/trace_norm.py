@@ -60,7 +60,9 @@ class TraceNormHead(Head):
             with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
                 y = y if self.task.classifies else y * scale
                 alpha = twin.fit(Z, y, rows.weights(index)).alpha_
-        plain = Linear(ridge=1 / rows.total_weight)._prepare(rows, inputs, self.task.goal, context)
+        plain = Linear(ridge=1 / rows.total_weight)._prepare(
+            rows, inputs, self.task.surrogate_targets, context
+        )
         alpha = float(alpha / np.sqrt(np.mean(np.square(scale))))
         loss, _, width = self.objective
         return TraceNormFit(

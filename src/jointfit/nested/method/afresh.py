@@ -1,4 +1,4 @@
-"""A run that begins again with other stages, for those whose W step is a whole course."""
+"""A run that begins again with other stages, for those whose W step is a whole schedule."""
 
 from jointfit.nested.domains import domain_of
 from jointfit.nested.failures import naming

@@ -54,7 +54,7 @@ def _descent(run: Run, span: range) -> Descent:
     for j, k in enumerate(span[:-1]):
         after = Composed((*units[j].after.maps, *run.layers[k].onward.maps))
         units[j] = replace(units[j], after=after)
-    size = run.settings.batch_size if any(unit.course for unit in units) else plan.batch_size
+    size = run.settings.batch_size if any(unit.schedule for unit in units) else plan.batch_size
     rounds = (plan.pace.iterations or 1) * plan.pace.sweeps
     loss, inputs = run.fits[span[-1]].loss, run.inputs(span[0])
     return Descent(units, loss, inputs, size, run.settings.seed, rounds)
@@ -107,7 +107,7 @@ def _slopes(run: Run, k: int) -> np.ndarray:
 
     def sums(block: Block) -> Array:
         local = model.linearize(anchors(k)(block))
-        slope = local.pull(loss.derivatives(local.output, targets(block))[0])
+        slope = local.pullback(loss.derivatives(local.output, targets(block))[0])
         return (block.weight[:, None] * slope).T @ slope
 
     return run.rows.map_sum(sums)

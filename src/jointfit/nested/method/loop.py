@@ -7,7 +7,7 @@ from jointfit.nested.method.assembly import recalibrate_loss, rescale_weight_dec
 from jointfit.nested.method.judge import Judge, Verdict
 from jointfit.nested.method.progress import Progress
 from jointfit.nested.method.run import Run
-from jointfit.nested.method.schedule import Schedule
+from jointfit.nested.method.schedule import PenaltySchedule
 from jointfit.nested.method.selection import Selection
 
 RACE_ITERATIONS = 2
@@ -16,7 +16,7 @@ RACE_ITERATIONS = 2
 def alternate(
     runs: list[Run],
     judge: Judge,
-    schedule: Schedule,
+    schedule: PenaltySchedule,
     progress: Progress,
     selection: Selection | None,
     max_iter: int,
@@ -29,7 +29,7 @@ def alternate(
     settings = judge.settings
     for iteration in range(1, max_iter + 1):
         if schedule.finished:
-            return "its course of steps was over" if schedule.iterations else "the score stalled"
+            return "its schedule of steps was over" if schedule.iterations else "the score stalled"
         if settings.is_late():
             return "it reached max_time"
         mu, scored, failure = schedule.mu, [], None

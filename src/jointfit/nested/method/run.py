@@ -173,7 +173,9 @@ class Run:
     def prepare(self, k: int, stage: Stage) -> Fit:
         """Prepare a stage to be layer k."""
         context = stage._seeded(self.settings.context)
-        return stage._prepare(self.rows, self.inputs(k), self.settings.task.goal, context)
+        return stage._prepare(
+            self.rows, self.inputs(k), self.settings.task.surrogate_targets, context
+        )
 
     def model(self, k: int) -> Any:
         """The map from layer k's output to the next coordinates, or to the last step's scores."""

@@ -11,10 +11,10 @@ GROWTH = 16.0
 
 
 @dataclass
-class Schedule:
+class PenaltySchedule:
     """Gives `values` one an iteration. From the last on, each stall multiplies mu by `growth`.
 
-    A stall is an iteration that does not beat the best score by `tol` times its size. A course
+    A stall is an iteration that does not beat the best score by `tol` times its size. A schedule
     of Adam steps ends after its `iterations` instead, since its scores mean little until then.
     """
 
@@ -54,9 +54,9 @@ class Schedule:
             self.values[0] *= self.growth
 
 
-def make_schedule(mu: object, pace: Pace, tol: float) -> Schedule:
+def make_schedule(mu: object, pace: Pace, tol: float) -> PenaltySchedule:
     if isinstance(mu, str):
         growth, most = GROWTH ** (1 / pace.patience), pace.most_growth * pace.mu
-        return Schedule([pace.mu], growth, pace.patience, tol, pace.iterations, most)
+        return PenaltySchedule([pace.mu], growth, pace.patience, tol, pace.iterations, most)
     values = np.asarray(mu, float).ravel().tolist()
-    return Schedule(values, 1.0, pace.patience, tol, pace.iterations)
+    return PenaltySchedule(values, 1.0, pace.patience, tol, pace.iterations)

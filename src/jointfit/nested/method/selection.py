@@ -271,9 +271,9 @@ def _warn_skipped(values: dict[str, Any], error: Exception) -> None:
 def _prepared(run: Run, k: int, stage: Stage) -> Fit:
     """Prepare another stage to take layer k's place."""
     task, context = run.settings.task, stage._seeded(run.settings.context)
-    # An encoder's goal is its own input, which says nothing of how curved its code is.
-    goal = coordinates(k) if task.reconstructs else task.goal
-    fit = stage._prepare(run.rows, run.inputs(k), goal, context)
+    # An encoder's surrogate is its own input, which says nothing of how curved its code is.
+    surrogate = coordinates(k) if task.reconstructs else task.surrogate_targets
+    fit = stage._prepare(run.rows, run.inputs(k), surrogate, context)
     activated = run.plan.links[k].activation is None
     return fit.with_curvature(run.plan.pace.curvature).with_activation(activated)
 

@@ -30,7 +30,7 @@ class Pace(NamedTuple):
     steps: int = 5
     """The steps of a W step that goes by the chain rule."""
     iterations: int | None = None
-    """The iterations that a course of Adam steps is spread over. They replace `patience`."""
+    """The iterations that a schedule of Adam steps is spread over. They replace `patience`."""
     most_growth: float = float("inf")
     """The fit ends once stalls have multiplied mu by more than this."""
 
@@ -50,7 +50,7 @@ NET_PASSES, MOST_NET_STEPS, MOST_NET_GROWTH = 4, 160, 40.0
 MOST_RIDGE_ROWS = 500
 LEARNER_MU = 0.5
 DECODER_SHARE = 0.03
-COURSE_ITERATIONS = 6
+SCHEDULE_ITERATIONS = 6
 
 
 def adapted_pace(
@@ -60,7 +60,9 @@ def adapted_pace(
     pace = _adapted(pace, links, traits, loss, settings, n_rows)
     if not any(one.annealed for one in traits):
         return pace
-    count = pace.iterations or COURSE_ITERATIONS * (2 if any(link.placed for link in links) else 1)
+    count = pace.iterations or SCHEDULE_ITERATIONS * (
+        2 if any(link.placed for link in links) else 1
+    )
     return pace._replace(iterations=max(min(count, settings.max_iter), 1))
 
 

@@ -25,7 +25,7 @@ def place_coordinates(chain: Chain, traits: list[Traits], settings: Settings) ->
         if not settings.is_accelerated:
             return [True] * len(chain.layers)
         return [
-            k in needed or not (_is_within_net(traits, k) or _is_within_course(traits, k))
+            k in needed or not (_is_within_net(traits, k) or _is_within_schedule(traits, k))
             for k in range(len(chain.layers))
         ]
     if unknown := [name for name in settings.coordinates if name not in names[:-1]]:
@@ -54,7 +54,7 @@ def _is_within_net(traits: list[Traits], k: int) -> bool:
     return any(one.activation for one in _run_around(traits, k, "joins_nets"))
 
 
-def _is_within_course(traits: list[Traits], k: int) -> bool:
+def _is_within_schedule(traits: list[Traits], k: int) -> bool:
     """Whether they lie in one run of steps with the chain rule, of which one takes Adam steps."""
     return any(one.annealed for one in _run_around(traits, k, "chain_rule"))
 

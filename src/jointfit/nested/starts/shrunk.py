@@ -1,6 +1,6 @@
 """Closed-form affine maps for few rows and many columns.
 
-Each is a ridge regression of the goal, narrowed to the directions that it predicts best: for
+Each is a ridge regression of the surrogate, narrowed to the directions that it predicts best: for
 classes a shrunk linear discriminant analysis, and for numbers a reduced-rank regression. Principal
 axes of what those directions leave fill the other outputs. One eigendecomposition serves every
 ridge, of the rows' Gram matrix if that is the smaller.
@@ -12,7 +12,7 @@ import numpy as np
 from sklearn.utils.extmath import safe_sparse_dot
 
 from jointfit.maps import Affine
-from jointfit.nested.starts.supervised import linear_probe, refine_goal
+from jointfit.nested.starts.supervised import linear_probe, refine_surrogate
 from jointfit.rows import Rows, features_of
 from jointfit.solvers.whitening import LEAST_VARIANCE
 from jointfit.stages import Linear
@@ -24,7 +24,7 @@ from jointfit.tasks import Task
 RIDGES = (30.0, 3.0, 0.3, 0.03, 0.0)
 # The largest side of the matrix that is decomposed, and the most values that are held.
 MOST_SIDE, MOST_ENTRIES = 2500, 2**26
-# An output has unit variance once the goal is known, but no less than this share of its own.
+# An output has unit variance once the surrogate is known, but no less than this share of its own.
 LEAST_UNEXPLAINED = 0.1
 
 
@@ -43,10 +43,10 @@ class ShrunkStarts:
         # Sparse rows stay as they are, and their mean is taken off each product.
         self.X, self.offset = (X, self.mean) if rows.is_sparse else (X - self.mean, 0 * self.mean)
         self.U, self.singular = self._decomposed()
-        refine_goal(task, rows, lambda: linear_probe(rows, features_of, task, 0))
-        goal = rows.collect(task.goal).astype(np.float64)
-        unit, self.rank = task.directions(share @ goal)
-        self.goal = self.root * (goal - share @ goal) * unit
+        refine_surrogate(task, rows, lambda: linear_probe(rows, features_of, task, 0))
+        surrogate = rows.collect(task.surrogate_targets).astype(np.float64)
+        unit, self.rank = task.directions(share @ surrogate)
+        self.surrogate = self.root * (surrogate - share @ surrogate) * unit
 
     def _decomposed(self) -> tuple[np.ndarray, np.ndarray]:
         X, root, offset = self.X, self.root, self.offset
@@ -63,16 +63,18 @@ class ShrunkStarts:
 
     def map(self, ridge: float, width: int) -> Affine:
         """Return the map of one of `RIDGES`. Directions are found as mixtures of U's columns."""
-        squares, cross = self.singular**2, self.U.T @ self.goal
+        squares, cross = self.singular**2, self.U.T @ self.surrogate
         basis, scales = np.zeros((len(squares), 0)), np.ones(width)
         if len(squares):
             fitted = (squares / (squares + ridge * squares.mean()))[:, None] * cross
             values, mix = np.linalg.eigh(cross.T @ fitted)
             count = min(width, self.rank, int(np.sum(values > LEAST_VARIANCE * values[-1])))
             basis = np.linalg.qr(fitted @ mix[:, ::-1][:, :count])[0]
-            # The share of each output's variance that a regression on the goal explains.
-            on_goal = self.goal @ np.linalg.lstsq(self.goal, self.U @ basis, rcond=1e-8)[0]
-            unexplained = np.maximum(1 - np.sum(on_goal**2, axis=0), LEAST_UNEXPLAINED)
+            # The share of each output's variance that a regression on the surrogate explains.
+            on_surrogate = (
+                self.surrogate @ np.linalg.lstsq(self.surrogate, self.U @ basis, rcond=1e-8)[0]
+            )
+            unexplained = np.maximum(1 - np.sum(on_surrogate**2, axis=0), LEAST_UNEXPLAINED)
             scales[: basis.shape[1]] = unexplained**-0.5
         if (spare := min(width, len(squares)) - basis.shape[1]) > 0:
             # What is left of the leading axes lies among this many of them, and the basis.

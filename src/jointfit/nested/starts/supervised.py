@@ -27,34 +27,38 @@ MOST_COVARIANCES, NARROW_WIDTH = 2**25, 64
 
 
 def prepare_first(stage: Stage, rows: Rows, task: Task, context: Context) -> Fit:
-    """Prepare a stage that reads the rows' features, for a goal that follows the task's loss."""
+    """Prepare a stage that reads the rows' features, for a surrogate that follows the loss."""
     if max(rows.n_features, task.width) * task.width > MOST_COVARIANCES and not task.classifies:
-        design = make_design(rows, task.goal)
+        design = make_design(rows, task.surrogate_targets)
         axes = np.linalg.qr(_principal_axes(rows, design, NARROW_WIDTH, context.seed))[0]
         projection = design.affine(axes, np.zeros(axes.shape[1]))
-        rows.store("narrow goal", lambda block: design.outputs(block, projection))
-    fit = stage._prepare(rows, features_of, _goal(task), stage._seeded(context))
+        rows.store("narrow surrogate", lambda block: design.outputs(block, projection))
+    fit = stage._prepare(rows, features_of, _surrogate(task), stage._seeded(context))
 
     def features() -> tuple[Design, np.ndarray]:
         return fit.least_squares() or linear_probe(rows, features_of, task, context.seed)
 
-    if refine_goal(task, rows, features):
-        return stage._prepare(rows, features_of, _goal(task), stage._seeded(context))
+    if refine_surrogate(task, rows, features):
+        return stage._prepare(rows, features_of, _surrogate(task), stage._seeded(context))
     return fit
 
 
-def refine_goal(task: Task, rows: Rows, features: Callable[[], tuple[Design, np.ndarray]]) -> bool:
-    """Fit the goal to the loss, with these features and ridges. Return whether it changed."""
+def refine_surrogate(
+    task: Task, rows: Rows, features: Callable[[], tuple[Design, np.ndarray]]
+) -> bool:
+    """Fit the surrogate to the loss, with these features and ridges. Return whether it changed."""
     if not isinstance(task, LossRegression):
         return False
     loss, targets, width = task.objective()
     pilot = ConvexFit(*features(), False, loss=loss, width=width).step(rows, targets)
-    rows.store("goal", working_responses(pilot, targets))
+    rows.store("surrogate", working_responses(pilot, targets))
     return True
 
 
-def _goal(task: Task) -> Column:
-    return lambda b: b.state["narrow goal"] if "narrow goal" in b.state else task.goal(b)
+def _surrogate(task: Task) -> Column:
+    return lambda b: (
+        b.state["narrow surrogate"] if "narrow surrogate" in b.state else task.surrogate_targets(b)
+    )
 
 
 def first_step(
@@ -82,7 +86,7 @@ def _supervised_start(
     """Take the first W step of `fit`, towards `width` standardised summaries of the targets."""
     own = fit.least_squares()
     design, ridge = own or linear_probe(rows, inputs, task, seed)
-    moments = design.moments(rows, _goal(task))
+    moments = design.moments(rows, _surrogate(task))
     explained = moments.cross.T @ design.solve(rows, moments.cross, ridge)
     unit, rank = task.directions(moments.mean)
     axes = np.linalg.eigh(unit[:, None] * explained * unit)[1][:, ::-1][:, : min(rank, width)]
@@ -92,9 +96,9 @@ def _supervised_start(
     padding = design.affine(spare, np.zeros(spare.shape[1]))
 
     def summaries(block: Block) -> Array:
-        goal = _goal(task)(block)
-        parts = [goal @ cast(codes, goal), design.outputs(block, padding)]
-        return namespace(goal).concat(parts, axis=1)
+        surrogate = _surrogate(task)(block)
+        parts = [surrogate @ cast(codes, surrogate), design.outputs(block, padding)]
+        return namespace(surrogate).concat(parts, axis=1)
 
     # Least squares is linear in its targets, so they can be scaled to give white outputs.
     whiten = whitener(rows, summaries if own is None else fit.step(rows, summaries).outputs)
@@ -110,7 +114,7 @@ def linear_probe(rows: Rows, inputs: Column, task: Task, seed: int) -> tuple[Des
             return sparse.csr_array((np.nan_to_num(X.data), X.indices, X.indptr), X.shape)
         return np.nan_to_num(X)
 
-    return Linear()._prepare(rows, filled, _goal(task), Context(seed)).least_squares()
+    return Linear()._prepare(rows, filled, _surrogate(task), Context(seed)).least_squares()
 
 
 def _principal_axes(rows: Rows, design: Design, count: int, seed: int) -> np.ndarray:

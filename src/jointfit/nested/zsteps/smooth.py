@@ -62,7 +62,7 @@ def _directions(
     """Solve ``(J' H J + mu I) step = -(J' slope + pull_back)`` for each row."""
     xp = namespace(slope)
     diagonal, coupling = curvature
-    gradient = local.pull(slope) + pull_back
+    gradient = local.pullback(slope) + pull_back
     if gradient.shape[1] <= MOST_DENSE and not isinstance(gradient, np.ndarray):
         return array_directions(local.jacobian(), gradient, curvature, mu)
     if gradient.shape[1] <= MOST_DENSE:
@@ -73,11 +73,11 @@ def _directions(
         return newton_directions(*arrays, float(mu))
 
     def times(V: Array) -> Array:
-        change = local.push(V)
+        change = local.pushforward(V)
         bent = diagonal * change
         if coupling is not None:
             bent -= coupling * xp.vecdot(coupling, change)[:, None]
-        return local.pull(bent) + mu * V
+        return local.pullback(bent) + mu * V
 
     # A tolerance on a block's residuals would make a row's step depend on the cuts.
     return conjugate_gradients(times, -gradient, steps=CG_STEPS, tolerance=0.0)

@@ -27,7 +27,7 @@ def explanation(training: Training) -> str:
         _loss(training),
         _method(training, training.plan),
         _start(training),
-        _course(training),
+        _iterations(training),
         _choices(training),
         _outcome(training),
     ]
@@ -88,7 +88,7 @@ def _method(training: Training, plan: Plan) -> str:
         )
     if plan.pace.iterations:
         sentences.append(
-            "Steps with no coordinates between them train by the chain rule, in one course of Adam "
+            "Steps with no coordinates between them train by the chain rule, in one run of Adam "
             "steps on minibatches, whose rate falls to zero over the iterations."
         )
         return " ".join(sentences)
@@ -121,7 +121,7 @@ def _choices(training: Training) -> str:
     )
 
 
-def _course(training: Training) -> str:
+def _iterations(training: Training) -> str:
     history = training.progress.history
     first, last, count = history[0], history[-1], len(history) - 1
     return (
@@ -175,7 +175,7 @@ def _outcome(training: Training) -> str:
             f"it by more than the noise.{folds}"
         )
     if training.retrained:
-        folds += " The same course was then taken on all rows."
+        folds += " The same schedule was then taken on all rows."
     gain = f", a gain of {(after - before) / abs(before):.0%}" if after > before != 0 else ""
     return (
         f"Kept iteration {best}, from the {history[best]['start']} start. Its {measure} on the "

@@ -22,7 +22,7 @@ from jointfit.search.chains.validation import CLEAR_GAIN
 from jointfit.search.race import Job, Race, Rung, contenders, fold_by_fold
 
 FIRST_ITERATIONS, FINAL_ITERATIONS = 3, 8
-FINALISTS = 8
+FINALISTS = 4
 REACH = 0.25
 
 # (chain, split, iterations) -> the verdict on the best iterate

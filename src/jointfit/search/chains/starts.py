@@ -46,7 +46,7 @@ def may_choose_start(sequential: SequentialFit, entry: Flow) -> bool:
     is_free = type(stage) is Linear and stage.ridge == "auto" and not stage.l1
     if others or settings.task.reconstructs or sequential.previous or not (is_default and is_free):
         return False
-    # Such a last step would take a whole course of steps for each start and fold.
+    # Such a last step would take a whole schedule of steps for each start and fold.
     if head_for(sequential.chain, settings.task).traits.annealed:
         return False
     fits = train.place is Place.MEMORY or train.most_sampled() >= len(sequential.data)
@@ -102,12 +102,14 @@ def choose_start(
 
 
 def _by_neighbours(flow: Flow, settings: Settings) -> Score:
-    """Score a start by the squared error with which neighbours on it predict the goal."""
+    """Score a start by the squared error with which neighbours on it predict the surrogate."""
     assert flow.held is not None
     train, held = (settings.rows(Linear(), part) for part in (flow.train, flow.held))
     neighbours = KNeighborsRegressor(int(np.ceil(train.n_rows**0.4)))
-    neighbours.fit(train.collect(features_of), train.collect(settings.task.goal))
-    error = neighbours.predict(held.collect(features_of)) - held.collect(settings.task.goal)
+    neighbours.fit(train.collect(features_of), train.collect(settings.task.surrogate_targets))
+    error = neighbours.predict(held.collect(features_of)) - held.collect(
+        settings.task.surrogate_targets
+    )
     losses, judging = np.sum(error**2, axis=1), HeldOut(settings.task, flow.held, None, 0)
     value = -np.average(losses, weights=judging.weight)
     return Score(float(value), losses, np.zeros(len(losses), bool), (), judging)

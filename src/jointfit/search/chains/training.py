@@ -22,7 +22,7 @@ from jointfit.nested.method.judge import Judge, Verdict
 from jointfit.nested.method.loop import alternate
 from jointfit.nested.method.progress import Progress
 from jointfit.nested.method.run import coordinates
-from jointfit.nested.method.schedule import Schedule, make_schedule
+from jointfit.nested.method.schedule import PenaltySchedule, make_schedule
 from jointfit.nested.method.selection import PATIENCE, Selection
 from jointfit.nested.planner import STANDARD_ERRORS, Plan, make_plan
 from jointfit.nested.settings import Settings
@@ -37,7 +37,7 @@ FAILED = (
     "The iterations diverged or met a numerical failure ({}), so iterate {} is kept, the best "
     "before that. Try a larger mu or ridge, method='penalty', or scaled columns."
 )
-# Up to this many rows, the validation rows are worth a second course. It is not taken if the first
+# Up to this many rows, the validation rows are worth training again, unless the first run
 # ended this many standard errors below its best.
 MOST_RETRAINED, OVERFITTED = 5000, 2.0
 
@@ -55,7 +55,7 @@ class Training:
     confirmation : Confirmation or None
         How the best iterate did on other folds, if they were asked.
     retrained : bool
-        Whether the finished chain comes from a second course, on all rows.
+        Whether the finished chain comes from a second schedule, on all rows.
     """
 
     chain: Chain
@@ -157,7 +157,7 @@ class Training:
             self.finished = finish_jointly(self.sequential, self._entry, self.split, progress.best)
 
     def _retrain(self) -> tuple[Step, ...]:
-        """Return the chain after the same course on all rows, or nothing if that would not pay."""
+        """Return the chain after the same steps on all rows, or nothing if that would not pay."""
         plan, progress = self.plan, self.progress
         asks = any(layer.stage._traits.retrains for layer in self.chain.layers)
         if not (asks and plan and self.split and len(self.data) <= MOST_RETRAINED) or plan.placed:
@@ -273,7 +273,7 @@ class Training:
         self._iterate(flows, judge, progress, count, split)
         return progress
 
-    def _schedule(self, plan: Plan) -> Schedule:
+    def _schedule(self, plan: Plan) -> PenaltySchedule:
         pace = plan.pace
         if self.settings.choosing and self.settings.criterion == "cv":
             pace = pace._replace(patience=max(pace.patience, PATIENCE))

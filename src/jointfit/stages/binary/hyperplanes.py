@@ -1,7 +1,7 @@
 """The first hyperplanes of a binary code, found on a sample of the rows.
 
 Iterative quantisation (ITQ; Y. Gong and S. Lazebnik, 2011) rotates the best linear summaries of
-the goal towards the corners of a cube. Gradient steps on bits softened by tanh then move the
+the surrogate towards the corners of a cube. Gradient steps on bits softened by tanh then move the
 hyperplanes freely, while the bits harden.
 """
 
@@ -20,7 +20,7 @@ ITQ_STEPS = 50
 STEPS = 200
 FIRST_SLOPE, LAST_SLOPE = 1.5, 5.0
 RATE = 0.015
-# The neighbours' loss: its weight beside the share of the goal that is unexplained, and the
+# The neighbours' loss: its weight beside the share of the surrogate that is unexplained, and the
 # change in the share of agreeing bits that makes a row e^2 times as likely a neighbour.
 NEIGHBOR_WEIGHT, TEMPERATURE = 0.05, 0.1
 MOST_NEIGHBORS = 50
@@ -28,14 +28,20 @@ QUERIES = 256
 
 
 def first_hyperplanes(
-    rows: Rows, probe: RidgeFit, goal: Column, n_bits: int | None, seed: int, *, neighbors: bool
+    rows: Rows,
+    probe: RidgeFit,
+    surrogate: Column,
+    n_bits: int | None,
+    seed: int,
+    *,
+    neighbors: bool,
 ) -> tuple[np.ndarray, np.ndarray]:
     """Return weights on the probe's features that give scores of unit variance, and their means.
 
-    With `neighbors`, rows whose goals are near are also to get near codes.
+    With `neighbors`, rows whose surrogates are near are also to get near codes.
     """
     design, random = probe.design, np.random.default_rng(seed)
-    moments = design.moments(rows, goal)
+    moments = design.moments(rows, surrogate)
     n_bits = n_bits or len(moments.mean)
     regression = design.solve(rows, moments.cross, probe.ridge)
     squares, axes = np.linalg.eigh(moments.cross.T @ regression)
@@ -44,7 +50,7 @@ def first_hyperplanes(
 
     index = rows.sample(MOST_ROWS, seed)
     share = rows.weights(index) / rows.weights(index).sum()
-    X, T = rows.collect(design.shifted.read, index), rows.collect(goal, index) - moments.mean
+    X, T = rows.collect(design.shifted.read, index), rows.collect(surrogate, index) - moments.mean
     basis = np.eye(X.shape[1]) if X.shape[1] <= MOST_AXES else _basis(X, summaries, seed)
     X = X @ basis - design.mean @ basis
     if T.shape[1] > MOST_AXES:

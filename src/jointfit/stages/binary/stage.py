@@ -82,11 +82,11 @@ class Binary(Stage):
                 f"got {given!r}."
             )
 
-    def _prepare(self, rows: Rows, inputs: Column, goal: Column, context: Context) -> Fit:
-        probe = Linear()._prepare(rows, inputs, goal, context)
+    def _prepare(self, rows: Rows, inputs: Column, surrogate: Column, context: Context) -> Fit:
+        probe = Linear()._prepare(rows, inputs, surrogate, context)
         ridge = probe.design.variance.sum() / (2 * SVM_C * rows.total_weight)
         ridges = np.full_like(probe.ridge, ridge)
-        first = partial(first_hyperplanes, probe=probe, goal=goal, n_bits=self.n_bits)
+        first = partial(first_hyperplanes, probe=probe, surrogate=surrogate, n_bits=self.n_bits)
         linear = MarginFit(probe.design, ridges, False, first=partial(first, seed=context.seed))
         if self.classifier is None:
             return linear

@@ -1,22 +1,24 @@
 """A constrained stage during training."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
 
+from jointfit.graph.quantized import Quantized
 from jointfit.losses import Loss
 from jointfit.maps import Affine, Composed
 from jointfit.rows import Array, Block, Column, Rows, cast
+from jointfit.solvers.constraints import Projector, WeightLimits
 from jointfit.solvers.descent import Descent
 from jointfit.solvers.design import Design
-from jointfit.solvers.span import Course, Unit
-from jointfit.stages.constrained.limits import Limits
+from jointfit.solvers.span import TrainingSchedule, Unit
 from jointfit.stages.constrained.subsets import sparse_least_squares
 from jointfit.stages.fit import Context, Fit
 
-# For stages that have no course of their own.
+# For stages that have no schedule of their own.
 BATCH_SIZE, PASSES, LEAST_STEPS, MOST_STEPS, RATE = 256, 50, 400, 4000, 0.1
 # A W step that goes on from an earlier one.
 LATER_STEPS = 40
@@ -39,31 +41,31 @@ class ConstrainedFit(Fit):
         Of the inputs.
     is_affine : bool
         Whether the stage is an affine map, with no nonlinearity after it.
-    is_projected : bool
-        Whether `free` meets the constraints already.
+    codes : mapping or None
+        If `free` meets the constraints already, its parameters of few bits, as integers.
     """
 
     free: Any
-    limits: dict[str, Limits]
+    limits: dict[str, WeightLimits]
     inputs: Column
     variance: np.ndarray
     context: Context
-    course: Course
+    schedule: TrainingSchedule
     is_affine: bool
     loss: Loss = Fit.loss
-    is_projected: bool = False
+    codes: Mapping[str, Quantized] | None = None
 
     @cached_property
+    def projected(self) -> Self:
+        if self.free.model is None or self.codes is not None:
+            return self
+        unit = self.unit()
+        return self.with_unit(unit.projected(unit.parameters()))
+
+    @property
     def inner(self) -> Any:
         """The stage's own fit, with weights that meet the constraints."""
-        if self.free.model is None or self.is_projected:
-            return self.free
-        unit = self.free.unit()
-        parameters = unit.parameters()
-        for name, limits in self.limits.items():
-            if name in parameters:
-                parameters[name] = limits.project(parameters[name])
-        return self.free.with_unit(unit.with_parameters(parameters))
+        return self.projected.free
 
     @cached_property
     def model(self) -> Any:
@@ -85,11 +87,11 @@ class ConstrainedFit(Fit):
     def outputs(self, block: Block) -> Array:
         return self.inner.outputs(block)
 
-    def _over(self, free: Fit, *, is_projected: bool = False) -> Self:
-        return replace(self, free=free, is_projected=is_projected)
+    def _over(self, free: Fit, codes: Mapping[str, Quantized] | None = None) -> Self:
+        return replace(self, free=free, codes=codes)
 
     def start(self, rows: Rows, width: int, context: Context) -> Self | None:
-        if self.is_affine and (context.is_last or context.hurried):
+        if self.is_affine and (context.is_last or context.cheap_init):
             design, random = self.free.design, np.random.default_rng(context.seed)
             W = random.standard_normal((len(design.mean), width)) * (not context.is_last)
             W /= np.sqrt(design.variance.sum()) or 1.0
@@ -124,14 +126,14 @@ class ConstrainedFit(Fit):
                 rows, design, moments.cross, ridge / mu, size, limits.nonnegative
             )
             return self._over(replace(self.free, readout=design.affine(W, moments.mean)))
-        fit, course = self, self.course._replace(steps=LATER_STEPS)
+        fit, schedule = self, self.schedule._replace(steps=LATER_STEPS)
         if self.free.model is None:
-            fit, course = self._over(self.free.step(rows, targets, mu)), self.course
-        unit = replace(fit.unit(), course=course._replace(rate=course.rate / 3))
+            fit, schedule = self._over(self.free.step(rows, targets, mu)), self.schedule
+        unit = replace(fit.unit(), schedule=schedule._replace(rate=schedule.rate / 3))
         descent = Descent([unit], self.loss, self.inputs, seed=self.context.seed)
         return fit.with_unit(descent.step(rows, targets, mu=mu)[0])
 
-    def _turned(self, rows: Rows, targets: Column, limits: Limits) -> Column:
+    def _turned(self, rows: Rows, targets: Column, limits: WeightLimits) -> Column:
         """A first layer's start has arbitrary signs, so take those that suit the constraints."""
         if not limits.nonnegative:
             return targets
@@ -141,11 +143,11 @@ class ConstrainedFit(Fit):
     def unit(self, *, fixed_inputs: bool = False) -> Unit:
         unit = self.free.unit(fixed_inputs=fixed_inputs)
         names = self.limits.keys() & unit.parameters().keys()
-        constraints = {name: self.limits[name].constraint() for name in names}
-        return replace(unit, constraints=constraints, course=unit.course or self.course)
+        constraints = {name: Projector(self.limits[name]) for name in names}
+        return replace(unit, constraints=constraints, schedule=unit.schedule or self.schedule)
 
     def with_unit(self, unit: Any) -> Self:
-        return self._over(self.free.with_unit(unit), is_projected=True)
+        return self._over(self.free.with_unit(unit), unit.codes)
 
     def resumed(self, model: Any) -> Self:
         if self.is_affine:
@@ -154,16 +156,17 @@ class ConstrainedFit(Fit):
 
     def rescaled(self, units: np.ndarray) -> Self:
         """Return the fit whose outputs are these, times `units`."""
+        codes = times(self.projected.codes or {}, "weights" if self.is_affine else "values", units)
         if not self.is_affine:
-            return self._over(self.inner.rescaled(units), is_projected=True)
+            return self._over(self.inner.rescaled(units), codes)
         readout = self.inner.readout
         readout = Affine(readout.weight * units, readout.bias * units, readout.origin)
-        return self._over(replace(self.inner, readout=readout), is_projected=True)
+        return self._over(replace(self.inner, readout=readout), codes)
 
     def with_weights(self, W: np.ndarray) -> Self:
-        """Return the affine fit with these weights, which meet the constraints."""
+        """Return the affine fit whose free weights are these."""
         readout = self.free.design.affine(W, np.zeros(W.shape[1]))
-        return self._over(replace(self.free, readout=readout), is_projected=True)
+        return self._over(replace(self.free, readout=readout))
 
     def moved(self, rows: Rows) -> Self:
         return replace(self, free=self.free.moved(rows))
@@ -181,9 +184,15 @@ class ConstrainedFit(Fit):
         return self.free.least_squares()
 
 
-def course_for(n_rows: int) -> Course:
+def times(codes: Mapping[str, Quantized], name: str, factors: np.ndarray) -> dict[str, Quantized]:
+    """Return the codes after the columns of the matrix `name` have been multiplied."""
+    scaled = {key: one.times(factors) if key == name else one for key, one in codes.items()}
+    return {key: one for key, one in scaled.items() if isinstance(one, Quantized)}
+
+
+def schedule_for(n_rows: int) -> TrainingSchedule:
     steps = np.clip(PASSES * n_rows // BATCH_SIZE, LEAST_STEPS, MOST_STEPS)
-    return Course(int(steps), BATCH_SIZE, RATE)
+    return TrainingSchedule(int(steps), BATCH_SIZE, RATE)
 
 
 def _with_first(model: Any, change: Any) -> Any:

@@ -1,5 +1,6 @@
 """The stage that trains another under constraints on its weights."""
 
+from collections.abc import Mapping
 from dataclasses import replace
 from numbers import Integral
 from typing import Any, Self
@@ -10,12 +11,12 @@ from sklearn.base import clone
 from sklearn.utils import Tags, get_tags
 from sklearn.utils.metaestimators import available_if
 
-from jointfit.graph.quantized import LEAST_BITS, MOST_BITS
+from jointfit.graph.quantized import LEAST_BITS, MOST_BITS, Quantized
 from jointfit.losses import Loss
 from jointfit.rows import Column, Rows
+from jointfit.solvers.constraints import WeightLimits
 from jointfit.stages.base import Stage, Traits, check_number
-from jointfit.stages.constrained.fit import ConstrainedFit, course_for
-from jointfit.stages.constrained.limits import Limits
+from jointfit.stages.constrained.fit import ConstrainedFit, schedule_for
 from jointfit.stages.fit import Context, Fit
 
 SAMPLE_ROWS = 1000
@@ -46,6 +47,9 @@ class Constrained(Stage):
         The fitted stage. Its fitted attributes, such as `coef_`, can be read here too.
     n_components_ : int
     """
+
+    _codes: dict[str, Quantized]
+    """The matrices of few bits as integers, by the names in the stage's `_matrices`."""
 
     def __init__(
         self,
@@ -114,7 +118,7 @@ class Constrained(Stage):
     def _fit(self, X: Any, y: Any, sample_weight: Any, near: Any, context: Context) -> Self:
         return super()._fit(X, y, sample_weight, near, context._replace(is_last=True))
 
-    def _prepare(self, rows: Rows, inputs: Column, goal: Column, context: Context) -> Fit:
+    def _prepare(self, rows: Rows, inputs: Column, surrogate: Column, context: Context) -> Fit:
         X = rows.collect(inputs, rows.sample(SAMPLE_ROWS, context.seed)).astype(float)
         is_sparse = sparse.issparse(X)
         variance = (X * X).mean(axis=0) if is_sparse else X.var(axis=0)
@@ -122,11 +126,11 @@ class Constrained(Stage):
         are_alike = context.classes or not context.is_last
         bits, (first, *others) = self._bits(), self.stage._matrices
         limits = {
-            name: Limits(bits[name], coded_steps=are_alike) for name in others if name in bits
+            name: WeightLimits(bits[name], coded_steps=are_alike) for name in others if name in bits
         }
         axis = self.stage._input_axis
         by_inputs = is_sparse and self.max_inputs is None
-        limits[first] = Limits(
+        limits[first] = WeightLimits(
             bits.get(first),
             self.max_inputs,
             bool(self.nonnegative),
@@ -135,20 +139,34 @@ class Constrained(Stage):
             1 - axis if by_inputs else axis,
             are_alike or by_inputs or bool(others),
         )
-        free, course = self.stage._prepare(rows, inputs, goal, context), course_for(rows.n_rows)
-        return ConstrainedFit(free, limits, inputs, variance, context, course, self._traits.affine)
+        free, schedule = (
+            self.stage._prepare(rows, inputs, surrogate, context),
+            schedule_for(rows.n_rows),
+        )
+        return ConstrainedFit(
+            free, limits, inputs, variance, context, schedule, self._traits.affine
+        )
 
-    def _under(self, fit: Any, goal: Column, loss: Loss, width: int) -> Fit:
+    def _under(self, fit: Any, surrogate: Column, loss: Loss, width: int) -> Fit:
         if self.stage._traits.annealed:
-            fit = replace(fit, free=self.stage._under(fit.free, goal, loss, width))
+            fit = replace(fit, free=self.stage._under(fit.free, surrogate, loss, width))
         return replace(fit, loss=loss)
 
     def _describe(self, fit: Any) -> None:
         self.stage_ = stage = clone(self.stage)
+        self._codes = dict(fit.projected.codes)
         stage.n_features_in_ = self.n_features_in_
         if hasattr(self, "feature_names_in_"):
             stage.feature_names_in_ = self.feature_names_in_
         stage._adopt(fit.inner, self.n_components_, self._offset, flat=self._flat)
+
+    def _holding(self, fitted: Stage, codes: Mapping[str, Quantized]) -> Self:
+        """Become the wrapper of a fitted stage whose weights meet the constraints."""
+        names = ["_model", "_offset", "_flat", "_n_features_out", "n_components_", "n_features_in_"]
+        self.__dict__.update({name: vars(fitted)[name] for name in names})
+        self._sklearn_output_config = fitted.__dict__.pop("_sklearn_output_config")
+        self.stage_, self._codes = fitted, dict(codes)
+        return self
 
     predict, score = _if_stage_predicts(Stage.predict), _if_stage_predicts(Stage.score)
 

@@ -17,19 +17,19 @@ def curved_directions(
     rows: Rows,
     design: Design,
     ridge: np.ndarray,
-    goal: Column,
+    surrogate: Column,
     known: np.ndarray,
     width: int,
     seed: int,
 ) -> np.ndarray:
     """Extend the columns of `known` to `width` directions whose outputs are white."""
     random = np.random.default_rng(seed)
-    moments = design.moments(rows, goal)
+    moments = design.moments(rows, surrogate)
     linear = design.affine(design.solve(rows, moments.cross, ridge), moments.mean)
     mix = np.linalg.qr(random.standard_normal((len(moments.mean), MOST_RESIDUALS)))[0]
 
     def residuals(block: Block) -> Array:
-        return (goal(block) - design.outputs(block, linear)) @ cast(mix, block.weight)
+        return (surrogate(block) - design.outputs(block, linear)) @ cast(mix, block.weight)
 
     def bent(V: np.ndarray, *, summed: bool) -> np.ndarray:
         """Apply each Hessian to all of V, or to its own share of V's columns and add up."""

@@ -74,13 +74,19 @@ class LowRank(Bottleneck):
         check_number(self, "max_rank", Integral, 1, also=None)
         check_number(self, "alpha", Real, 0, also="auto")
 
-    def _prepare(self, rows: Rows, inputs: Column, goal: Column, context: Context) -> "LowRankFit":
+    def _prepare(
+        self, rows: Rows, inputs: Column, surrogate: Column, context: Context
+    ) -> "LowRankFit":
         automatic = self.alpha == "auto"
-        fit = Linear(ridge="auto" if automatic else 0.0)._prepare(rows, inputs, goal, context)
-        shared: dict[str, Any] = {"goal": goal, "seed": context.seed, "max_rank": self.max_rank}
+        fit = Linear(ridge="auto" if automatic else 0.0)._prepare(rows, inputs, surrogate, context)
+        shared: dict[str, Any] = {
+            "surrogate": surrogate,
+            "seed": context.seed,
+            "max_rank": self.max_rank,
+        }
         if not automatic:
             return LiftedFit(fit.design, fit.ridge, False, alpha=float(self.alpha), **shared)
-        count, freedom = count_distinct(rows, inputs, goal), _freedom(rows, fit)
+        count, freedom = count_distinct(rows, inputs, surrogate), _freedom(rows, fit)
         spare = max(count - freedom, 0.1 * count)
         return WhitenedFit(fit.design, fit.ridge, True, freedom=freedom, spare=spare, **shared)
 
@@ -106,7 +112,7 @@ class LowRankFit(RidgeFit):
         The share of the penalty that is in force.
     """
 
-    goal: Any = None
+    surrogate: Any = None
     seed: int = 0
     max_rank: int | None = None
     alpha: float = 0.0
@@ -117,14 +123,14 @@ class LowRankFit(RidgeFit):
     def start(self, rows: Rows, width: int, context: Context) -> Self | None:
         if context.random_start:
             return None
-        return self.step(rows, self.goal).revised(rows, NextStep(Reader.LINEAR))
+        return self.step(rows, self.surrogate).revised(rows, NextStep(Reader.LINEAR))
 
     def widened(self, rows: Rows) -> Self:
         W = self.readout.weight
         width = min(self.max_rank or max(FIRST_WIDTH, W.shape[1] + SPARE), len(W), rows.n_rows)
         if width <= W.shape[1]:
             return self
-        W = curved_directions(rows, self.design, self.ridge, self.goal, W, width, self.seed)
+        W = curved_directions(rows, self.design, self.ridge, self.surrogate, W, width, self.seed)
         readout = self.design.affine(W, np.zeros(width))
         return replace(self, readout=readout, axes=np.eye(width), strength=0.0)
 

@@ -9,14 +9,14 @@ from jointfit.losses import Loss
 from jointfit.maps import Composed
 from jointfit.rows import Array, Block, Column, Rows, cast
 from jointfit.solvers.descent import Descent
-from jointfit.solvers.span import Course
+from jointfit.solvers.span import TrainingSchedule
 from jointfit.stages.fit import Context, Fit
 from jointfit.stages.prototypes import start
 from jointfit.stages.prototypes.unit import PrototypeUnit
 from jointfit.stages.sample import RowSample
 
 # The steps of a W step that goes on from an earlier one, outside the loop's own descent.
-LATER = Course(40, 256, 0.02)
+LATER = TrainingSchedule(40, 256, 0.02)
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,7 +33,7 @@ class PrototypesFit(Fit):
 
     state: PrototypeUnit
     inputs: Column
-    goal: Column
+    surrogate: Column
     examples: Array
     classes: np.ndarray | None
     context: Context
@@ -47,12 +47,12 @@ class PrototypesFit(Fit):
         return cast(self.state.model(self.inputs(block)), block.weight)
 
     def start(self, rows: Rows, width: int, context: Context) -> Self:
-        """Give the prototypes values: as a last step the goal's, and else a summary of it."""
+        """Give the prototypes values: as a last step the surrogate's, and else a summary of it."""
         if self.state.scores:
             return self
         random, centers = np.random.default_rng(self.context.seed), self.state.prototypes
         if self.context.is_last:
-            means = self._means(rows, self.goal)
+            means = self._means(rows, self.surrogate)
             link: Any = getattr(self.loss, "link", None)
             return self._with(values=link(np.clip(means, 0.01, 0.99)) if context.classes else means)
         if context.random_start:
@@ -62,8 +62,8 @@ class PrototypesFit(Fit):
             means = np.array([centers[own == k].mean(axis=0) for k in range(len(present))])
             values = start.class_points(means, width, random)[own]
         else:
-            means = self._means(rows, self.goal)
-            # The goal may have too few directions, and the centres then lend theirs.
+            means = self._means(rows, self.surrogate)
+            # The surrogate may have too few directions, and the centres then lend theirs.
             both = np.hstack([means / (means.std(axis=0).max() or 1.0), 1e-2 * centers])
             values = start.leading_scores(both, width)
         return self._with(values=values + 1e-2 * random.standard_normal(values.shape))
@@ -92,13 +92,15 @@ class PrototypesFit(Fit):
         return self._with(values=self.state.values * units)
 
     def step(self, rows: Rows, targets: Column, mu: float = 1.0) -> Self:
-        """Run the whole course if the fit has not started, and else a few steps."""
+        """Run the whole schedule if the fit has not started, and else a few steps."""
         if self.model is None:
             return self._with(values=self._means(rows, targets))._trained(rows, targets)
         return self._trained(rows, targets, LATER)
 
-    def _trained(self, rows: Rows, targets: Column, course: Course | None = None) -> Self:
-        unit = replace(self.state, course=course or self.state.course)
+    def _trained(
+        self, rows: Rows, targets: Column, schedule: TrainingSchedule | None = None
+    ) -> Self:
+        unit = replace(self.state, schedule=schedule or self.state.schedule)
         descent = Descent([unit], self.loss, self.inputs, seed=self.context.seed)
         return self.with_unit(descent.run(rows, targets)[0])
 

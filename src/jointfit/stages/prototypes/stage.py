@@ -10,7 +10,7 @@ from sklearn.utils.validation import check_is_fitted
 from jointfit.losses import Loss
 from jointfit.maps import ClassScores
 from jointfit.rows import Array, Column, Rows, check_memory
-from jointfit.solvers.span import Course
+from jointfit.solvers.span import TrainingSchedule
 from jointfit.stages.base import Stage, Traits, check_number
 from jointfit.stages.fit import Context, Fit
 from jointfit.stages.prototypes import start
@@ -21,7 +21,7 @@ from jointfit.stages.sample import RowSample
 MOST_AXES, EXAMPLES_PER_AXIS = 40, 8
 ROWS_PER_PROTOTYPE, LEAST_PROTOTYPES, MOST_PROTOTYPES = 20, 16, 1000
 BATCH_SIZE, PASSES, LEAST_STEPS, MOST_STEPS = 256, 50, 300, 4000
-# The peak rate of a course of 1,000 steps. A shorter one has few rows, and a lower rate.
+# The peak rate of a schedule of 1,000 steps. A shorter one has few rows, and a lower rate.
 RATE = 0.15
 
 
@@ -103,27 +103,28 @@ class Prototypes(Stage):
             int(min(n_features, n_rows, MOST_AXES) if self.n_axes == "auto" else self.n_axes),
         )
 
-    def _prepare(self, rows: Rows, inputs: Column, goal: Column, context: Context) -> Fit:
+    def _prepare(self, rows: Rows, inputs: Column, surrogate: Column, context: Context) -> Fit:
         random = np.random.default_rng(context.seed)
-        sample = RowSample.of(rows, inputs, goal, context.classes, context.seed)
+        sample = RowSample.of(rows, inputs, surrogate, context.classes, context.seed)
         n_drawn, n_features = sample.X.shape
         count, n_axes = self._sizes(rows.n_rows, n_features, len(np.unique(sample.groups)))
         check_memory({"the prototypes' shares": 16 * count * n_drawn}, "Lower n_prototypes")
         encodes = context.reconstructs and not context.is_last
-        unit, classes = start.lay_out(sample, count, n_axes, random, supervised=not encodes)
+        axes = start.find_axes(sample, n_axes, random, supervised=not encodes)
+        unit, classes = start.lay_out(sample, count, axes, random)
         # The pilot fits have as many rows to a prototype as this one.
         fewer = min(count, max(count * n_drawn // rows.n_rows, 2 * len(np.unique(sample.groups))))
-        if (noise := context.noise) is None and encodes:
+        if encodes:
             noise = sample.neighbours().noise
-        elif noise is None:
+        else:
             noise = choose_noise(sample, fewer, n_axes, unit.spread, random)
         steps = int(np.clip(PASSES * rows.n_rows // BATCH_SIZE, LEAST_STEPS, MOST_STEPS))
         rate = RATE * min(steps / 1000, 1.0)
-        unit = replace(unit, noise=noise, course=Course(steps, BATCH_SIZE, rate))
+        unit = replace(unit, noise=noise, schedule=TrainingSchedule(steps, BATCH_SIZE, rate))
         examples = sample.X[random.permutation(n_drawn)[: EXAMPLES_PER_AXIS * n_axes]]
-        return PrototypesFit(unit, inputs, goal, examples, classes, context)
+        return PrototypesFit(unit, inputs, surrogate, examples, classes, context)
 
-    def _under(self, fit: Any, goal: Column, loss: Loss, width: int) -> Fit:
+    def _under(self, fit: Any, surrogate: Column, loss: Loss, width: int) -> Fit:
         if not getattr(loss, "shift_invariant", False):
             return replace(fit, loss=loss)
         if fit.classes is None:

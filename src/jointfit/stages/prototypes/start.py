@@ -6,8 +6,6 @@ import numpy as np
 from scipy import linalg, sparse
 
 from jointfit.maps import Composed
-from jointfit.rows import Array
-from jointfit.solvers.centers import k_means
 from jointfit.stages.prototypes.unit import PrototypeUnit
 from jointfit.stages.sample import RowSample
 
@@ -21,26 +19,21 @@ REPULSION_STEPS = 100
 
 
 def lay_out(
-    sample: RowSample,
-    count: int,
-    n_axes: int,
-    random: np.random.Generator,
-    *,
-    supervised: bool = True,
+    sample: RowSample, count: int, axes: "Axes", random: np.random.Generator
 ) -> tuple[PrototypeUnit, np.ndarray | None]:
     """Return prototypes without values, and the class of each if every class can have one."""
-    axes = find_axes(sample.X, sample.goal if supervised else None, sample.share, n_axes, random)
-    Z = sample.X @ axes.weight - axes.origin @ axes.weight
+    n_axes = axes.weight.shape[1]
+    Z = sample.X @ axes.weight.astype(sample.X.dtype) - axes.origin @ axes.weight
     by_class = sample.is_one_hot and count >= len(np.unique(sample.groups))
     centers, classes = place_prototypes(Z, sample.groups * by_class, sample.share, count, random)
-    unit = PrototypeUnit(axes.origin, axes.weight, centers, SHARPNESS / n_axes, 0.0, axes.spread)
+    unit = PrototypeUnit(axes.origin, axes.weight, centers, SHARPNESS / n_axes, axes.spread)
     return unit, classes if by_class else None
 
 
 def mean_targets(unit: PrototypeUnit, sample: RowSample) -> np.ndarray:
-    """Return the mean of the sample's goal under each prototype's shares."""
+    """Return the mean of the sample's surrogate under each prototype's shares."""
     shares = Composed(unit.shares)(sample.X).T * sample.share
-    return shares @ sample.goal / shares.sum(axis=1, keepdims=True)
+    return shares @ sample.surrogate / shares.sum(axis=1, keepdims=True)
 
 
 class Axes(NamedTuple):
@@ -49,16 +42,24 @@ class Axes(NamedTuple):
     origin: np.ndarray
     weight: np.ndarray
     spread: float
+    variances: np.ndarray
+
+    def first(self, count: int) -> "Axes":
+        unit = np.sqrt(self.variances[:count].mean()) or 1.0
+        return self._replace(
+            weight=self.weight[:, :count] / unit, variances=self.variances[:count] / unit**2
+        )
 
 
 def find_axes(
-    X: Array, goal: np.ndarray | None, share: np.ndarray, count: int, random: np.random.Generator
+    sample: RowSample, count: int, random: np.random.Generator, *, supervised: bool = True
 ) -> Axes:
-    """Return the directions whose variance is largest beside what the goal leaves of it.
+    """Return the directions whose variance is largest beside what the surrogate leaves of it.
 
     They are the generalised eigenvectors of the total covariance against the residual covariance
-    plus its mean variance. `share` has the rows' weights, which sum to one.
+    plus its mean variance.
     """
+    X, surrogate, share, _ = sample
     origin = share @ X
     if not sparse.issparse(X):
         X = X - origin.astype(X.dtype)
@@ -73,10 +74,12 @@ def find_axes(
     n_features = X.shape[1]
     variance = max(float(np.mean(share @ (X * X) - left**2)), 0.0) or 1.0
     explained = np.zeros((n_features, 0))
-    if goal is not None:
-        spreads, turns = linalg.eigh(np.atleast_2d(np.cov(goal.T, aweights=share, bias=True)))
+    if supervised and sample.is_one_hot:  # whose whitening needs no decomposition
+        explained = covary(surrogate) / np.sqrt(np.maximum(share @ surrogate, 1e-300))
+    elif supervised:
+        spreads, turns = linalg.eigh(np.atleast_2d(np.cov(surrogate.T, aweights=share, bias=True)))
         alive = spreads > 1e-9 * spreads.max()
-        explained = covary(goal @ (turns[:, alive] / np.sqrt(spreads[alive])))
+        explained = covary(surrogate @ (turns[:, alive] / np.sqrt(spreads[alive])))
     if n_features <= MOST_EXACT_COLUMNS:
         basis = np.eye(n_features)
     else:
@@ -89,9 +92,8 @@ def find_axes(
     total, between = (share * scores.T) @ scores, basis.T @ explained
     within = total - between @ between.T + variance * np.eye(len(total))
     turns = linalg.eigh(total, within)[1][:, ::-1][:, :count]
-    Z = scores @ turns
-    unit = np.sqrt(np.mean(share @ Z**2)) or 1.0
-    return Axes(origin, basis @ turns / unit, variance**0.5)
+    variances = np.maximum(np.sum(turns * (total @ turns), axis=0), 0)
+    return Axes(origin, basis @ turns, variance**0.5, variances).first(count)
 
 
 def place_prototypes(
@@ -101,16 +103,23 @@ def place_prototypes(
 
     Each group gets one, and the rest go by the root of its number of rows.
     """
+    from jointfit.solvers.kernels import k_means_within
+
     present, sizes = np.unique(groups, return_counts=True)
     bounds = np.cumsum(np.sqrt(sizes))
     counts = 1 + np.diff(np.round((count - len(present)) * bounds / bounds[-1]), prepend=0)
-    centers = []
-    for group, own in zip(present, counts.astype(int), strict=True):
-        rows, weight = Z[groups == group], share[groups == group]
-        first = rows[np.resize(random.permutation(len(rows)), own)]
-        first = first + 1e-2 * random.standard_normal(first.shape)
-        centers.append(k_means(rows, weight, first, KMEANS_STEPS))
-    return np.vstack(centers), np.repeat(present, counts.astype(int))
+    order = np.lexsort((random.random(len(groups)), groups))
+    ends, own = (
+        np.cumsum([0, *counts.astype(int)]),
+        np.repeat(np.arange(len(present)), counts.astype(int)),
+    )
+    first = np.cumsum([0, *sizes])[own] + (np.arange(count) - ends[own]) % sizes[own]
+    centers = Z[order[first]] + 1e-2 * random.standard_normal((count, Z.shape[1]))
+    places = np.searchsorted(present, groups)
+    k_means_within(
+        np.ascontiguousarray(Z, float), share.astype(float), places, ends, centers, KMEANS_STEPS
+    )
+    return centers, present[own]
 
 
 def class_points(means: np.ndarray, width: int, random: np.random.Generator) -> np.ndarray:

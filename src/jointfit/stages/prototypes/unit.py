@@ -8,10 +8,11 @@ from scipy import sparse
 
 from jointfit.maps import Affine, ClassScores, Composed, SoftAssignment
 from jointfit.rows import Array, Block, Column, cast, namespace
+from jointfit.solvers.layout import AFFINE, CLASS_TOTALS, SHARES, KernelLayer
 from jointfit.solvers.span import Gradients, Parameters, Unit, Visit
 
-# Adam steps, beside those of the prototypes. The first is for 16 columns of unit variance.
-AXES_STEP, VALUES_STEP = 0.12, 0.33
+# The values' Adam steps, beside those of the prototypes.
+VALUES_STEP = 0.33
 # Adam moves all weights of an axis at once, so their steps fall by this power of the columns.
 AXES_POWER = 0.75
 
@@ -26,12 +27,10 @@ class PrototypeUnit(Unit):
     prototypes : ndarray of shape (n_prototypes, n_axes)
     values : ndarray of shape (n_prototypes, outputs) or None
         None if the outputs are `scores`.
-    noise : float
-        The standard deviation of the Gaussian noise on each input in minibatch steps.
     spread : float
         The root of the inputs' mean variance.
-    moves_axes : bool
-        Whether Adam steps change the axes.
+    axes_step : float
+        Their Adam steps beside those of the prototypes, for 16 columns of unit variance.
     centred : bool
         Whether the unit is handed its dense inputs less `origin`.
     """
@@ -40,11 +39,10 @@ class PrototypeUnit(Unit):
     axes: np.ndarray
     prototypes: np.ndarray
     gamma: float
-    noise: float
     spread: float
     values: Any = None
     scores: ClassScores | None = None
-    moves_axes: bool = True
+    axes_step: float = 0.12
     centred: bool = False
 
     @property
@@ -75,11 +73,25 @@ class PrototypeUnit(Unit):
         return replace(self, centred=True), centred
 
     def scales(self, visit: Visit, weight: np.ndarray) -> Parameters:
-        step = AXES_STEP / self.spread * min(16 / len(self.axes), 1) ** AXES_POWER
-        scales = {"axes": step if self.moves_axes else 0.0}
+        step = self.axes_step / self.spread * min(16 / len(self.axes), 1) ** AXES_POWER
+        scales = {"axes": step}
         if self.scores:
             return scales
         return scales | {"values": VALUES_STEP * np.sqrt(self.values.var(axis=0).mean()) or 1.0}
+
+    def layers(self, *, is_sparse: bool) -> list[KernelLayer]:
+        project = KernelLayer(
+            AFFINE, "axes", origin=self.origin if is_sparse or not self.centred else None
+        )
+        if self.scores is None:
+            return [
+                project,
+                KernelLayer(SHARES, "prototypes", "log_gamma"),
+                KernelLayer(AFFINE, "values"),
+            ]
+        # Prototypes are laid out class by class.
+        starts = np.searchsorted(self.scores.classes, np.arange(self.scores.n_classes + 1))
+        return [project, KernelLayer(CLASS_TOTALS, "prototypes", "log_gamma", classes=starts)]
 
     def forward(self, parameters: Parameters, X: Array, random: Any = None) -> Visit:
         axes = cast(parameters["axes"], X)
@@ -101,10 +113,10 @@ class PrototypeUnit(Unit):
             local = self.scores.linearize(shares)
             output = local.output
 
-        def backward(pull: Array) -> Gradients:
-            own = {} if self.scores else {"values": (pull.T @ shares).T}
+        def backward(grad_output: Array) -> Gradients:
+            own = {} if self.scores else {"values": (grad_output.T @ shares).T}
             found = assign.gradients(
-                Z, shares, local.pull(pull) if self.scores else pull @ values.T
+                Z, shares, local.pullback(grad_output) if self.scores else grad_output @ values.T
             )
             drawn = found.inputs()
             slope = X.T @ drawn

@@ -76,11 +76,13 @@ class Select(Bottleneck):
                 f"Set it to at most {n_features}."
             )
 
-    def _prepare(self, rows: Rows, inputs: Column, goal: Column, context: Context) -> "SelectFit":
+    def _prepare(
+        self, rows: Rows, inputs: Column, surrogate: Column, context: Context
+    ) -> "SelectFit":
         # After another stage, whose width may change during the fit, k is only a limit.
-        if goal is targets_of:
+        if surrogate is targets_of:
             self._check_count(rows.n_features)
-        return SelectFit(int(self.k), self.n_components is not None, inputs, goal, context)
+        return SelectFit(int(self.k), self.n_components is not None, inputs, surrogate, context)
 
     def _decoder_of(self, fit: "SelectFit") -> Affine | None:
         return None if fit.mapped else fit.regression.model
@@ -122,7 +124,7 @@ class SelectFit(Fit):
     k: int
     mapped: bool
     inputs: Column
-    goal: Column
+    surrogate: Column
     context: Context
     columns: Any = None
     regression: Any = None
@@ -137,7 +139,7 @@ class SelectFit(Fit):
         return Composed((self.columns, self.regression.model))
 
     def start(self, rows: Rows, width: int, context: Context) -> Self | None:
-        return None if self.mapped or context.random_start else self.step(rows, self.goal)
+        return None if self.mapped or context.random_start else self.step(rows, self.surrogate)
 
     def step(self, rows: Rows, targets: Column, mu: float = 1.0) -> Self:
         if self.columns is None:
@@ -159,22 +161,24 @@ class SelectFit(Fit):
             )
             idle = self.idle + tried if np.array_equal(chosen, before) else 0
         elif after.reader is Reader.LINEAR:
-            chosen = linear_swaps(rows, make_design(rows, self.inputs), self.goal, before)
+            chosen = linear_swaps(rows, make_design(rows, self.inputs), self.surrogate, before)
             idle = self.k
         else:
             scaled = self.mapped or after.reader is Reader.ANY
-            search = GaussianSearch(rows, self.goal, before, self.context.seed, scaled=scaled)
+            search = GaussianSearch(rows, self.surrogate, before, self.context.seed, scaled=scaled)
             chosen = search.swap(np.roll(before, -self.turn), tried)
             idle = self.idle + tried if np.array_equal(chosen, before) else 0
         fit = replace(self, turn=(self.turn + tried) % self.k, idle=idle)
         columns = replace(self.columns, indices=chosen)
         # Within a chain, a map keeps its outputs as nearly as the new columns allow.
         keeps = self.mapped and self.curvature is not None
-        return fit._reading(rows, columns, self.outputs if keeps else self.goal)
+        return fit._reading(rows, columns, self.outputs if keeps else self.surrogate)
 
     def _reading(self, rows: Rows, columns: Columns, targets: Column) -> Self:
         inputs = self.inputs
-        fit = Linear()._prepare(rows, lambda block: columns(inputs(block)), self.goal, self.context)
+        fit = Linear()._prepare(
+            rows, lambda block: columns(inputs(block)), self.surrogate, self.context
+        )
         regression = fit.step(rows, targets).with_curvature(self.curvature or 1.0)
         return replace(self, columns=columns, regression=regression)
 

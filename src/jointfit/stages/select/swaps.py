@@ -38,12 +38,12 @@ class GaussianSearch:
     """A sample of the rows, some of which are the centres. `scaled` standardises the columns."""
 
     def __init__(
-        self, rows: Rows, goal: Column, chosen: np.ndarray, seed: int, *, scaled: bool
+        self, rows: Rows, surrogate: Column, chosen: np.ndarray, seed: int, *, scaled: bool
     ) -> None:
         size = MOST_ROWS if rows.is_sparse else MOST_ENTRIES // rows.n_features
         index = rows.sample(int(np.clip(size, LEAST_ROWS, MOST_ROWS)), seed)
         share = rows.weights(index) / rows.weights(index).sum()
-        X, T = rows.collect(features_of, index), rows.collect(goal, index)
+        X, T = rows.collect(features_of, index), rows.collect(surrogate, index)
         X = X if rows.is_sparse else X - X[0]
         self.mean = share @ X
         variance = np.maximum(share @ (X * X) - self.mean**2, 0)

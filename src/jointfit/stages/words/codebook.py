@@ -83,7 +83,7 @@ class Codebook(Coder):
         if not (isinstance(self.coding, str) and self.coding in UNIT_TYPES):
             raise ValueError(f"coding must be one of {list(UNIT_TYPES)}; got {self.coding!r}.")
 
-    def _prepare(self, rows: Rows, inputs: Column, goal: Column, context: Context) -> WordsFit:
+    def _prepare(self, rows: Rows, inputs: Column, surrogate: Column, context: Context) -> WordsFit:
         return WordsFit.of(self, rows, inputs, context)
 
     def _first_words(self, rows: Rows, inputs: Column, seed: int) -> WordMap:

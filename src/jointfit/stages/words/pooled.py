@@ -12,12 +12,12 @@ from sklearn.utils import Tags
 from jointfit.maps.pooling import Pooling
 from jointfit.maps.windows import Windows
 from jointfit.rows import Column, Place, Rows, features_of, namespace, place_of
-from jointfit.solvers.span import Course
+from jointfit.solvers.span import TrainingSchedule
 from jointfit.stages.base import Stage, Traits
 from jointfit.stages.fit import Context
 from jointfit.stages.words.coder import CODES, Coder
 from jointfit.stages.words.pooled_unit import PooledUnit
-from jointfit.stages.words.units import DescendingFit, course_for
+from jointfit.stages.words.units import DescendingFit, schedule_for
 
 # The channels' units and the first words come from this many rows and windows, at most.
 SAMPLE_ROWS, SAMPLE_VALUES = 2000, 2**22
@@ -148,7 +148,9 @@ class Pooled(Coder):
         xp = namespace(X) if place_of(X) is Place.DEVICE else np
         return xp.reshape(X, (X.shape[0], prod(shape)))
 
-    def _prepare(self, rows: Rows, inputs: Column, goal: Column, context: Context) -> "PooledFit":
+    def _prepare(
+        self, rows: Rows, inputs: Column, surrogate: Column, context: Context
+    ) -> "PooledFit":
         geometry, width = self._windows(), self.stage._width
         index = rows.sample(
             min(SAMPLE_ROWS, SAMPLE_VALUES // prod(geometry.shape) + 1), context.seed
@@ -162,8 +164,8 @@ class Pooled(Coder):
         within = context._replace(n_pooled=count / len(X))
         inner = self.stage._prepare(sample, features_of, features_of, within)
         size = np.clip(BATCH_WINDOWS // prod(geometry.positions), LEAST_BATCH_ROWS, MOST_BATCH_ROWS)
-        course = course_for(rows.n_rows, int(size))
-        return PooledFit(inputs, context, pooling, inner, sample, course)
+        schedule = schedule_for(rows.n_rows, int(size))
+        return PooledFit(inputs, context, pooling, inner, sample, schedule)
 
     def _describe(self, fit: "PooledFit") -> None:
         pooling = fit.pooling
@@ -234,7 +236,7 @@ class PooledFit(DescendingFit):
     pooling: Pooling
     inner: Any
     sample: Rows
-    course: Course
+    schedule: TrainingSchedule
 
     @property
     def model(self) -> Pooling | None:
@@ -256,7 +258,9 @@ class PooledFit(DescendingFit):
 
     def unit(self, *, fixed_inputs: bool = False) -> PooledUnit:
         inner = self.inner.unit()
-        return PooledUnit(self.pooling, inner, constraints=inner.constraints, course=self.course)
+        return PooledUnit(
+            self.pooling, inner, constraints=inner.constraints, schedule=self.schedule
+        )
 
     def with_unit(self, unit: Any) -> Self:
-        return replace(self, inner=self.inner.with_unit(unit.inner))
+        return replace(self, inner=self.inner.with_unit(replace(unit.inner, codes=unit.codes)))

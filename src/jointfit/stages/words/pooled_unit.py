@@ -50,9 +50,9 @@ class PooledUnit(Unit):
             own = None if seed is None else np.random.default_rng([seed, rows.start])
             return self._visit(parameters, slice_rows(X, rows), own)
 
-        def backward(pull: Array) -> Gradients:
+        def backward(grad_output: Array) -> Gradients:
             def of_piece(rows: slice) -> Gradients:
-                return visit(rows).backward(slice_rows(pull, rows))
+                return visit(rows).backward(slice_rows(grad_output, rows))
 
             totals = of_piece(pieces[0])[0]
             for rows in pieces[1:]:
@@ -67,8 +67,8 @@ class PooledUnit(Unit):
         after = self.inner.after.linearize(visit.output)
         pool = self.pooling.pool(layout, after.output)
 
-        def backward(pull: Array) -> tuple[Parameters, Callable[[], Array]]:
-            gradients, onward = visit.backward(after.pull(pool.pull(pull)))
+        def backward(grad_output: Array) -> tuple[Parameters, Callable[[], Array]]:
+            gradients, onward = visit.backward(after.pullback(pool.pullback(grad_output)))
             return gradients, lambda: self.pooling.scattered(layout, onward())
 
         return Visit(pool.output, backward, X)

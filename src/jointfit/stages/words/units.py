@@ -10,7 +10,7 @@ from jointfit.maps.words import Assignments, WordMap
 from jointfit.rows import Array, Block, Column, Rows, cast, namespace
 from jointfit.solvers.centers import mean_squared_distance
 from jointfit.solvers.descent import Descent
-from jointfit.solvers.span import Course, Gradients, Parameters, Unit, Visit
+from jointfit.solvers.span import Gradients, Parameters, TrainingSchedule, Unit, Visit
 from jointfit.stages.fit import Context, Fit
 from jointfit.stages.words.noise import choose_noise, with_noise
 
@@ -18,13 +18,13 @@ PASSES, LEAST_STEPS, MOST_STEPS = 40, 400, 1000
 BATCH_ROWS, RATE = 256, 0.02
 # The length of a step in the words at a rate of one, in typical standard deviations of a column.
 REACH = 4.0
-# A W step that stands alone takes this part of a course.
+# A W step that stands alone takes this part of a schedule.
 ROUNDS = 4
 
 
-def course_for(n_rows: int, batch_size: int = BATCH_ROWS) -> Course:
+def schedule_for(n_rows: int, batch_size: int = BATCH_ROWS) -> TrainingSchedule:
     steps = int(np.clip(PASSES * n_rows // batch_size, LEAST_STEPS, MOST_STEPS))
-    return Course(steps, batch_size, RATE)
+    return TrainingSchedule(steps, batch_size, RATE)
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,7 +32,7 @@ class Words(Unit):
     """A word map whose "words" train, under noise of this standard deviation in each column."""
 
     coder: Any
-    noise: np.ndarray | None = None
+    deviation: np.ndarray | None = None
 
     def parameters(self) -> Parameters:
         return {"words": self.coder.words}
@@ -44,13 +44,13 @@ class Words(Unit):
         return replace(self, coder=self.coder_with(parameters))
 
     def forward(self, parameters: Parameters, X: Array, random: Any = None) -> Visit:
-        if random is not None and self.noise is not None:
-            X = with_noise(X, self.noise, random)
+        if random is not None and self.deviation is not None:
+            X = with_noise(X, self.deviation, random)
         coding = self.coder_with(parameters).code(X)
 
-        def backward(pull: Array) -> Gradients:
-            kept = namespace(pull).asarray(pull, copy=True)
-            return coding.slopes(pull), lambda: coding.pull(kept)
+        def backward(grad_output: Array) -> Gradients:
+            kept = namespace(grad_output).asarray(grad_output, copy=True)
+            return coding.slopes(grad_output), lambda: coding.pullback(kept)
 
         return Visit(coding.output, backward, X)
 
@@ -81,8 +81,8 @@ class UnitWords(Words):
     def forward(self, parameters: Parameters, X: Array, random: Any = None) -> Visit:
         visit, lengths = super().forward(parameters, X, random), _lengths(parameters["words"])
 
-        def backward(pull: Array) -> Gradients:
-            gradients, onward = visit.backward(pull)
+        def backward(grad_output: Array) -> Gradients:
+            gradients, onward = visit.backward(grad_output)
             slope = gradients["words"]
             words = cast(parameters["words"] / lengths, slope)
             across = slope - namespace(slope).vecdot(slope, words)[:, None] * words
@@ -122,14 +122,14 @@ class WordsFit(DescendingFit):
     """`stage` finds the first words, with `_first_words`, and says how they train."""
 
     stage: Any
-    course: Course
+    schedule: TrainingSchedule
     noise: np.ndarray | None
     coder: WordMap | None = None
 
     @classmethod
     def of(cls, stage: Any, rows: Rows, inputs: Column, context: Context) -> Self:
         noise = choose_noise(rows, inputs, context)
-        return cls(inputs, context, stage, course_for(rows.n_rows), noise)
+        return cls(inputs, context, stage, schedule_for(rows.n_rows), noise)
 
     @property
     def model(self) -> WordMap | None:
@@ -144,7 +144,7 @@ class WordsFit(DescendingFit):
         return replace(self, coder=model)
 
     def unit(self, *, fixed_inputs: bool = False) -> Words:
-        return self.stage._unit_type(self.coder, self.noise, course=self.course)
+        return self.stage._unit_type(self.coder, self.noise, schedule=self.schedule)
 
     def with_unit(self, unit: Any) -> Self:
         return replace(self, coder=unit.coder)

@@ -1,0 +1,89 @@
+"""From an estimator's parameters to a search, and from its outcome to the fitted estimator."""
+
+from copy import copy
+from dataclasses import replace
+from functools import partial
+from time import perf_counter
+from typing import Any
+
+import numpy as np
+from sklearn.base import is_classifier
+
+from jointfit.estimators.inputs import FitInput
+from jointfit.export import data_bytes
+from jointfit.families.sizes import FLOAT
+from jointfit.nested.chain import check_chain, check_output_step, read_chain
+from jointfit.nested.settings import Settings
+from jointfit.search.lineups import AllFamilies, Autoencoders, Lineup
+from jointfit.search.own_chain import OwnChainLineup
+from jointfit.search.run import SearchResult, SearchRun
+from jointfit.steps import Step
+from jointfit.thresholds import DEFAULT_THRESHOLD
+
+
+def search_for(model: Any, rows: FitInput, table: Any) -> SearchResult:
+    """Search, and make `model` hold the winner unless that is yet to be trained as a chain."""
+    search = _search(model, rows, table)
+    while (outcome := search.run()).is_fitted:
+        _adopt(model, outcome, search.settings, rows.X)
+        if search.budget is None:
+            break
+        model.trials_, model.n_bytes_ = outcome.trials, data_bytes(model, outcome.example)
+        model._explanation += f"\n\nThe model's constant data takes {model.n_bytes_:,} bytes."
+        # Models are sized by upper bounds on their parts, but the exporter has the last word.
+        if (excess := model.n_bytes_ - search.budget) <= 0 or outcome.was_interrupted:
+            break
+        search = replace(search, reserved=search.reserved + excess)
+    return outcome
+
+
+def _search(model: Any, rows: FitInput, table: Any) -> SearchRun:
+    data, budget = rows.given.without_weightless(), getattr(model, "budget", None)
+    lineup: Lineup | None = None
+    if model.steps is None:
+        task = model._task(data, Step("", None))
+        placed = () if isinstance(model.coordinates, str) else model.coordinates
+        keys = [model.output_step, *placed, *(model.param_grid or ())]
+        names = frozenset(key.partition("__")[0] for key in keys if isinstance(key, str))
+        kind = Autoencoders if task.reconstructs else AllFamilies
+        lineup = kind(names, budget is None and len(keys) > 1, table)
+    else:
+        chain = read_chain(model.steps, classify=is_classifier(model), seed=rows.seed, warn=False)
+        task = model._task(data, chain.last)
+        check_chain(chain, task.width, model.output_step, weighted=data.weight is not None)
+    if rows.held is not None:
+        task.check_alike(rows.held.y)
+    settings, fraction = (
+        model._settings(task, data, rows.seed, rows.began),
+        model.validation_fraction,
+    )
+    reserved = FLOAT * (getattr(model, "threshold", DEFAULT_THRESHOLD) != DEFAULT_THRESHOLD)
+    measure = partial(_bytes_with, model, settings)
+    lineup = lineup or OwnChainLineup(chain, fraction, measure, table)
+    return SearchRun(lineup, data, settings, rows.held, rows.splits, fraction, budget, reserved)
+
+
+def _adopt(model: Any, outcome: SearchResult, settings: Settings, X: Any) -> None:
+    check_output_step(model.output_step, outcome.steps)
+    _hold(model, outcome.steps, settings, X)
+    entry = {"seconds": perf_counter() - settings.began, "mu": np.nan, "objective": np.nan}
+    model.history_ = [entry | {"validation": outcome.winner.value, "start": "search"}]
+    model.n_iter_, model.best_iteration_, model._explanation = 1, 0, outcome.account
+    if is_classifier(model):
+        scores = outcome.winner.scores.values()
+        model._choose_threshold(
+            lambda: [(one.model.predictor, replace(one.held.rows, X=one.X)) for one in scores]
+        )
+
+
+def _hold(model: Any, steps: list[Step], settings: Settings, X: Any) -> None:
+    model._hold(tuple(steps), settings, X)
+    stages = [step for step in steps[:-1] if hasattr(step.estimator, "_traits")]
+    model._widths = {name: stage.n_components_ for name, stage in stages}
+
+
+def _bytes_with(model: Any, settings: Settings, steps: list[Step], X: Any) -> int:
+    """Return the bytes of all that the model would export if it held these steps."""
+    _hold(twin := copy(model), steps, settings, X)
+    twin.threshold_ = DEFAULT_THRESHOLD  # whose bytes are reserved
+    return data_bytes(twin, X)

@@ -1,0 +1,57 @@
+"""Sums of decision trees, held in plain arrays."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from jointfit.rows import Array, cast, to_host
+
+
+@dataclass(frozen=True, eq=False)
+class Forest:
+    """``bias + unit * sum(values[leaf])`` over the trees.
+
+    A tree's splits stand each before its left and then its right subtree, and its leaves from left
+    to right. A row goes left if ``x[column] * resolution <= threshold``. It is first rounded to
+    float32, so that Python, ONNX and C send it the same way.
+
+    Attributes
+    ----------
+    sizes : ndarray of shape (trees,)
+        The number of splits in each. It has one more leaf.
+    left_splits : ndarray of shape (splits,)
+        How many splits the left subtree has.
+    values : ndarray of shape (leaves, outputs)
+        Whole numbers, if the leaves take few bits.
+    resolution : int
+        Above 1, the thresholds are whole numbers.
+    """
+
+    sizes: np.ndarray
+    left_splits: np.ndarray
+    column: np.ndarray
+    threshold: np.ndarray
+    values: np.ndarray
+    unit: np.ndarray
+    bias: np.ndarray
+    resolution: int = 1
+
+    def __post_init__(self) -> None:
+        # The kernel follows these arrays unchecked, and they may come from a file.
+        lengths = {*map(np.shape, (self.left_splits, self.column, self.threshold))}
+        n_splits = sum(self.sizes.tolist())
+        is_whole = lengths == {(n_splits,)} and len(self.values) == n_splits + len(self.sizes)
+        if not is_whole or min(self.sizes.min(initial=0), self.column.min(initial=0)) < 0:
+            raise ValueError("The splits and leaves of the trees do not belong together.")
+
+    def __call__(self, X: Array) -> Array:
+        from jointfit.maps.kernels import sum_leaves
+
+        if self.column.max(initial=0) >= X.shape[1]:
+            raise ValueError(f"The trees read more than {X.shape[1]} columns.")
+        indices = (
+            np.require(one, np.int64, "C") for one in (self.sizes, self.left_splits, self.column)
+        )
+        reals = to_host(X).astype(np.float32), self.threshold / self.resolution, self.values
+        sums = sum_leaves(*indices, *(np.require(one, np.float64, ["C", "W"]) for one in reals))
+        return cast(sums * self.unit + self.bias, X)

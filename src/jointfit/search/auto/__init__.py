@@ -1,1 +1,0 @@
-"""``steps=None``: picking a chain for the data (internal)."""

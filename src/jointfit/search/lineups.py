@@ -1,0 +1,121 @@
+"""What enters a search: the features of the rows, and the specs that race on them."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass, replace
+from typing import Any, ClassVar
+
+import numpy as np
+from sklearn.utils import _safe_indexing
+
+from jointfit.data import Data
+from jointfit.families import FAMILIES
+from jointfit.families.base import ModelSpec, SearchProblem
+from jointfit.families.chains import StageChain
+from jointfit.families.sizes import largest
+from jointfit.features.base import Features
+from jointfit.features.given import GivenFeatures
+from jointfit.features.read import features_of_input
+from jointfit.features.table import TableColumns
+from jointfit.holdout import check_not_identifiers
+from jointfit.rows import Place, sample_rows
+from jointfit.search.folds import N_FOLDS
+from jointfit.search.models import TIE
+from jointfit.search.trials import Entrants
+from jointfit.tasks import Task
+
+SAMPLE_ROWS = 5000
+MOST_BYTES = 2**24
+
+
+class Lineup(ABC):
+    # What the refusal of a budget calls the entrants.
+    subject: ClassVar[str] = "any model of these rows"
+    tie: ClassVar[float] = TIE
+    # Whether the winner must be trained as a chain, for parameters that take effect only there.
+    needs_chain: bool = False
+
+    @property
+    def n_folds(self) -> int:
+        return N_FOLDS
+
+    def check(self, task: Task, data: Data) -> None:  # noqa: B027
+        """Raise if held-out rows cannot choose."""
+
+    @abstractmethod
+    def features(self, X: Any, has_gaps: bool) -> Features:
+        """X is in memory. `has_gaps` says that the rows which it is a sample of have some."""
+
+    @abstractmethod
+    def specs(self, entrants: Entrants) -> tuple[list[Any], list[Any]]:
+        """Return those that open the race, and ever smaller ones to fall back on."""
+
+    def blends(self, problem: SearchProblem) -> bool:
+        return False
+
+    def least_bytes(self, entrants: Entrants) -> int:
+        """Return the smallest budget that one of the specs to fall back on would fit."""
+        specs = [spec.scaled(entrants.features.scalings[0]) for spec in self.specs(entrants)[1]]
+
+        def fits(budget: int) -> bool:
+            larger = replace(entrants, budget=budget)
+            return any(all(larger.sized(spec, fold) for fold in entrants.folds) for spec in specs)
+
+        return (largest(fits, 0, 0, MOST_BYTES) or 0) + 1
+
+
+@dataclass
+class AllFamilies(Lineup):
+    """Every family, on whatever kind of input X is.
+
+    Attributes
+    ----------
+    names : set of str
+        Steps that other parameters name, and that the winner must therefore have.
+    table : TableColumns or None
+        If the kinds of X's columns are settled.
+    """
+
+    names: frozenset[str] = frozenset()
+    needs_chain: bool = False
+    table: TableColumns | None = None
+
+    def check(self, task: Task, data: Data) -> None:
+        if (classes := task.strata(data.y)) is not None:
+            check_not_identifiers(classes, "a model", "pass steps")
+
+    def features(self, X: Any, has_gaps: bool) -> Features:
+        return features_of_input(X, has_gaps) if self.table is None else self.table.features(X)
+
+    def specs(self, entrants: Entrants) -> tuple[list[Any], list[Any]]:
+        problem = entrants.problem
+        specs = [spec for family in FAMILIES for spec in family.propose(problem)]
+        smallest = [spec for family in FAMILIES for spec in family.smallest()]
+        return self._with_names(specs, problem), smallest * problem.has_limit
+
+    def _with_names(self, specs: list[ModelSpec], problem: SearchProblem) -> list[ModelSpec]:
+        """Keep those that have the named steps. A name that none has may be a scaler's."""
+        names = {spec: {*spec.step_names(problem)} for spec in specs}
+        wanted = self.names & set().union(*names.values())
+        having = [spec for spec in specs if wanted <= names[spec]] or specs
+        # A single step has nothing to be trained jointly with.
+        return [spec for spec in having if len(names[spec]) > self.needs_chain] or having
+
+    def blends(self, problem: SearchProblem) -> bool:
+        is_free = problem.place is Place.MEMORY and not (self.names or self.needs_chain)
+        return is_free and not (problem.task.multilabel or problem.is_sparse)
+
+
+class Autoencoders(AllFamilies):
+    def features(self, X: Any, has_gaps: bool) -> Features:
+        """Their error is in the units of X, and so their distances should be."""
+        return GivenFeatures(X if hasattr(X, "shape") else np.asarray(X), [])
+
+    def specs(self, entrants: Entrants) -> tuple[list[Any], list[Any]]:
+        problem = entrants.problem
+        sample = _safe_indexing(
+            entrants.features.columns, sample_rows(problem.n_rows, SAMPLE_ROWS, 0)
+        )
+        return self._with_names([*StageChain.autoencoders(problem, sample)], problem), []
+
+    def blends(self, problem: SearchProblem) -> bool:
+        return False

@@ -1,0 +1,166 @@
+"""A search from end to end: from a user's rows to the steps of the model that won."""
+
+from dataclasses import dataclass, replace
+from math import inf
+from typing import Any, NamedTuple
+
+import numpy as np
+from sklearn.base import clone
+
+from jointfit.data import Data
+from jointfit.families.base import ModelSpec
+from jointfit.holdout import Split
+from jointfit.nested.adapters.one_hot import as_stage
+from jointfit.nested.settings import Settings
+from jointfit.rows import Place
+from jointfit.rows.threads import serial_blas
+from jointfit.search.account import account, describe, record
+from jointfit.search.folds import Fold, example_rows, plan_splits
+from jointfit.search.lineups import Lineup
+from jointfit.search.models import ModelSearch
+from jointfit.search.race import Trial
+from jointfit.search.trials import ALIGNMENT, Entrants, ModelScore
+from jointfit.steps import Step
+
+# Trials train on this many rows at most. The winner trains on all.
+MOST_TRIAL_ROWS = 30_000
+
+
+class SearchResult(NamedTuple):
+    """What a search found.
+
+    Attributes
+    ----------
+    is_fitted : bool
+        If not, the `steps` are yet to be trained as a chain, on the rows where they live.
+    example : object
+        A few of the rows, in memory.
+    winner : Trial
+        Its models have not seen their held-out rows.
+    """
+
+    steps: list[Step]
+    is_fitted: bool
+    example: Any
+    winner: Trial[ModelSpec]
+    trials: list[dict[str, Any]]
+    account: str
+    was_interrupted: bool = False
+
+
+@dataclass(frozen=True)
+class SearchRun:
+    """The rows and the rules.
+
+    Attributes
+    ----------
+    held, splits, fraction
+        The rows that judge: those of `X_val`, else of `cv`, else as `validation_fraction` says.
+    budget, reserved : int
+        The bytes for the whole model, if there is a limit, and those that the steps must leave.
+    """
+
+    lineup: Lineup
+    data: Data
+    settings: Settings
+    held: Data | None
+    splits: list[Split]
+    fraction: Any
+    budget: int | None = None
+    reserved: int = 0
+
+    def run(self) -> SearchResult:
+        self.lineup.check(self.settings.task, self.data)
+        with serial_blas():
+            search = self._prepared(*self._in_memory())
+            with search.bar:
+                return self._raced(search)
+
+    def _in_memory(self) -> tuple[Data, list[Any]]:
+        """Return the rows of the race, and the pairs of those that train and that judge."""
+        data, seed, splits = self.data, self.settings.seed, self.splits
+        if data.place is not Place.MEMORY:
+            size = min(data.most_sampled(), len(data) if self.budget else MOST_TRIAL_ROWS)
+            index = data.sample(size, seed, self.settings.task.required(data.y))
+            splits = [
+                Split(*(np.flatnonzero(np.isin(index, one)) for one in two)) for two in splits
+            ]
+            data, splits = data.in_memory(index), [one for one in splits if min(map(len, one))]
+        if self.held is not None:
+            return data, [(np.arange(len(data)), self.held.bounded(seed))]
+        splits = splits or plan_splits(data, self.settings.task, self.fraction, seed)
+        return data, splits[: self.lineup.n_folds]
+
+    def _prepared(self, data: Data, splits: list[Any]) -> ModelSearch:
+        settings = replace(self.settings, task=self.settings.task.at_unit_scale())
+        is_sample, counts_bytes = len(data) < len(self.data), self.budget is not None
+        features = self.lineup.features(
+            data.X, is_sample and not self.data.X.is_finite(allow_nan=False)
+        )
+
+        def fold(train: np.ndarray, held: Any) -> Fold:
+            rows = data.labelling(None, train)
+            some = rows.sample(MOST_TRIAL_ROWS, settings.seed, settings.task.required(rows.y))
+            # The threads go to the trials, side by side.
+            return Fold(
+                features, data, replace(settings, n_jobs=1), train[some], held, counts_bytes
+            )
+
+        folds = [fold(*split) for split in splits]
+        whole = Fold(features, data, settings, np.arange(len(data)), folds[0].held, counts_bytes)
+        # Without a limit, the winner is trained on all rows, and predicts, where they live.
+        stays = (is_sample or self.data.place is Place.DEVICE) and not counts_bytes
+        budget = inf if self.budget is None else self.budget - self.reserved
+        entrants = Entrants(features, folds, budget, self.data.place if stays else Place.MEMORY)
+        return ModelSearch(
+            entrants, whole, settings, self.lineup.blends(entrants.problem), self.lineup.tie
+        )
+
+    def _raced(self, search: ModelSearch) -> SearchResult:
+        try:
+            search.open(*self.lineup.specs(search.entrants))
+            if not search.race.trials:
+                raise ValueError(self._refusal(search.entrants))
+            winner = search.choose()
+            if self.budget is not None:
+                search.try_smaller(winner.candidate)
+            is_sample = self.budget is None and len(search.whole.data) < len(self.data)
+            if is_sample or self.lineup.needs_chain or winner.candidate.is_trained_as_chain:
+                return self._outcome(search, winner, None)
+            return self._outcome(search, winner, search.finish(winner))
+        except KeyboardInterrupt:
+            if not (ranked := search.ranked()):
+                raise
+            outcome = self._outcome(search, ranked[0], ranked[0].scores[0])
+            return outcome._replace(was_interrupted=True)
+
+    def _outcome(
+        self, search: ModelSearch, winner: Trial[ModelSpec], shipped: ModelScore | None
+    ) -> SearchResult:
+        steps, data, trials = (
+            (shipped or winner.scores[0]).all_steps(),
+            search.whole.data,
+            search.ranked(),
+        )
+        chosen = f"jointfit chose {winner.candidate.family}: {describe(steps)}."
+        if self.budget is None:
+            text = f"No steps were given, so {chosen} {search.entrants.features.description}."
+        else:
+            trials.sort(key=lambda trial: trial.scores[0].n_bytes)
+            text = f"For a budget of {self.budget:,} bytes, {chosen}"
+        if len(data) < len(self.data):
+            text += f" A sample of {len(data):,} rows was brought into memory."
+        if shipped is None:
+            steps = [Step(name, clone(as_stage(step) or step)) for name, step in steps]
+        records = [record(one, one.candidate == winner.candidate, self.reserved) for one in trials]
+        text = account(text, records, self.budget is not None)
+        return SearchResult(steps, shipped is not None, example_rows(data.X), winner, records, text)
+
+    def _refusal(self, entrants: Entrants) -> str:
+        if self.budget is None:
+            return "No model can be fitted to these rows. Pass more of them, or pass steps."
+        least = -(-self.lineup.least_bytes(entrants) // ALIGNMENT) * ALIGNMENT + self.reserved
+        return (
+            f"budget={self.budget} is too small for {self.lineup.subject}. The smallest that would "
+            f"do is {max(least, self.budget + 1)} bytes."
+        )

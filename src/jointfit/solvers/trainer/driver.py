@@ -1,0 +1,198 @@
+"""Hands a span and its rows to the kernels, a few milliseconds of steps at a time."""
+
+from collections.abc import Callable
+from functools import cache
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from jointfit.losses.base import SOFTMAX
+from jointfit.losses.compiled import compiled_form
+from jointfit.maps import Activation
+from jointfit.rows import Array
+from jointfit.solvers.adam import Adam
+from jointfit.solvers.constraints import REFIT_STEPS, Projector, damping
+from jointfit.solvers.layout import (
+    ACTIVATIONS,
+    AFFINE,
+    CLASS_TOTALS,
+    N_INPUTS,
+    N_OUTPUTS,
+    OUTPUTS,
+    FlatNet,
+    FlatRows,
+    Scratch,
+    State,
+    Steps,
+)
+from jointfit.solvers.span import Span
+
+# The multiplications of forward passes in one call, after which Python can answer Ctrl-C.
+CALL_WORK = 2**28
+# A minibatch is cut into shards for the threads, if each gets this many multiplications.
+SHARD_WORK, MOST_SHARDS = 2**17, 2
+NOISE_DRAWS = 2**14
+
+
+def net_of(span: Span, X: Array) -> FlatNet | None:
+    """Return the span as the kernels take it for rows like X, or None if they cannot train it."""
+    is_dense = isinstance(X, np.ndarray)
+    if not (is_dense or sparse.issparse(X)) or not all(map(_is_rounding, span.constraints)):
+        return None
+    table: list[list[int]] = []
+    origins, classes, n_origins, n_units = [np.zeros(0)], np.zeros(0, np.int64), 0, 0
+    for unit, places in zip(span.units, span.layout, strict=True):
+        after = unit.after.maps
+        is_plain = len(after) < 2 and all(isinstance(one, Activation) for one in after)
+        takes_noise = is_dense and not table
+        layers = unit.layers(is_sparse=not (is_dense or table))
+        if not (layers and is_plain) or (unit.noise and not takes_noise) or len(classes):
+            return None
+        for layer in layers:
+            part, shape = places[layer.matrix]
+            n_inputs, n_outputs = shape if layer.kind == AFFINE else shape[::-1]
+            vector = -1 if layer.vector is None else places[layer.vector][0].start
+            origin = -1 if layer.origin is None else n_origins
+            activation = ACTIVATIONS.index(after[0].name if after and layer is layers[-1] else None)  # type: ignore[attr-defined]
+            table.append(
+                [layer.kind, activation, n_inputs, n_outputs, part.start, vector, origin, n_units]
+            )
+            n_units += n_outputs
+            if layer.origin is not None:
+                origins.append(layer.origin)
+                n_origins += n_inputs
+            if layer.classes is not None:
+                classes = layer.classes
+    form = compiled_form(span.loss, table[-1][N_OUTPUTS])
+    if form is None or (table[-1][0] == CLASS_TOTALS and form[0] != SOFTMAX):
+        return None
+    return FlatNet(np.array(table), np.concatenate(origins, dtype=np.float32), classes, *form)
+
+
+def _is_rounding(placed: tuple[slice, tuple[int, ...], Any]) -> bool:
+    """Whether a constraint only rounds, with no weight to prune."""
+    return isinstance(projector := placed[2], Projector) and not projector.limits.selects
+
+
+class Trainer:
+    """Takes steps on the rows X, and changes `theta`, `average` and `adam` in place.
+
+    Parameters
+    ----------
+    on_threads : callable
+        Calls a function of no arguments on each of so many threads.
+    """
+
+    def __init__(
+        self,
+        net: FlatNet,
+        span: Span,
+        adam: Adam,
+        vectors: tuple[np.ndarray, np.ndarray, np.ndarray],
+        rows: tuple[Array, np.ndarray, np.ndarray],
+        batch_size: int,
+        random: np.random.Generator,
+    ) -> None:
+        from jointfit.solvers.trainer.kernels import N_COUNTERS
+
+        (theta, average, ridge), (X, targets, weight) = vectors, rows
+        self.net, self.span, self.adam = net, span, adam
+        size, is_sparse = min(batch_size, len(weight)), sparse.issparse(X)
+        self.work = size * theta.size // (1 + 9 * is_sparse)
+        # The cuts do not depend on the number of threads, and so neither does the result.
+        n_shards = (
+            1 if is_sparse else int(np.clip(self.work // SHARD_WORK, 1, min(MOST_SHARDS, size)))
+        )
+        size //= n_shards
+        share = (weight / (weight.mean() * size * n_shards)).astype(np.float32)
+        self.sample = _sample(X, targets, share, span.units[0].noise)
+        step, top, group = (
+            np.ones_like(theta),
+            np.zeros_like(theta),
+            np.full(theta.size, -1, np.int32),
+        )
+        self.state = State(
+            theta,
+            theta.copy(),
+            average,
+            adam.moments[0],
+            adam.moments[1],
+            adam.scales,
+            ridge,
+            step,
+            top,
+            group,
+        )
+        first, last = net.layers[0], net.layers[-1]
+        width = 2 * (last[OUTPUTS] + last[N_OUTPUTS]) + self.sample.targets.shape[1]
+        width += first[N_OUTPUTS if is_sparse else N_INPUTS]
+        self.scratch = Scratch(
+            np.zeros((n_shards, 2, size), np.int64),
+            np.zeros((n_shards, size * width), np.float32),
+            np.zeros((n_shards, theta.size), np.float32),
+            np.arange(len(weight)),
+            np.array([random.integers(1, 2**63), 0], np.uint64),
+            np.zeros(N_COUNTERS, np.int64),
+        )
+
+    def advance(
+        self,
+        taken: np.ndarray,
+        progress: np.ndarray,
+        rates: np.ndarray,
+        on_threads: Callable[..., Any],
+    ) -> None:
+        """Take the steps with these numbers, shares of the whole schedule, and rates."""
+        from jointfit.solvers.trainer.kernels import take_steps
+
+        begins = min((projector.begins for *_, projector in self.span.constraints), default=2.0)
+        first = int(np.searchsorted(progress, begins))
+        refits = (taken % REFIT_STEPS == 0) & (progress >= begins)
+        steps = Steps(
+            self.adam.corrected(rates), damping(progress, begins).astype(np.float32), refits
+        )
+        cuts = sorted({*range(0, len(taken), max(CALL_WORK // self.work, 1)), first, len(taken)})
+        for start, stop in pairwise(cuts):
+            if start == first:
+                self._begin_rounding()
+            self.scratch.counters[:] = 0
+            some = Steps(*(vector[start:stop] for vector in steps))
+            on_threads(
+                lambda _, some=some: take_steps(
+                    self.net, self.sample, self.state, some, self.scratch
+                ),
+                range(len(self.scratch.batch)),
+            )
+        for part, shape, projector in self.span.constraints if first < len(taken) else ():
+            steps_of = self.state.step[part].reshape(shape)
+            projector.steps = steps_of.max(projector.limits.step_axis, keepdims=True)
+
+    def _begin_rounding(self) -> None:
+        state, n_groups = self.state, 0
+        for part, shape, projector in self.span.constraints:
+            if projector.limits.bits is not None:
+                steps = projector.steps_for(state.theta[part].reshape(shape))
+                groups = n_groups + np.arange(steps.size).reshape(steps.shape)
+                state.step[part].reshape(shape)[:] = steps
+                state.group[part].reshape(shape)[:] = groups
+                state.top[part], n_groups = projector.limits.grid.top, n_groups + steps.size
+
+
+def _sample(X: Array, targets: np.ndarray, share: np.ndarray, noise: float) -> FlatRows:
+    targets = np.require(targets.reshape(len(share), -1), np.float32, ["C", "W"])
+    if sparse.issparse(X):
+        values, places = X.data, (X.indices, X.indptr)
+    else:
+        values, places = X.ravel(), (np.zeros(0), np.zeros(0))
+    indices, indptr = (np.require(part, np.uint32, ["C", "W"]) for part in places)
+    draws = np.float32(noise) * np.resize(_normal_draws(), (NOISE_DRAWS + X.shape[1]) * bool(noise))
+    return FlatRows(
+        np.require(values, np.float32, ["C", "W"]), indices, indptr, targets, share, draws
+    )
+
+
+@cache
+def _normal_draws() -> np.ndarray:
+    return np.random.default_rng(0).standard_normal(NOISE_DRAWS, np.float32)

@@ -1,0 +1,1 @@
+"""Gradient boosting on histograms, with one tree for all outputs in each round."""
