@@ -63,7 +63,7 @@ def run(folder, name, seeds):
         results.append(
             [measure(joint, data), measure(svm, data), measure(trees, with_categories(data))]
         )
-        chosen.append(joint.explain().partition("chose ")[2].partition(".")[0])
+        chosen.append(joint.explain().partition("chose ")[2].partition(":")[0])
     errors, seconds = np.mean(results, axis=0).T
     cells = [f"{error:.1f} | {time:.1f}" for error, time in zip(errors, seconds, strict=True)]
     print(f"| {name} | {' | '.join(cells)} | {', '.join(dict.fromkeys(chosen))} |", flush=True)

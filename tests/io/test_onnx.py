@@ -11,7 +11,7 @@ from scipy import sparse
 from sklearn.base import is_classifier
 from sklearn.compose import make_column_transformer
 from sklearn.decomposition import PCA
-from sklearn.ensemble import StackingClassifier
+from sklearn.ensemble import RandomForestRegressor, StackingClassifier
 from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.impute import SimpleImputer
 from sklearn.linear_model import LogisticRegression, SGDClassifier
@@ -209,3 +209,10 @@ def test_every_method_of_the_last_step_is_an_output(hidden_classes, last, names)
     model = jointfit.JointClassifier([PCA(2), last], max_iter=0, random_state=0).fit(X, y)
     outputs = jointfit.to_onnx(model, X[:20]).graph.output
     assert [output.name for output in outputs] == ["label", *names, "coordinates"]
+
+
+def test_a_tree_of_one_leaf_among_others_is_reproduced():
+    X, y = np.arange(8.0)[:, None], np.eye(8)[0]  # many bootstrap samples miss the first row
+    forest = RandomForestRegressor(12, random_state=0).fit(X, y)
+    assert {tree.get_n_leaves() for tree in forest[:-1]} == {1, 2}
+    assert_reproduces(forest, X, X)

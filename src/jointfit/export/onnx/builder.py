@@ -204,15 +204,21 @@ def _neighbors(build: Builder, node: Node) -> str:
 
 @writes("leaves")
 def _leaves(build: Builder, node: Node) -> str:
-    """The operator numbers splits and leaves apart, and a lone leaf needs a split to lead to it."""
+    """The operator numbers splits and leaves apart, and a lone leaf needs a split to lead to it.
+
+    ONNX Runtime 1.24 misplaces later trees if both sides of that split are one leaf, so it has two.
+    """
     roots, trees = [], []
     sides: list[tuple[int, ...]] = []
     owners: list[int] = []
-    for number, tree in enumerate(node["trees"]):
+    numbers = [-1]
+    for owner, tree in enumerate(node["trees"]):
+        n_splits = len(tree.column)
+        trees.append(tree := tree if n_splits else Tree(*np.zeros((4, 1), int)))
         roots.append(len(sides))
         sides += _children(tree.left_splits.tolist(), len(sides), len(owners))
-        owners += [number] * (len(tree.column) + 1)
-        trees.append(tree if len(tree.column) else Tree(*np.zeros((4, 1), int)))
+        owners += [owner] * (len(tree.column) + 1)
+        numbers += [*(numbers[-1] + 1 + np.arange(len(tree.column) + 1).clip(0, n_splits))]
     splits = Tree(*map(np.concatenate, zip(*trees, strict=True)))
     left, left_is_leaf, right, right_is_leaf = map(list, zip(*sides, strict=True))
     return build.op(
@@ -230,7 +236,7 @@ def _leaves(build: Builder, node: Node) -> str:
         nodes_falsenodeids=right,
         nodes_falseleafs=right_is_leaf,
         leaf_targetids=owners,
-        leaf_weights=numpy_helper.from_array(np.arange(len(owners), dtype=float)),
+        leaf_weights=numpy_helper.from_array(np.array(numbers[1:], float)),
     )
 
 
@@ -244,7 +250,7 @@ def _children(left_splits: list[int], first_split: int, first_leaf: int) -> list
         to_right = (split + 1 + left, 0) if right else (leaf + left + 1, 1)
         sides.append((*((split + 1, 0) if left else (leaf, 1)), *to_right))
         pending += [part for part in ((right, leaf + left + 1), (left, leaf)) if part[0]]
-    return sides or [(first_leaf, 1, first_leaf, 1)]
+    return sides
 
 
 @writes("sum_of_rows")
