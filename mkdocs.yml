@@ -46,6 +46,7 @@ nav:
       - methods.md
   - Guides:
       - budget.md
+      - firmware.md
       - map.md
       - many-labels.md
       - small-data.md

@@ -3,6 +3,8 @@ import os
 import numpy as np
 import pytest
 
+from jointfit.export.c import harness
+
 
 def pytest_xdist_setupnodes():
     """Workers share the cores, so each gets one thread for BLAS and OpenMP."""
@@ -50,3 +52,11 @@ def quiet_motifs():
     X[:, :, 2:] += np.array([[0, 0.8], [0.7, -0.4], [-0.7, -0.4]])[y][:, None]
     X[np.arange(12) >= random.integers(8, 13, size=(500, 1))] = np.nan
     return X[:300], y[:300], X[300:], y[300:]
+
+
+@pytest.fixture
+def compiler():
+    try:
+        harness.compiler()
+    except harness.CannotRunError as error:
+        pytest.skip(str(error))

@@ -52,7 +52,7 @@ def timed_fit(model: Any, X: Any, y: Any) -> float:
     return time.process_time() - began
 
 
-def _emlearn(model: Any, **options: Any) -> str:
+def emlearn_header(model: Any, **options: Any) -> str:
     with TemporaryDirectory() as scratch, chdir(scratch):  # it builds a program where it stands
         return str(emlearn.convert(model, **options).save(name="model"))
 
@@ -79,7 +79,7 @@ def forests(split: Split, budget: int, seed: int) -> Iterator[Result]:
         votes = sum(np.eye(len(forest.classes_))[t.predict(X_test).astype(int)] for t in forest)
         error = 100 * np.mean(forest.classes_[votes.argmax(axis=1)] != split.y_test)
         call = f"eml_trees_predict(&model, (const int16_t *)x, {len(kept)})"
-        size = sizes(_emlearn(forest, method="loadable"), call, len(kept))
+        size = sizes(emlearn_header(forest, method="loadable"), call, len(kept))
         yield Result(f"{n_trees} x {n_leaves} leaves", error, *size, seconds)
 
 
@@ -117,7 +117,9 @@ def float_nets(split: Split, budget: int, seed: int) -> Iterator[Result]:
         if not split.classify:
             call = f"model_regress(x, {width}, (float[{net.n_outputs_}]){{0}}, {net.n_outputs_})"
         size = sizes(
-            _emlearn(net, **{} if split.classify else {"return_type": "regressor"}), call, width
+            emlearn_header(net, **{} if split.classify else {"return_type": "regressor"}),
+            call,
+            width,
         )
         yield Result(_title(net), split.error(net), *size, seconds)
 

@@ -1,9 +1,8 @@
 """Flash, stack and instructions of exported C on a Cortex-M0 under QEMU, beside emlearn's.
 
-It needs emlearn, and Debian's gcc-arm-none-eabi, libnewlib-arm-none-eabi and qemu-system-arm.
+It needs emlearn, and the Arm tools that `benchmarks.io.boards` names.
 """
 
-import subprocess
 import warnings
 from contextlib import chdir
 from pathlib import Path
@@ -21,65 +20,12 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.svm import SVC
 
 import jointfit
+from benchmarks.io import boards
 from benchmarks.nested.datasets import load
 from jointfit.stages import RBF, Dense
 
 N_ROWS = 100
-COMPILE = "arm-none-eabi-gcc -mcpu=cortex-m0 -mthumb -Os -ffunction-sections -fdata-sections"
-LINK = "-nostartfiles --specs=nano.specs --specs=nosys.specs -Wl,--gc-sections -T board.ld -lm"
-# With this icount, an instruction takes 64 ns of the board's time, and SysTick ticks every 62.5.
-QEMU = "qemu-system-arm -M microbit -display none -icount shift=6 -semihosting -kernel main.elf"
-INSTRUCTIONS_A_TICK = 62.5 / 64
-
-BOARD = """
-MEMORY { flash : ORIGIN = 0, LENGTH = 256K  ram : ORIGIN = 0x20000000, LENGTH = 16K }
-SECTIONS {
-    .text : { KEEP(*(.vectors)) *(.text*) *(.rodata*) } > flash
-    .ARM.exidx : { *(.ARM.exidx*) . = ALIGN(4); } > flash
-    .data : { data_start = .; *(.data*) . = ALIGN(4); data_end = .; } > ram AT > flash
-    .bss : { *(.bss*) *(COMMON) . = ALIGN(4); end = .; } > ram
-    data_image = LOADADDR(.data);
-}
-"""
-# For each row it prints the label, the ticks, and how far down the painted stack was touched.
-MAIN = """
-#include <stdint.h>
-#include "rows.h"
-#define SYSTICK ((volatile uint32_t *)0xE000E010)
-#define PAINT 0xA5C3A5C3u
-extern uint32_t data_start[], data_end[], data_image[], end[];
-int classify(const float *x);
-
-static void host(int service, const void *argument) {
-    register int r0 __asm__("r0") = service;
-    register const void *r1 __asm__("r1") = argument;
-    __asm__ volatile("bkpt 0xAB" : "+r"(r0) : "r"(r1) : "memory");
-}
-
-static void print(uint32_t number) {
-    char text[10];
-    for (int k = 0; k < 8; k++) text[k] = "0123456789abcdef"[number >> (28 - 4 * k) & 15];
-    text[8] = ' ', text[9] = 0;
-    host(4, text);
-}
-
-void start(void) {
-    volatile uint32_t *top, *word;
-    for (word = data_start; word < data_end; word++) *word = data_image[word - data_start];
-    for (; word < end; word++) *word = 0;
-    __asm__ volatile("mov %0, sp" : "=r"(top));
-    SYSTICK[1] = 0xFFFFFF, SYSTICK[2] = 0, SYSTICK[0] = 5;
-    for (unsigned row = 0; row < sizeof rows / sizeof *rows; row++) {
-        for (word = end; word < top; word++) *word = PAINT;
-        uint32_t before = SYSTICK[2], label = classify(rows[row]), after = SYSTICK[2];
-        for (word = end; *word == PAINT;) word++;
-        print(label), print((before - after) & 0xFFFFFF), print(4 * (top - word));
-    }
-    host(0x18, (void *)0x20026);
-}
-
-__attribute__((section(".vectors"))) const void *const vectors[] = {(void *)0x20004000, start};
-"""
+COMPILE = f"arm-none-eabi-gcc -mcpu=cortex-m0 -mthumb {boards.OPTIONS}"
 
 
 class Cost(NamedTuple):
@@ -95,43 +41,24 @@ class Cost(NamedTuple):
 
 def measure(header, call, X):
     """Build `call`, an expression for the label of the floats x, and run it on the rows X."""
-    with TemporaryDirectory() as scratch:
-        folder = Path(scratch)
-
-        def shell(command, *more):
-            options = {"stderr": subprocess.STDOUT, "text": True, "timeout": 600}
-            return subprocess.check_output([*command.split(), *more], cwd=folder, **options)
-
-        def sections(name, prefix):
-            lines = map(str.split, shell("arm-none-eabi-size -A", name).splitlines())
-            return sum(int(words[1]) for words in lines if words and words[0].startswith(prefix))
-
-        def build(header, call):
-            code = f"{header}\nint classify(const float *x) {{ return {call}; }}\n"
-            (folder / "model.c").write_text(code)
-            shell(f"{COMPILE} -c model.c -I", emlearn.includedir)
-            shell(f"{COMPILE} main.c model.o {LINK} -o main.elf")
-            # What a program that only classifies keeps of the object.
-            shell("arm-none-eabi-ld -r --gc-sections -e classify model.o -o kept.o")
-            return sections("main.elf", (".text", ".ARM.exidx", ".data"))
-
-        rows = ",\n".join("{" + ", ".join(f"{value}f" for value in row) + "}" for row in 1.0 * X)
-        (folder / "rows.h").write_text(f"static const float rows[][{X.shape[1]}] = {{{rows}}};")
-        (folder / "board.ld").write_text(BOARD)
-        (folder / "main.c").write_text(MAIN)
-        empty = build("", "0")
-        flash = build(header, call) - empty
-        printed = [int(word, 16) for word in shell(QEMU).split()]
-        labels, ticks, stack = np.reshape(printed, (len(X), 3)).T
-        return Cost(
-            labels,
-            sections("kept.o", (".rodata", ".data")),
-            sections("kept.o", ".text"),
-            flash,
-            int(stack.max()),
-            sections("kept.o", (".bss", ".data")),
-            ticks.mean() * INSTRUCTIONS_A_TICK,
+    header += f"\nstatic int label(const float *x) {{ return {call}; }}\n"
+    included = ["-I", emlearn.includedir]
+    run = boards.measure(
+        "cortex-m0", {"model.h": header}, "label(row)", np.float32(X), options=included
+    )
+    with TemporaryDirectory() as folder:
+        Path(folder, "model.c").write_text(
+            header + "int classify(const float *x) { return label(x); }"
         )
+        boards.shell(folder, f"{COMPILE} -c model.c", *included)
+        # What a program that only classifies keeps of the object.
+        boards.shell(folder, "arm-none-eabi-ld -r --gc-sections -e classify model.o -o kept.o")
+        lines = [*map(str.split, boards.shell(folder, "arm-none-eabi-size -A kept.o").splitlines())]
+    data, code = (
+        sum(int(words[1]) for words in lines if words and words[0].startswith(prefix))
+        for prefix in ((".rodata", ".data"), ".text")
+    )
+    return Cost(run.status, data, code, run.flash, run.stack, run.static, run.instructions.mean())
 
 
 def contenders(split):

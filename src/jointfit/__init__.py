@@ -8,6 +8,7 @@ from jointfit.version import __version__ as __version__
 if TYPE_CHECKING:
     from jointfit.estimators import JointAutoencoder, JointClassifier, JointRegressor
     from jointfit.export import to_c, to_onnx
+    from jointfit.integer.budget import Budget
     from jointfit.io.model_file import load, save
     from jointfit.lifted import (
         GaugeClassifier,
@@ -20,6 +21,7 @@ if TYPE_CHECKING:
     )
 
 __all__ = [
+    "Budget",
     "GaugeClassifier",
     "GaugeRegressor",
     "JointAutoencoder",
@@ -37,6 +39,7 @@ __all__ = [
 ]
 
 _HOMES = {
+    "Budget": "integer.budget",
     "load": "io.model_file",
     "save": "io.model_file",
     "to_c": "export",

@@ -1,4 +1,6 @@
 import re
+from pathlib import Path
+from zipfile import ZipFile
 
 import click
 import pytest
@@ -45,3 +47,22 @@ def test_units_are_binary_or_decimal():
     for text in ("2K", "-5", "0", "kB", "1e3"):
         with pytest.raises(click.BadParameter):
             byte_count(None, None, text)
+
+
+def test_limits_on_a_chip_reach_the_model_its_report_and_its_arduino_library(shell):
+    limits = "--flash 3KiB --ram 300 --instructions 90000 --chip avr"
+    printed = shell.run(f"fit birds.csv -t kind -o m --drop note {limits}").stdout
+    model = jointfit.load("m").estimator_
+    assert model.budget == jointfit.Budget(flash=3072, ram=300, instructions=90_000, chip="avr")
+    assert f"On avr, at most: {model.cost_.flash:,} of 3,072 bytes of flash" in printed
+    shell.run("report m birds.csv -o m.html")
+    assert "bytes of RAM, of the 300 allowed" in Path("m.html").read_text()
+    for _ in "12":  # the second replaces the first
+        assert f"On avr, at most {model.cost_}" in shell.run("export m -o Birds.zip").stdout
+    ZipFile("own.zip", "w").close()
+    assert "no Arduino library that jointfit wrote" in shell.fail("export m -o own.zip")
+    assert "cannot be called" in shell.fail("export m -o 'my birds.zip'")
+
+
+def test_a_chip_without_a_limit_is_refused(shell):
+    assert "--chip needs a limit" in shell.fail("fit birds.csv -t kind -o m --chip avr")

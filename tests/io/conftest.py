@@ -5,8 +5,6 @@ from types import SimpleNamespace
 
 import pytest
 
-from jointfit.export.c import harness
-
 MODELS = SimpleNamespace(**run_path(str(Path(__file__).with_name("models.py"))))
 MODELS.fitted = cache(MODELS.fitted)
 EXPORTS = SimpleNamespace(**run_path(str(Path(__file__).with_name("exports.py"))))
@@ -33,11 +31,3 @@ def exports():
 @pytest.fixture(params=EXPORTS.STEPS, ids=repr)
 def step(request):
     return request.param
-
-
-@pytest.fixture
-def compiler():
-    try:
-        harness.compiler()
-    except harness.CannotRunError as error:
-        pytest.skip(str(error))

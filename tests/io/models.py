@@ -111,6 +111,11 @@ def regressor(*steps, **options):
     return jointfit.JointRegressor([*steps], max_iter=3, random_state=0, **options)
 
 
+def budgeted(last):
+    budget = jointfit.Budget(400, ram=900)
+    return jointfit.JointClassifier([StandardScaler(), last], budget=budget, random_state=0)
+
+
 def lifted(name, *arguments, **options):
     return getattr(jointfit, name)(*arguments, tol=0.02, random_state=0, **options)
 
@@ -218,6 +223,9 @@ RECIPES = {
         codes,
     ),
     "chosen": (jointfit.JointClassifier(max_iter=0, random_state=0), MIXED[:24], LABELS[:24]),
+    # Between them, these have every kind of integer layer.
+    "integer-prototypes": (budgeted(stages.Prototypes(n_prototypes=6)), X, codes > 0),
+    "integer-trees": (budgeted(TreesClassifier(TreeSettings(3, 4, 1.0, 5, 1.0, 6, 6))), X, LABELS),
     "table": (TableModel(classifier(rbf(2), LogisticRegression()), KINDS, ("y",)), MIXED, LABELS),
     "hashed-terms": (
         make_pipeline(HashedTerms(["word0", "word1 of", "été", "row3"]), LogisticRegression()),

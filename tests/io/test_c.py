@@ -212,4 +212,34 @@ def test_zero_weights_and_the_letters_of_terms_take_no_room(exports):
 
 def test_a_wide_layer_needs_no_array_on_the_stack(models, exports):
     model = jointfit.stages.RBF(n_centers=80).fit(models.X, models.TARGETS)
-    assert exports.source_of(model, models.X).functions["predict"].stack == 4 * (5 + 3)
+    assert exports.source_of(model, models.X).code.functions["predict"].stack == 4 * (5 + 3)
+
+
+@pytest.mark.parametrize(
+    ("kind", "settings", "is_exported"),
+    [
+        ("Regressor", {"boosting_type": "rf", "subsample": 0.7, "subsample_freq": 1}, True),
+        ("Regressor", {"reg_sqrt": True}, True),
+        ("Regressor", {"objective": "Poisson"}, True),
+        ("Classifier", {"sigmoid": 2.5}, True),
+        ("Regressor", {"linear_tree": True}, False),
+        ("Classifier", {"objective": "cross_entropy_lambda"}, False),
+    ],
+)
+def test_lightgbm_is_right_or_refused_before_any_check(kind, settings, is_exported, compiler):
+    lightgbm, X = pytest.importorskip("lightgbm"), np.random.default_rng(0).normal(size=(200, 1))
+    y = 1 * (X[:, 0] > 0) if kind == "Classifier" else np.exp(X[:, 0]) + 5
+    model = getattr(lightgbm, f"LGBM{kind}")(n_estimators=5, verbose=-1, n_jobs=1, **settings)
+    model.fit(X, y)
+    if is_exported:
+        jointfit.to_c(model, X)
+        return
+    with pytest.raises(ValueError, match="cannot be exported"):
+        data_bytes(model, X)
+
+
+def test_numeric_categories_that_share_a_float_are_refused_whatever_the_sample():
+    X = np.repeat([3, 20240000, 20240001], 4)[:, None]
+    model = make_pipeline(OneHotEncoder(), LogisticRegression()).fit(X, X[:, 0] % 2)
+    with pytest.raises(ValueError, match="cannot tell the categories near 20240000 apart"):
+        jointfit.to_c(model, X[:1])

@@ -5,13 +5,18 @@ import warnings
 
 import numpy as np
 import onnxruntime
+import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from sklearn.base import is_classifier
 from sklearn.compose import make_column_transformer
 from sklearn.decomposition import PCA
-from sklearn.ensemble import RandomForestRegressor, StackingClassifier
+from sklearn.ensemble import (
+    HistGradientBoostingRegressor,
+    RandomForestRegressor,
+    StackingClassifier,
+)
 from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.impute import SimpleImputer
 from sklearn.linear_model import LogisticRegression, SGDClassifier
@@ -20,6 +25,7 @@ from sklearn.multiclass import OneVsRestClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer, OneHotEncoder, OrdinalEncoder, StandardScaler
 from sklearn.svm import SVC
+from sklearn.tree import DecisionTreeClassifier
 
 import jointfit
 from jointfit.cli.literals import parse
@@ -216,3 +222,24 @@ def test_a_tree_of_one_leaf_among_others_is_reproduced():
     forest = RandomForestRegressor(12, random_state=0).fit(X, y)
     assert {tree.get_n_leaves() for tree in forest[:-1]} == {1, 2}
     assert_reproduces(forest, X, X)
+
+
+@pytest.mark.parametrize("dtype", ["bool", "int16"])
+def test_float32_beside_a_narrow_column_is_scaled_in_float32(dtype):
+    random, dtypes = np.random.default_rng(2), {"a": "float32", "b": dtype}
+    X = pd.DataFrame({"a": random.integers(0, 400, 300), "b": random.integers(0, 2, 300)})
+    new = pd.DataFrame({"a": np.tile(np.arange(400), 2), "b": np.repeat([0, 1], 400)})
+    model = make_pipeline(StandardScaler(), DecisionTreeClassifier(random_state=0))
+    model.fit(X.astype(dtypes), random.integers(0, 2, 300))
+    assert_reproduces(model, X.astype(dtypes), new.astype(dtypes))
+
+
+def test_a_sample_row_on_a_threshold_behind_a_sum_is_no_reason_to_refuse():
+    X = np.random.default_rng(0).normal(size=(400, 30))
+    pca = PCA(1).fit(X)
+    boosting = HistGradientBoostingRegressor(max_iter=3).fit(Z := pca.transform(X), Z[:, 0])
+    for (tree,) in boosting._predictors:
+        tree.nodes["num_threshold"] = Z[abs(Z - tree.nodes["num_threshold"]).argmin(axis=0), 0]
+    model = make_pipeline(pca, boosting)
+    found = run(jointfit.to_onnx(model, X), X)["prediction"]
+    assert 0.9 < np.mean(np.isclose(found, model.predict(X))) < 1

@@ -18,6 +18,7 @@ from jointfit.cli.options import (
     model_options,
 )
 from jointfit.cli.outputs import check_output
+from jointfit.integer.budget import CHIPS
 
 
 @click.group(cls=Commands, context_settings={"help_option_names": ["-h", "--help"]})
@@ -43,6 +44,14 @@ def main() -> None:
     callback=byte_count,
     metavar="BYTES",
     help="The most constant data in the model's C, as 2048, 2KiB or 2kB.",
+)
+@click.option(
+    "--flash", callback=byte_count, metavar="BYTES", help="The most flash: data and code."
+)
+@click.option("--ram", callback=byte_count, metavar="BYTES", help="The most stack.")
+@click.option("--instructions", type=click.IntRange(1), help="The most for one prediction.")
+@click.option(
+    "--chip", type=click.Choice(CHIPS), help="What those limits are for. Default: cortex-m0."
 )
 @click.option(
     "--task",
@@ -142,7 +151,8 @@ def report(
     "--output",
     type=WRITABLE,
     required=True,
-    help="NAME.h for a C header, NAME.c for a C file with its header, or NAME.onnx.",
+    help="NAME.h for a C header, NAME.c for a C file with its header, NAME.zip for an Arduino "
+    "library, or NAME.onnx.",
 )
 @click.option("--name", default="model", show_default=True, help="What the names in C begin with.")
 @click.option(
@@ -154,13 +164,15 @@ def export(
     model: ModelSource, output: Path, force: bool, name: str, sample: Path | None, dialect: Dialect
 ) -> None:
     """Write a model as C or ONNX, to run it without jointfit."""
-    is_c = output.suffix.lower() in (".c", ".h", ".hpp")
+    is_c = output.suffix.lower() in (".c", ".h", ".hpp", ".zip")
     if not is_c and output.suffix.lower() != ".onnx":
         raise click.BadParameter(
-            "End the name with .h, .hpp or .c for C, or with .onnx.", param_hint="--output"
+            "End the name with .h, .hpp or .c for C, with .zip for Arduino, or with .onnx.",
+            param_hint="--output",
         )
     require("duckdb", "pandas", *(() if is_c else ("onnx", "onnxruntime")))
-    check_output(output, "C file" if is_c else "ONNX file", force, model.path, sample)
+    kind = {".onnx": "ONNX file", ".zip": "Arduino library"}.get(output.suffix.lower(), "C file")
+    check_output(output, kind, force, model.path, sample)
     if output.suffix.lower() == ".c":
         check_output(output.with_suffix(".h"), "C file", force, model.path, sample)
     from jointfit.cli.exporting import run

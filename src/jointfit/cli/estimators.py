@@ -67,7 +67,7 @@ class Recipe:
             else None
         )
 
-    def complete(self, task: Task, seed: int, budget: int | None = None) -> Any:
+    def complete(self, task: Task, seed: int, budget: Any = None) -> Any:
         """Return the estimator, with the defaults for a task."""
         if self.task and (self.task == "regression") != (task == "regression"):
             raise ValueError(f"--task: the estimator or last step is for {self.task}. Change one.")
@@ -86,7 +86,7 @@ class Recipe:
             estimator.set_params(random_state=seed)
         return estimator
 
-    def _default(self, task: Task, budget: int | None) -> Any:
+    def _default(self, task: Task, budget: Any) -> Any:
         if task == "multi-label" and not self.steps and budget is None:
             return TraceNormClassifier(early_stopping=True)
         return JointRegressor() if task == "regression" else JointClassifier()

@@ -12,9 +12,11 @@ from jointfit.cli.failures import blaming, printable
 from jointfit.cli.inputs import features, first_step, read_for
 from jointfit.cli.options import Dialect, ModelSource
 from jointfit.export import c
+from jointfit.export.c.arduino import library
 from jointfit.export.disclosure import disclosures
 from jointfit.export.program import program_of
 from jointfit.features.tables.readers import Calendar, Reader
+from jointfit.integer.budget import CHIPS, as_budget
 from jointfit.io.atomic import replacing
 from jointfit.io.table_model import TableModel
 
@@ -65,15 +67,19 @@ def _as_onnx(model: Any, X: Any, output: Path) -> tuple[dict[Path, bytes], bool,
 
 def _as_c(model: Any, X: Any, output: Path, name: str) -> tuple[dict[Path, bytes], bool, list[str]]:
     source = c.Source(program_of(model, X), name)
-    if output.suffix.lower() == ".c":
+    if output.suffix.lower() == ".zip":
+        files = {output: library(source, output.stem)}
+    elif output.suffix.lower() == ".c":
         header, code = source.pair(output.with_suffix(".h").name)
-        texts = {output: code, output.with_suffix(".h"): header}
+        files = {output: code.encode(), output.with_suffix(".h"): header.encode()}
     else:
-        texts = {output: source.single_header()}
-    notes = [f"{source.signature(method)};" for method in source.functions]
+        files = {output: source.single_header().encode()}
+    budget = as_budget(getattr(getattr(model, "estimator_", model), "budget", None))
+    chip = budget.chip if budget else CHIPS[0]
+    notes = [f"{source.signature(method)};" for method in (*source.methods, "self_test")]
     notes += [f"{source.finder_signature(at)};" for at in source.matched]
-    notes.append(f"{source.n_bytes:,} bytes of constant data")
-    return {path: text.encode() for path, text in texts.items()}, c.verify(source), notes
+    notes.append(f"On {chip}, at most {source.cost(chip)}")
+    return files, c.verify(source), notes
 
 
 def _made_up(model: Any, dtype: type) -> Any:
@@ -106,7 +112,10 @@ def _draw(model: Any, random: np.random.Generator) -> np.ndarray:
         X = np.column_stack([random.choice(known, MADE_UP_ROWS) for known in step.categories_])
     elif hasattr(step, "shift_"):
         shape = MADE_UP_ROWS, step.n_features_in_
-        X = (random.standard_normal(shape) / step.step + step.shift_) / step.factor_
+        X, scaled = random.integers(2, size=shape).astype(float), step.sources_[: len(step.shift_)]
+        X[:, scaled] = (
+            random.standard_normal(X[:, scaled].shape) / step.step + step.shift_
+        ) / step.factor_
     elif getattr(step, "var_", None) is not None:
         X = np.nan_to_num(
             random.normal(step.mean_, np.sqrt(step.var_), (MADE_UP_ROWS, len(step.var_)))

@@ -29,6 +29,11 @@ def _is_model(path: Path) -> bool:
         return bool(re.match(rb'\{"format": \d+, "jointfit": ', manifest.read(100)))
 
 
+def _is_library(path: Path) -> bool:
+    with ZipFile(path) as archive:
+        return archive.comment.startswith(b"An Arduino library that jointfit")
+
+
 def _are_predictions(path: Path) -> bool:
     """Whether a table has the columns that `predict` writes, after any that it kept."""
     from jointfit.io.table import PARQUET
@@ -51,6 +56,7 @@ KINDS: dict[str, Callable[[Path], bool]] = {
     "table of predictions": _are_predictions,
     "report": _starts_like(r"<!doctype html>.*?\. By jointfit \d"),
     "C file": _starts_like(r"/\* (A|The) model that jointfit "),
+    "Arduino library": _is_library,
     # The fields ir_version and producer_name.
     "ONNX file": _starts_like(r"\x08.\x12\x08jointfit"),
     "picture": _starts_like(f".*?{PICTURE_TITLE}"),

@@ -23,6 +23,7 @@ from jointfit.cli.summary import describe_scores, describe_table
 from jointfit.cli.targets import Task, fingerprint, read_targets
 from jointfit.features.tables.kinds import Reading
 from jointfit.holdout import find_units
+from jointfit.integer.budget import CHIPS, Budget, as_budget
 from jointfit.io.cells import Cells
 from jointfit.io.model_file import save
 from jointfit.io.table import TableError
@@ -38,6 +39,10 @@ class Choices:
     steps: str | None
     estimator: str | None
     budget: int | None
+    flash: int | None
+    ram: int | None
+    instructions: int | None
+    chip: str | None
     task: str | None
     drop: tuple[str, ...]
     numeric: tuple[str, ...]
@@ -92,7 +97,7 @@ def run(path: Path, output: Path, dialect: Dialect, choices: Choices) -> None:
         _check_classes(cells, targets[0], labels, split)
     yardstick = Yardstick(task, None if labels is None else rare_class(labels), choices.metric)
     yardstick.check(y)
-    estimator = recipe.complete(task, choices.seed, choices.budget)
+    estimator = recipe.complete(task, choices.seed, _budget(choices))
     if choices.metric and "scoring" in estimator.get_params(deep=False):
         estimator.set_params(
             scoring=yardstick.scoring(None if labels is None else np.unique(labels))
@@ -187,15 +192,33 @@ def _as_asked(choices: Choices) -> str:
     return f"the last {what} by {choices.order_by!r}" if choices.order_by else f"whole {what}"
 
 
+def _budget(choices: Choices) -> Budget | int | None:
+    limits = {name: getattr(choices, name) for name in ("flash", "ram", "instructions")}
+    if not (any(limits.values()) or choices.chip):
+        return choices.budget
+    if not (any(limits.values()) or choices.budget):
+        raise ValueError("--chip needs a limit. Add --flash, --ram, --instructions or --budget.")
+    return Budget(choices.budget, **limits, chip=choices.chip or CHIPS[0])
+
+
 def _fit(model: TableModel, rows: tuple[Cells, Any], extras: Any, progress: bool | None) -> None:
     quiet, start = model.estimator.verbose, time.perf_counter()
     shown = sys.stderr.isatty() if progress is None else progress
     model.set_params(estimator__verbose=int(shown) or quiet).fit(*rows, **extras)
     model.estimator.verbose = model.estimator_.verbose = quiet
     click.echo(f"Done in {time.perf_counter() - start:.1f} s.")
-    if (budget := getattr(model.estimator, "budget", None)) is not None:
+    if (budget := as_budget(getattr(model.estimator, "budget", None))) is not None:
         click.echo(f"Chosen chain: {describe(model.estimator_._steps)}")
-        click.echo(f"Constant data in C: {model.estimator_.n_bytes_:,} of {budget:,} bytes")
+        limits, cost = budget.given, model.estimator_.cost_._asdict()
+        taken = {
+            name: f"{cost[name]:,}" + f" of {limits.get(name, 0):,}" * (name in limits)
+            for name in cost
+        }
+        click.echo(f"Constant data in C: {taken['data']} bytes")
+        click.echo(
+            f"On {budget.chip}, at most: {taken['flash']} bytes of flash, {taken['ram']} bytes of "
+            f"RAM, {taken['instructions']} instructions"
+        )
     elif getattr(model.estimator, "steps", ...) is None:
         steps = model.estimator_.named_steps_.values()
         click.echo(f"Chosen chain: {', '.join(type(step).__name__ for step in steps)}")

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from sklearn.utils.validation import validate_data
 
+from jointfit.integer.budget import as_budget
 from jointfit.nested.chain import Chain
 from jointfit.nested.method.selection import CRITERIA
 from jointfit.nested.starts.embedding import check_init, declared_width
@@ -47,7 +48,7 @@ def check_parameters(model: Any) -> None:
 
 
 def _check_budget(model: Any) -> None:
-    check_number(model, "budget", Integral, 1, also=None)
+    as_budget(model.budget)
     for name in ("param_grid", "warm_start"):
         if getattr(model, name):
             raise ValueError(

@@ -60,13 +60,15 @@ SHARED_ATTRIBUTES = """named_steps_ : dict
     best_params_ : dict
         With `param_grid`, the values that the kept iterate has."""
 
-BUDGET_PARAMETER = """budget : int, default=None
-        The most bytes of constant data in the C that `to_c` writes. Without `steps`, kinds of
-        model, sizes and bits race on held-out rows. With them, only the bits and the "auto" sizes
-        of `Prototypes` do. The fitted model is the rounded one."""
+BUDGET_PARAMETER = """budget : Budget or int, default=None
+        Limits on the C that `to_c` writes. A number is the most bytes of constant data. Without
+        `steps`, kinds of model, sizes and bits race on held-out rows. With them, only the bits and
+        the "auto" sizes of `Prototypes` do. The fitted model computes in integers where it can."""
 
-BUDGET_ATTRIBUTES = """n_bytes_ : int
-        With `budget`, the bytes of constant data in the model's C.
+BUDGET_ATTRIBUTES = """cost_ : named tuple
+        With `budget`, upper bounds on the `data`, `flash`, `ram` and `instructions` of its C.
+    n_bytes_ : int
+        The same as ``cost_.data``.
     trials_ : list of dict
-        With `budget`, each candidate's "chain", "family", "bytes" and held-out "score", the
+        With `budget`, each candidate's "chain", "family", "bytes", "cost" and held-out "score", the
         "measure" of that score, the "n_steps" of its schedule, and whether it was "chosen"."""

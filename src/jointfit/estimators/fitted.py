@@ -9,12 +9,15 @@ from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import check_is_fitted, validate_data
 
+from jointfit.integer.model import IntegerNet
+from jointfit.integer.step import IntegerStep
 from jointfit.nested.adapters.forward import run_pipeline
 from jointfit.nested.chain import name_inputs
 from jointfit.nested.domains import domain_of
 from jointfit.nested.settings import Settings
 from jointfit.stages.base import Stage
 from jointfit.steps import Step
+from jointfit.thresholds import DEFAULT_THRESHOLD
 
 
 class FittedChain(TransformerMixin, BaseEstimator):
@@ -24,12 +27,22 @@ class FittedChain(TransformerMixin, BaseEstimator):
     n_jobs: int | None
     _widths: dict[str, int]
     _explanation: str
+    # Under a budget, the integer net that predicts in place of so many of the last steps.
+    _integer: IntegerNet | None = None
+    _n_integer_steps = 0
 
     def _hold(self, steps: tuple[Step, ...], settings: Settings, X: Any) -> None:
         """Become the chain of these fitted steps, without what only an earlier fit had."""
         validate_data(self, X, skip_check_array=True)
         self._steps, self._seed, self._targets = steps, settings.seed, settings.task.stored()
-        for stale in ("best_params_", "n_bytes_", "trials_"):
+        for stale in (
+            "best_params_",
+            "n_bytes_",
+            "cost_",
+            "trials_",
+            "_integer",
+            "_n_integer_steps",
+        ):
             self.__dict__.pop(stale, None)
         name_inputs(steps)
 
@@ -41,16 +54,32 @@ class FittedChain(TransformerMixin, BaseEstimator):
         check_is_fitted(self)
         return dict(self._steps)
 
-    def _pipeline(self) -> Pipeline:
+    def _in_floats(self) -> Pipeline:
         check_is_fitted(self)
         return Pipeline([tuple(step) for step in self._steps])
+
+    def _pipeline(self) -> Pipeline:
+        """Return what predicts."""
+        if self._integer is None:
+            return self._in_floats()
+        front, rounded = (
+            self._steps[: -self._n_integer_steps],
+            self._steps[-self._n_integer_steps :],
+        )
+        steps, threshold = (
+            [step for _, step in rounded],
+            getattr(self, "threshold_", DEFAULT_THRESHOLD),
+        )
+        return Pipeline(
+            [*map(tuple, front), (rounded[-1].name, IntegerStep(self._integer, steps, threshold))]
+        )
 
     def predict(self, X: Any) -> np.ndarray:
         """Predict by a forward pass through the chain."""
         return run_pipeline(self._pipeline(), "predict", X, self.n_jobs)
 
     def _through_output(self) -> Pipeline:
-        pipeline = self._pipeline()
+        pipeline = self._in_floats()
         name = self.output_step
         stages = [step for step in self._steps if isinstance(step.estimator, Stage)]
         codes = [key for key, stage in stages if not domain_of(stage).is_continuous]
@@ -64,7 +93,8 @@ class FittedChain(TransformerMixin, BaseEstimator):
 
     def transform(self, X: Any) -> Any:
         """Return the output of `output_step`, by a forward pass."""
-        return run_pipeline(self._through_output(), "transform", X, self.n_jobs)
+        pipeline = self._through_output() if self._integer is None else self._pipeline()
+        return run_pipeline(pipeline, "transform", X, self.n_jobs)
 
     def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
         """Name the columns that `transform` returns."""
@@ -78,7 +108,8 @@ class FittedChain(TransformerMixin, BaseEstimator):
     def to_pipeline(self) -> Pipeline:
         """Return a fitted copy of the chain as a scikit-learn `Pipeline`.
 
-        Every step but the last is a `FrozenEstimator`, so a refit changes only the last.
+        Every step but the last is a `FrozenEstimator`, so a refit changes only the last. Those
+        of an integer model hold the same weights, and compute in floats.
         """
-        *body, last = deepcopy(self._pipeline().steps)
+        *body, last = deepcopy(self._in_floats().steps)
         return Pipeline([*((name, FrozenEstimator(step)) for name, step in body), last])

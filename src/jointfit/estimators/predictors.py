@@ -19,6 +19,7 @@ from jointfit.estimators.docstrings import (
     SHARED_PARAMETERS,
 )
 from jointfit.estimators.rules import tree_rules
+from jointfit.integer.budget import Budget
 from jointfit.losses.elementwise import check_loss
 from jointfit.nested.adapters.decisions import Decisions
 from jointfit.nested.adapters.forward import run_pipeline
@@ -79,7 +80,7 @@ class JointClassifier(ClassifierMixin, JointModel):
     """
 
     threshold: float | str = DEFAULT_THRESHOLD
-    budget: int | None = None
+    budget: Budget | int | None = None
     threshold_ = DEFAULT_THRESHOLD  # for older files
 
     def _task(self, data: Data, last: Step) -> Task:
@@ -118,8 +119,8 @@ class JointClassifier(ClassifierMixin, JointModel):
             chances, truth = chances.reshape(len(chances), -1)[:, -1], truth == self.classes_[1]
         self.threshold_ = best_threshold(chances, truth, weight)
 
-    def _pipeline(self) -> Pipeline:
-        *body, (name, last) = super()._pipeline().steps
+    def _in_floats(self) -> Pipeline:
+        *body, (name, last) = super()._in_floats().steps
         n_labels = self._targets.width if self._targets.multilabel else None
         if self.threshold_ != DEFAULT_THRESHOLD or isinstance(last.classes_, list):
             last = Decisions(last, self.threshold_, n_labels)
@@ -187,7 +188,7 @@ class JointRegressor(RegressorMixin, JointModel):
     """
 
     loss: Any = "auto"
-    budget: int | None = None
+    budget: Budget | int | None = None
     scale_targets: bool = True
 
     def _task(self, data: Data, last: Step) -> Regression:

@@ -1,8 +1,11 @@
 """From an estimator's parameters to a search, and from its outcome to the fitted estimator."""
 
+from collections.abc import Sequence
 from copy import copy
 from dataclasses import replace
 from functools import partial
+from operator import add
+from textwrap import fill
 from time import perf_counter
 from typing import Any
 
@@ -10,10 +13,11 @@ import numpy as np
 from sklearn.base import is_classifier
 
 from jointfit.estimators.inputs import FitInput
-from jointfit.export import data_bytes
-from jointfit.families.sizes import FLOAT
+from jointfit.estimators.meter import Form, Meter
+from jointfit.integer.budget import Cost, as_budget
 from jointfit.nested.chain import check_chain, check_output_step, read_chain
 from jointfit.nested.settings import Settings
+from jointfit.search.folds import example_rows
 from jointfit.search.lineups import AllFamilies, Autoencoders, Lineup
 from jointfit.search.own_chain import OwnChainLineup
 from jointfit.search.run import SearchResult, SearchRun
@@ -26,19 +30,22 @@ def search_for(model: Any, rows: FitInput, table: Any) -> SearchResult:
     search = _search(model, rows, table)
     while (outcome := search.run()).is_fitted:
         _adopt(model, outcome, search.settings, rows.X)
-        if search.budget is None:
+        if not isinstance(meter := search.meter, Meter):
             break
-        model.trials_, model.n_bytes_ = outcome.trials, data_bytes(model, outcome.example)
-        model._explanation += f"\n\nThe model's constant data takes {model.n_bytes_:,} bytes."
-        # Models are sized by upper bounds on their parts, but the exporter has the last word.
-        if (excess := model.n_bytes_ - search.budget) <= 0 or outcome.was_interrupted:
+        _ship(model, meter.form(outcome.steps), outcome)
+        # Models are sized by their shapes, but the one that ships has the last word.
+        excess = (
+            max(taken - limit, 0)
+            for taken, limit in zip(model.cost_, meter.budget.limits, strict=True)
+        )
+        if model.cost_.load(meter.budget.limits) <= 1 or outcome.was_interrupted:
             break
-        search = replace(search, reserved=search.reserved + excess)
+        search = replace(search, reserved=Cost(*map(add, search.reserved, excess)))
     return outcome
 
 
 def _search(model: Any, rows: FitInput, table: Any) -> SearchRun:
-    data, budget = rows.given.without_weightless(), getattr(model, "budget", None)
+    data, budget = rows.given.without_weightless(), as_budget(getattr(model, "budget", None))
     lineup: Lineup | None = None
     if model.steps is None:
         task = model._task(data, Step("", None))
@@ -57,10 +64,22 @@ def _search(model: Any, rows: FitInput, table: Any) -> SearchRun:
         model._settings(task, data, rows.seed, rows.began),
         model.validation_fraction,
     )
-    reserved = FLOAT * (getattr(model, "threshold", DEFAULT_THRESHOLD) != DEFAULT_THRESHOLD)
-    measure = partial(_bytes_with, model, settings)
-    lineup = lineup or OwnChainLineup(chain, fraction, measure, table)
-    return SearchRun(lineup, data, settings, rows.held, rows.splits, fraction, budget, reserved)
+    meter: Any = None
+    if budget is not None:
+        X = example_rows((sample := data.bounded(rows.seed)).X)
+        meter = Meter(budget, sample, X, task, partial(_twin, model, settings, X))
+    lineup = lineup or OwnChainLineup(chain, fraction, meter, table or ())
+    return SearchRun(lineup, data, settings, rows.held, rows.splits, fraction, meter)
+
+
+def _ship(model: Any, form: Form, outcome: SearchResult) -> None:
+    model._integer, model._n_integer_steps = form.net, form.n_steps
+    model.trials_, model.cost_, model.n_bytes_ = outcome.trials, form.cost, form.cost.data
+    how = "computes in integers" if form.net else f"computes in floats, since {form.reason}"
+    chip = as_budget(model.budget).chip
+    model._explanation += "\n\n" + fill(
+        f"The model {how}. On {chip} it takes at most {form.cost}.", 96
+    )
 
 
 def _adopt(model: Any, outcome: SearchResult, settings: Settings, X: Any) -> None:
@@ -82,8 +101,13 @@ def _hold(model: Any, steps: list[Step], settings: Settings, X: Any) -> None:
     model._widths = {name: stage.n_components_ for name, stage in stages}
 
 
-def _bytes_with(model: Any, settings: Settings, steps: list[Step], X: Any) -> int:
-    """Return the bytes of all that the model would export if it held these steps."""
-    _hold(twin := copy(model), steps, settings, X)
-    twin.threshold_ = DEFAULT_THRESHOLD  # whose bytes are reserved
-    return data_bytes(twin, X)
+def _twin(model: Any, settings: Settings, X: Any, steps: Sequence[Step]) -> Any:
+    """Return a copy of the model that holds these steps."""
+    _hold(twin := copy(model), [*steps], settings, X)
+    # A threshold that is yet to be chosen takes its bytes too.
+    twin.threshold_ = (
+        0.25
+        if isinstance(threshold := getattr(model, "threshold", DEFAULT_THRESHOLD), str)
+        else threshold
+    )
+    return twin

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 from jointfit.export import c
 from jointfit.export.disclosure import disclosures
 from jointfit.export.program import program_of
+from jointfit.integer.budget import Cost
 
 if TYPE_CHECKING:
     import onnx
@@ -90,3 +91,8 @@ def data_bytes(model: Any, X_sample: Any) -> int:
     This needs no compiler, and does not run the model.
     """
     return c.Source(program_of(model, X_sample), "model").n_bytes
+
+
+def cost_of(model: Any, X_sample: Any, chip: str) -> Cost:
+    """Return all that the model's C takes on a chip, likewise."""
+    return c.Source(program_of(model, X_sample), "model").cost(chip)

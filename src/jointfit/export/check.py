@@ -41,7 +41,7 @@ def answers(program: Program, X: Any) -> Answers:
     return found
 
 
-def _answers_or_refusals(program: Program, X: Any, most: int | None = None) -> Answers:
+def answers_or_refusals(program: Program, X: Any, most: int | None = None) -> Answers:
     """Return the answers to all rows or, if some are refused, to the first `most`."""
     try:
         return answers(program, X)
@@ -73,6 +73,10 @@ class Check:
         For numbers, relative to the value or to `floor`, whichever is larger.
     is_single : bool
         Whether the export computes in single precision, so that ties may fall either way.
+    is_exact : bool
+        Whether both compute in integers, so that no tie is an excuse.
+    may_answer : bool
+        Whether the export may answer a row that the model refuses for a value that it never reads.
     """
 
     program: Program
@@ -80,6 +84,8 @@ class Check:
     language: str
     tolerance: float
     is_single: bool
+    is_exact: bool = False
+    may_answer: bool = False
 
     def verify(self) -> None:
         sample = self.program.sample
@@ -87,10 +93,10 @@ class Check:
         self._floors = {method: self._floor(values) for method, values in wanted.items()}
         made_up = dict(made_up_rows(self.program))
         on_sample, *others = self.run([sample, *made_up.values()])
-        self._compare(sample, wanted, on_sample, "sample rows", ties=self.is_single)
-        ties = self.is_single or bool(self.program.nodes(*SUMS))
+        ties = not self.is_exact and (self.is_single or bool(self.program.nodes(*SUMS)))
+        self._compare(sample, wanted, on_sample, "sample rows", ties=ties)
         for (title, X), found in zip(made_up.items(), others, strict=True):
-            wanted = _answers_or_refusals(self.program, X, MOST_REFUSED)
+            wanted = answers_or_refusals(self.program, X, MOST_REFUSED)
             self._compare(X, wanted, found, f"made-up rows with {title}", ties=ties)
 
     def _floor(self, values: np.ndarray) -> float:
@@ -104,6 +110,8 @@ class Check:
             if given.shape != values.shape:
                 raise self._refusal(method, np.arange(len(values)), len(values), what)
             wrong = ~self._agree(method, values, given).all(axis=1)
+            if self.may_answer:
+                wrong &= ~np.isnan(values).all(axis=1)
             if ties and self.program.gives_index(method):
                 wrong &= ~_is_tied(wanted, given)
             rows = np.flatnonzero(wrong)
@@ -126,7 +134,7 @@ class Check:
         """Whether each row's answer is what the model gives to variants of the row, or between."""
         settled, low, high = self._agree(method, wanted, found), wanted.copy(), wanted.copy()
         for variant in self._variants(X, method, ties):
-            other = _answers_or_refusals(self.program.only(method), variant, MOST_REFUSED)[method]
+            other = answers_or_refusals(self.program.only(method), variant, MOST_REFUSED)[method]
             part = slice(len(other))
             # A variant that the model refuses is no reason to refuse the row itself.
             settled[part] |= self._agree(method, other, found[part]) & ~np.isnan(other)

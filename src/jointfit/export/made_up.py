@@ -7,11 +7,13 @@ import numpy as np
 from scipy import sparse
 
 from jointfit.export.lowering.categories import is_gap
-from jointfit.export.program import Program
+from jointfit.export.program import Program, is_narrow
 from jointfit.export.thresholds import as_decimals, pushed_back
 from jointfit.graph.operations import Tree
 
 N_ROWS, MOST_CELLS = 100, 500_000
+TEXTS = ["the self test", "not 1 or 2"]
+YEAR = 365 * 86_400
 UNSEEN = "never seen in training"
 SEPARATORS = " ", " ", " ", ", ", "\t", "'", " \u2013 ", "\u00a0", " x ", " the "
 # Differences this small are rounding in single precision, once it has added up over a few layers.
@@ -47,6 +49,35 @@ def made_up_rows(program: Program) -> Iterator[tuple[str, Any]]:
                     [cells[at][i] for i in random.integers(len(cells[at]), size=len(rows))],
                 )
             yield title, _changed(X, changes)
+
+
+def plain_rows(program: Program, n_rows: int) -> Any:
+    """Return ordinary rows that show no cell of the sample, but for the names of categories."""
+    random, sample = np.random.default_rng(0), program.sample
+    rows, changes = np.arange(n_rows), {}
+    known = {node.inputs[0]["position"]: [*node["values"]] for node in program.nodes("lookup")}
+    known |= {node.inputs[0]["position"]: TEXTS for node in program.nodes("counts")}
+    for at, (column, cells) in enumerate(zip(program.columns, program.cells(sample), strict=True)):
+        if column.kind == "strings":
+            names = [name for name in known.get(at, TEXTS) if name] or [""]
+            values: Any = random.choice(np.array(names, object), n_rows)
+        elif column.kind == "dates":
+            latest = max(int(cells.max()) // YEAR, 0) * YEAR
+            values = (latest + random.integers(-YEAR, YEAR, n_rows)).astype("datetime64[s]")
+        elif len(cells := cells[np.isfinite(cells)].astype(float)) and np.isin(cells, (0, 1)).all():
+            values = random.integers(2, size=n_rows)
+        else:
+            mean, spread = (cells.mean(), cells.std()) if len(cells) else (0, 0)
+            spread = spread or abs(mean) / 4 or 1.0
+            step = 1.0 if not (cells % 1).any() else 2 ** np.floor(np.log2(spread) - 3)
+            values = np.float32(np.rint(random.normal(mean, spread, n_rows) / step) * step)
+        changes[at] = rows, values
+    X = (
+        sample.iloc[0 * rows].reset_index(drop=True)
+        if hasattr(sample, "iloc")
+        else sample[0 * rows]
+    )
+    return _changed(X, changes)
 
 
 def respelled(program: Program, X: Any) -> Iterator[Any]:
@@ -103,8 +134,11 @@ def _changed(X: Any, changes: Mapping[int, tuple[np.ndarray, Any]]) -> Any:
         if dtype.kind == "M":
             cells = np.array(parts[at], "datetime64[s]")
             values = [None if is_gap(value) else value for value in values]
+        elif dtype.kind == "b" and not any(map(is_gap, values)):  # it can hold no other value
+            cells = parts[at].to_numpy(bool, True, False)
         elif dtype.kind in "iuf":
-            cells = parts[at].to_numpy(np.float32 if dtype == np.float32 else float, True, np.nan)
+            is_single = dtype == np.float32 or (is_narrow(dtype) and np.float32 in [*X.dtypes])
+            cells = parts[at].to_numpy(np.float32 if is_single else float, True, np.nan)
         else:
             cells = parts[at].to_numpy(object, copy=True)
         cells[rows] = values

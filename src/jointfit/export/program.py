@@ -163,12 +163,20 @@ def _sources(X: Any, columns: list[Column]) -> Data:
     for at, (name, kind, _) in enumerate(columns):
         if kind == "numbers":
             number = graph.take(numbers, [at])
-            frame[name] = number if number is numbers else replace(number, single=singles[at])
+            narrow = is_narrow(dtypes[at])
+            frame[name] = (
+                number if number is numbers else replace(number, single=singles[at], narrow=narrow)
+            )
         else:
             frame[name] = Node(
                 kind, 1, (), {"position": at, "gaps": (), "known": (), "renamed": {}}
             )
     return frame
+
+
+def is_narrow(dtype: Any) -> bool:
+    """Whether NumPy joins a column of this type with float32 as float32."""
+    return isinstance(dtype, np.dtype) and dtype.kind in "biuf" and dtype.itemsize <= 2
 
 
 def _cells(part: Any, column: Column) -> np.ndarray:

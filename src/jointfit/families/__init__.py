@@ -6,6 +6,7 @@ from jointfit.families.linear import PlainLinear
 from jointfit.families.nets import Net
 from jointfit.families.prototypes import Centres
 from jointfit.families.trees import Boosting, SingleTree
+from jointfit.families.votes import Votes
 
 # From the simplest on. When time is short, the first are the ones that run.
 FAMILIES: tuple[type[ModelSpec], ...] = (
@@ -14,5 +15,6 @@ FAMILIES: tuple[type[ModelSpec], ...] = (
     Net,
     Boosting,
     Centres,
+    Votes,
     StageChain,
 )

@@ -9,7 +9,9 @@ from typing import Any, ClassVar, NamedTuple, Self, TypeVar
 import numpy as np
 
 from jointfit.data import Data
+from jointfit.families.target import Target
 from jointfit.features.base import View
+from jointfit.integer.cost import Usage
 from jointfit.nested.settings import Settings
 from jointfit.rows import Place, Rows
 from jointfit.steps import Step
@@ -26,8 +28,8 @@ class SearchProblem(NamedTuple):
 
     Attributes
     ----------
-    room : float
-        Infinite without a budget.
+    target : Target
+        The limits, if there is a budget.
     column_bytes : float
         While the columns are yet to be picked, what each costs.
     place : Place
@@ -40,14 +42,19 @@ class SearchProblem(NamedTuple):
     n_rows: int
     n_inputs: int
     is_sparse: bool
-    room: float
+    target: Target
     column_bytes: float = 0.0
     place: Place = Place.MEMORY
     is_imbalanced: bool = False
 
     @property
     def has_limit(self) -> bool:
-        return self.room < inf
+        return min(self.target.limits) < inf
+
+    @property
+    def room(self) -> float:
+        """The bytes for the model's data. They may be infinite."""
+        return self.target.room
 
     @property
     def has_classes(self) -> bool:
@@ -58,9 +65,16 @@ class SearchProblem(NamedTuple):
         """Two classes need one."""
         return self.task.width - (self.has_classes and self.task.width == 2)
 
-    def affordable(self, each: float, share: float = 1.0, fixed: float = 0.0) -> int | None:
-        """Return how many columns a share of the room holds at `each` bytes. None: all of them."""
+    def affordable(
+        self, each: float, share: float = 1.0, fixed: float = 0.0, reads: bool = True
+    ) -> int | None:
+        """Return how many columns a share of the room holds at `each` bytes. None: all of them.
+
+        If the model `reads` every one, that must fit the instructions too.
+        """
         count = share * (self.room - fixed) / (self.column_bytes + each)
+        if reads:  # a byte holds about two weights
+            count = min(count, self.target.most_inputs(2 * each, share))
         return None if count >= self.n_inputs else max(int(count), 1)
 
 
@@ -94,11 +108,14 @@ class Model(NamedTuple):
         Has the methods of the last step, for the features' output.
     steps : callable
         Builds the fitted steps, which a trial seldom needs.
+    usage : Usage or None
+        That of its layers, if they are integers.
     """
 
     predictor: Any
     n_bytes: int
     steps: Callable[[], list[Step]]
+    usage: Usage | None = None
 
 
 @dataclass(frozen=True)
@@ -154,9 +171,32 @@ class ModelSpec(ABC):
     def view(self) -> View:
         return View(self.scaling)
 
+    def n_bytes(self, problem: SearchProblem) -> int:
+        """Return the most constant data that a sized spec has in floats."""
+        return 0
+
+    def usage(self, problem: SearchProblem) -> Usage:
+        """Return the most that its layers take in integers."""
+        return Usage()
+
+    def load(self, problem: SearchProblem) -> float:
+        """Return the largest share that a sized spec takes of any limit."""
+        target = problem.target
+        if target.counts_code:
+            return target.cost(self.usage(problem)).load(target.limits)
+        n_bytes = self.n_bytes(problem) if target.front is None else self.usage(problem).data
+        return n_bytes / max(target.room, 1e-9)
+
+    def model(
+        self, problem: SearchProblem, predictor: Any, steps: Callable[[], list[Step]]
+    ) -> Model:
+        if problem.target.front is None:
+            return Model(predictor, self.n_bytes(problem), steps)
+        return Model(predictor, (usage := self.usage(problem)).data, steps, usage)
+
     @abstractmethod
     def sized(self, problem: SearchProblem) -> Self | None:
-        """Return the spec with the largest sizes that fit the problem's room, if any do."""
+        """Return the spec with the largest sizes that fit the problem's limits, if any do."""
 
     @abstractmethod
     def train(self, rows: TrainingRows, problem: SearchProblem, effort: float) -> Model | None:
@@ -181,6 +221,10 @@ class ModelSpec(ABC):
         """Return the like spec for this share of the budget."""
         n_columns = self.n_columns and max(round(self.n_columns * share**0.75), 1)
         return replace(self, share=share, n_columns=n_columns)
+
+    def as_member(self) -> Self:
+        """Return the like spec for one half of a blend."""
+        return replace(self.shrunk(0.5), share=1.0)
 
 
 def around(count: int) -> tuple[int, int]:

@@ -10,7 +10,9 @@ import numpy as np
 
 from jointfit.families.base import Model, ModelSpec, SearchProblem, TrainingRows
 from jointfit.features.base import View
-from jointfit.stages.blend import BlendClassifier, BlendRegressor
+from jointfit.integer.model import blending
+from jointfit.losses.links import softmax
+from jointfit.stages.blend import BlendClassifier, BlendRegressor, mean_logits
 from jointfit.steps import Step
 
 
@@ -24,7 +26,7 @@ class Mean(NamedTuple):
         return self.members[0].classes_
 
     def predict_proba(self, X: Any) -> np.ndarray:
-        return np.mean([member.predict_proba(X) for member in self.members], axis=0)
+        return softmax(mean_logits([member.predict_proba(X) for member in self.members]))
 
     def predict(self, X: Any) -> np.ndarray:
         return np.mean(
@@ -48,7 +50,7 @@ class Blended(ModelSpec):
     @classmethod
     def pairs(cls, leaders: list[ModelSpec]) -> Iterator[Self]:
         for pair in combinations(leaders, 2):
-            members = tuple(replace(spec.shrunk(0.5), share=1.0) for spec in pair)
+            members = tuple(spec.as_member() for spec in pair)
             n_columns = min((spec.n_columns for spec in members if spec.n_columns), default=None)
             scaling = next((spec for spec in pair if spec.view.clip), pair[0]).scaling
             yield cls(n_columns, scaling, members=members)
@@ -73,16 +75,17 @@ class Blended(ModelSpec):
         if not all(models):
             return None
         predictor = Mean([model.predictor for model in models])
-        return Model(
-            predictor, sum(model.n_bytes for model in models), partial(_steps, models, problem)
-        )
+        n_bytes, usage = sum(model.n_bytes for model in models), None
+        if problem.target.front is not None:
+            usage = sum((model.usage for model in models), blending(problem.n_outputs))
+        return Model(predictor, n_bytes, partial(_steps, models, problem), usage)
 
     def neighbours(self) -> Iterator[Self]:
         yield from ()
 
 
 def _halved(problem: SearchProblem) -> SearchProblem:
-    return problem._replace(room=problem.room / 2)
+    return problem._replace(target=problem.target._replace(n_members=2))
 
 
 def _steps(models: list[Model], problem: SearchProblem) -> list[Step]:

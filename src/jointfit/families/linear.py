@@ -10,8 +10,18 @@ import numpy as np
 
 from jointfit.families.base import Model, ModelSpec, SearchProblem, TrainingRows
 from jointfit.families.sizes import FLOAT, HALF
-from jointfit.families.training import Predictor, as_last, compact, descend, fitted_stage
+from jointfit.families.training import (
+    Predictor,
+    as_last,
+    compact,
+    descend,
+    fitted_stage,
+    last_rescale,
+)
 from jointfit.features.base import View
+from jointfit.integer.cost import Usage
+from jointfit.integer.layers import product_usage
+from jointfit.integer.rounding import FLOAT_BITS, HALF_BITS
 from jointfit.maps import Affine
 from jointfit.solvers.readout import Readout
 from jointfit.solvers.span import TrainingSchedule
@@ -91,16 +101,20 @@ class PlainLinear(ModelSpec):
     def view(self) -> View:
         return View(self.scaling, self.clip)
 
-    def _n_bytes(self, problem: SearchProblem) -> int:
+    def n_bytes(self, problem: SearchProblem) -> int:
         return (
             (self.size * problem.n_inputs + FLOAT) * problem.n_outputs
             + HALF
             + FLOAT * (self.size == HALF)
         )
 
+    def usage(self, problem: SearchProblem) -> Usage:
+        bits, width = HALF_BITS if self.size == HALF else FLOAT_BITS, problem.n_outputs
+        return product_usage(problem.n_inputs, width, bits, True) + last_rescale(problem)
+
     def sized(self, problem: SearchProblem) -> Self | None:
         specs = (replace(self, size=size) for size in (FLOAT, HALF))
-        return next((spec for spec in specs if spec._n_bytes(problem) <= problem.room), None)
+        return next((spec for spec in specs if spec.load(problem) <= 1), None)
 
     def train(self, rows: TrainingRows, problem: SearchProblem, effort: float) -> Model:
         task, (mean, axes, variances, scores) = problem.task, rows.shared(principal_axes)
@@ -122,7 +136,7 @@ class PlainLinear(ModelSpec):
             affine = replace(affine, weight=affine.weight.astype(np.float16).astype(float))
         affine = compact(affine, halves=False)
         steps = partial(self._steps, affine, float(f"{ridge:.2g}"), rows)
-        return Model(Predictor(task, affine), self._n_bytes(problem), steps)
+        return self.model(problem, Predictor(task, affine), steps)
 
     def _steps(self, affine: Affine, ridge: float, rows: TrainingRows) -> list[Step]:
         return [Step("linear", last_linear(affine, ridge, rows, None, {}))]

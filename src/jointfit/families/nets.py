@@ -16,9 +16,13 @@ from jointfit.families.training import (
     compact,
     descend,
     fitted_stage,
+    last_rescale,
     schedule_for,
 )
 from jointfit.graph.quantized import LEAST_BITS, MOST_BITS
+from jointfit.integer.cost import Usage
+from jointfit.integer.layers import product_usage, rescale_usage
+from jointfit.integer.packing import vector
 from jointfit.maps import Activation, Affine, Composed
 from jointfit.solvers.constraints import Projector, WeightLimits
 from jointfit.solvers.readout import Readout
@@ -102,10 +106,18 @@ class Net(ModelSpec):
         later = self.bits and min(self.bits + 2 * problem.is_sparse, MOST_BITS)
         return [(*shape, later if k else self.bits) for k, shape in enumerate(shapes)]
 
-    def _n_bytes(self, problem: SearchProblem) -> int:
+    def n_bytes(self, problem: SearchProblem) -> int:
         layers = enumerate(self._layers(problem))
         total = sum(layer(*one, self._by_inputs(problem, k)) for k, one in layers)
         return total + target_units(problem.n_outputs) * (not problem.task.classifies)
+
+    def usage(self, problem: SearchProblem) -> Usage:
+        usage = last_rescale(problem)
+        for k, (n_inputs, width, bits) in enumerate(self._layers(problem)):
+            gain = vector(n_inputs, 8, n_inputs) if self._by_inputs(problem, k) else None
+            usage += product_usage(n_inputs, width, bits or MOST_BITS, not k, gain)
+            usage += rescale_usage(width, self.activation) if k < self.depth else Usage()
+        return usage
 
     def _by_inputs(self, problem: SearchProblem, k: int) -> bool:
         """Whether each input has its step, as rare and common terms need."""
@@ -120,13 +132,13 @@ class Net(ModelSpec):
         if not self.depth:
             least = most = 0
 
-        def size(width: int, bits: int | None) -> int:
-            return replace(self, width=width, bits=bits)._n_bytes(problem)
+        def load(width: int, bits: int | None) -> float:
+            return replace(self, width=width, bits=bits).load(problem)
 
-        width = largest(lambda width: size(width, self.bits), problem.room, least, most)
+        width = largest(lambda width: load(width, self.bits), 1, least, most)
         if width is None or least > most:
             return None
-        bits = largest(partial(size, width), problem.room, self.bits or 0, MOST_BITS)
+        bits = largest(partial(load, width), 1, self.bits or 0, MOST_BITS)
         return replace(self, width=width, bits=bits if problem.has_limit else None)
 
     def n_steps(self, problem: SearchProblem, effort: float) -> int:
@@ -170,7 +182,7 @@ class Net(ModelSpec):
         units = descend(units, rows, task.objective())
         function = Composed(tuple(part for one in units for part in (one.affine, *one.after.maps)))
         steps = partial(self._steps, units, rows, problem)
-        return Model(Predictor(task, function), self._n_bytes(problem), steps)
+        return self.model(problem, Predictor(task, function), steps)
 
     def _steps(
         self, units: list[Readout], rows: TrainingRows, problem: SearchProblem

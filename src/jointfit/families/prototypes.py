@@ -15,11 +15,14 @@ from jointfit.families.training import (
     compact,
     descend,
     fitted_stage,
+    last_rescale,
     neighbours,
     row_sample,
     schedule_for,
 )
 from jointfit.graph.quantized import LEAST_BITS, MOST_BITS
+from jointfit.integer.cost import Usage
+from jointfit.integer.layers import Difference, product_usage, prototypes_usage, rescale_usage
 from jointfit.maps import ClassScores
 from jointfit.nested.adapters.logits import logit_objective
 from jointfit.solvers.constraints import Projector, WeightLimits
@@ -43,18 +46,35 @@ RATE, FULL_RATE_ROWS, AXES_STEP = 0.22, 2000, 0.3
 
 @dataclass(frozen=True)
 class Centres(ModelSpec):
-    """`count` prototypes on `n_axes` axes. `bits` are the fewest that a centre's entry takes."""
+    """`count` prototypes on `n_axes` axes. `bits` are the fewest that a centre's entry takes.
+
+    Attributes
+    ----------
+    is_nearest : bool
+        Whether only each class's nearest prototype counts, which takes less code and far less time.
+    width : int
+        That of its values, unless it is the last step.
+    """
 
     bits: int | None = 4
     n_axes: int = 1
     axes_bits: int | None = None
     count: int = 0
+    is_nearest: bool = False
+    width: int = 0
 
     strength_stride = 1.6
     family = "prototypes"
 
     @classmethod
     def propose(cls, problem: SearchProblem) -> Iterator[Self]:
+        for spec in cls._shapes(problem):
+            if problem.target.counts_code and problem.has_classes and problem.task.width > 2:
+                yield replace(spec, is_nearest=True)
+            yield spec
+
+    @classmethod
+    def _shapes(cls, problem: SearchProblem) -> Iterator[Self]:
         if problem.is_sparse:
             return
         if not problem.has_limit:
@@ -72,24 +92,35 @@ class Centres(ModelSpec):
     def step_names(self, problem: SearchProblem) -> tuple[str, ...]:
         return ("prototypes",)
 
-    def n_bytes(self, problem: SearchProblem, width: int = 0) -> int:
-        """Return the bytes with values of this `width`, or else as the last step."""
+    def n_bytes(self, problem: SearchProblem) -> int:
         total = layer(problem.n_inputs, self.n_axes, self.axes_bits, problem.is_sparse) + FLOAT
         total += matrix(self.count, self.n_axes, self.bits)
-        if problem.has_classes and not width:
+        if problem.has_classes and not self.width:
             return total + whole_bytes(problem.task.width * self.count.bit_length())
-        total += matrix(self.count, width or problem.task.width, self.value_bits)
+        total += matrix(self.count, self.width or problem.task.width, self.value_bits)
         return total + (FLOAT + target_units(problem.task.width)) * (not problem.task.classifies)
+
+    def usage(self, problem: SearchProblem) -> Usage:
+        value_bits = 0 if problem.has_classes and not self.width else self.value_bits or MOST_BITS
+        shape, width = (
+            (self.count, self.n_axes, self.bits or MOST_BITS),
+            self.width or problem.task.width,
+        )
+        usage = product_usage(problem.n_inputs, self.n_axes, self.axes_bits or MOST_BITS, True)
+        usage += rescale_usage(self.n_axes, "prototypes") + prototypes_usage(
+            *shape, width, value_bits, self.is_nearest
+        )
+        if value_bits:
+            return usage + last_rescale(problem)
+        return usage + Difference().usage(False) if width == 2 else usage
 
     @property
     def value_bits(self) -> int | None:
         """Values reach the outputs undamped, so they are finer."""
         return self.bits and min(self.bits + 2, MOST_BITS)
 
-    def sized(
-        self, problem: SearchProblem, width: int = 0, counts: tuple[int, int] | None = None
-    ) -> Self | None:
-        """`width` is as in `n_bytes`, and `counts` has the least and the most prototypes."""
+    def sized(self, problem: SearchProblem, counts: tuple[int, int] | None = None) -> Self | None:
+        """`counts` has the least and the most prototypes."""
         least = max(problem.task.width * problem.has_classes, 2)
         most = min(max(problem.n_rows // ROWS_PER_PROTOTYPE, least), MOST_PROTOTYPES)
         spec = replace(self, n_axes=min(self.n_axes, problem.n_inputs, problem.n_rows))
@@ -100,18 +131,26 @@ class Centres(ModelSpec):
         def axes_size(bits: int) -> int:
             return layer(problem.n_inputs, spec.n_axes, bits, problem.is_sparse)
 
-        def size(**changes: Any) -> int:
-            return replace(spec, **changes).n_bytes(problem, width)
+        def load(**changes: Any) -> float:
+            return replace(spec, **changes).load(problem)
 
+        if (
+            problem.target.counts_code
+        ):  # the axes must leave RAM and instructions for some prototypes
+            n_axes = largest(
+                lambda n: load(n_axes=n, axes_bits=LEAST_BITS, count=min(least + 2 * n, most)),
+                1,
+                1,
+                spec.n_axes,
+            )
+            spec = replace(spec, n_axes=n_axes or 1)
         axes_bits = largest(
             axes_size, AXES_SHARE * problem.room, LEAST_BITS, min(self.bits + 2, MOST_BITS)
         )
         spec = replace(spec, axes_bits=axes_bits or LEAST_BITS)
-        if not (count := largest(lambda count: size(count=count), problem.room, least, most)):
+        if not (count := largest(lambda count: load(count=count), 1, least, most)):
             return None
-        bits = largest(
-            lambda bits: size(count=count, bits=bits), problem.room, self.bits, MOST_BITS
-        )
+        bits = largest(lambda bits: load(count=count, bits=bits), 1, self.bits, MOST_BITS)
         return replace(spec, count=count, bits=bits)
 
     def all_bits(self, has_values: bool) -> dict[str, Any] | None:
@@ -156,10 +195,10 @@ class Centres(ModelSpec):
             noise=self.strength * rows.shared(neighbours).noise,
         )
         (unit,) = descend([unit], rows, objective)
-        return Model(
-            Predictor(task, unit.model),
-            self.n_bytes(problem),
-            partial(self._steps, unit, rows, problem),
+        if self.is_nearest:
+            unit = replace(unit, scores=replace(unit.scores, is_nearest=True))
+        return self.model(
+            problem, Predictor(task, unit.model), partial(self._steps, unit, rows, problem)
         )
 
     def _steps(self, unit: PrototypeUnit, rows: TrainingRows, problem: SearchProblem) -> list[Step]:
@@ -192,6 +231,9 @@ class Centres(ModelSpec):
 
     def shrunk(self, share: float) -> Self:
         return replace(super().shrunk(share), n_axes=max(round(self.n_axes * share**0.4), 1))
+
+    def as_member(self) -> Self:
+        return replace(super().as_member(), is_nearest=False)
 
 
 def likely_axes(problem: SearchProblem) -> list[tuple[int, int]]:

@@ -9,6 +9,9 @@ from sklearn.base import clone
 
 from jointfit.families.base import SearchProblem, TrainingRows
 from jointfit.graph.quantized import Quantized
+from jointfit.integer.cost import Usage
+from jointfit.integer.layers import rescale_usage
+from jointfit.integer.packing import vector
 from jointfit.losses.links import probabilities
 from jointfit.maps import Affine
 from jointfit.nested.adapters.logits import LogitClassifier
@@ -19,7 +22,7 @@ from jointfit.solvers.span import Span, TrainingSchedule
 from jointfit.stages import Constrained
 from jointfit.stages.base import Stage
 from jointfit.stages.sample import Neighbours, RowSample
-from jointfit.tasks import Objective, Task
+from jointfit.tasks import Objective
 
 # The steps of a full schedule, over the root of the number of rows. Sparse rows need fewer.
 STEPS, SPARSE_STEPS, LEAST_STEPS, MOST_STEPS = 45, 16, 60, 12_000
@@ -84,11 +87,7 @@ class Predictor:
     def predict(self, X: Any) -> np.ndarray:
         factor, offset = self.task.output_units()
         outputs = self.function(X) * factor + offset
-        return np.exp(outputs) if _has_log_link(self.task) else outputs
-
-
-def _has_log_link(task: Task) -> bool:
-    return getattr(getattr(task, "own", None), "_log_link", False)
+        return np.exp(outputs) if self.task.has_log_link else outputs
 
 
 def compact(affine: Affine, halves: bool = True) -> Affine:
@@ -114,5 +113,13 @@ def as_last(stage: Any, rows: TrainingRows) -> Any:
         wrapper = LogitClassifier(clone(stage))
         return wrapper._holding(stage, None if task.multilabel else task.classes)
     for part in (stage, getattr(stage, "stage_", stage)):
-        part._flat, part._log_link = rows.data.y.ndim == 1, _has_log_link(task)
+        part._flat, part._log_link = rows.data.y.ndim == 1, task.has_log_link
     return stage
+
+
+def last_rescale(problem: SearchProblem) -> Usage:
+    """Return the usage of the layer that puts a model's sums in the unit of its scores."""
+    width, to_numbers = problem.n_outputs, not problem.task.classifies
+    usage = rescale_usage(width, "scores", to_numbers)
+    # Targets in far different units each have their exponent.
+    return usage + vector(width, 8, width) if to_numbers and width > 1 else usage

@@ -4,11 +4,14 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Self
 
-import numpy as np
-
 from jointfit.families.base import Model, ModelSpec, SearchProblem, TrainingRows
 from jointfit.families.sizes import FLOAT, largest, whole_bytes
+from jointfit.families.training import last_rescale
 from jointfit.features.base import View
+from jointfit.graph.quantized import MOST_BITS
+from jointfit.integer.cost import Usage
+from jointfit.integer.layers import depth_of, record_bits, trees_usage
+from jointfit.integer.packing import vector
 from jointfit.rows import Place
 from jointfit.solvers.trees.boosting import TreeSettings
 from jointfit.stages.trees import TreesClassifier, TreesRegressor
@@ -23,16 +26,22 @@ LEAST_ROWS = 5
 MANY_ROUNDS, DRAWN = 50, 0.7
 # With less room, thresholds and leaves take 6 bits and not 8.
 FINE_ROOM = 1500
+# Thresholds that are floats take at most this many bits as integers.
+FINE_THRESHOLD_BITS = 18
 
 
 @dataclass(frozen=True)
 class Boosting(ModelSpec):
-    """Trees of `n_leaves`, as many as fit. `strength` lowers the rate."""
+    """Trees of `n_leaves`, as many as fit. `strength` lowers the rate.
+
+    Once they are grown, `shape` has how many splits they have, in all and on their longest paths.
+    """
 
     n_leaves: int = 8
     threshold_bits: int | None = 6
     leaf_bits: int | None = 6
     n_rounds: int = 0
+    shape: tuple[int, int] | None = None
 
     strength_stride = 2.0
     family = "boosted trees"
@@ -51,26 +60,37 @@ class Boosting(ModelSpec):
     def view(self) -> View:
         return View(self.scaling, clip=False, dense=True)
 
-    def _n_bytes(self, problem: SearchProblem, sizes: np.ndarray) -> int:
-        """Return the bytes of trees with so many splits each."""
-        n_splits, longest, width = (
-            int(sizes.sum()),
-            int(sizes.max()).bit_length(),
-            problem.n_outputs,
+    def _counts(self) -> tuple[int, int, int]:
+        """Before they are grown, few trees are expected to be much deeper than a balanced one."""
+        depth = min(self.n_leaves - 1, self.n_leaves.bit_length() + 1)
+        return self.n_rounds, *(
+            self.shape or (self.n_rounds * (self.n_leaves - 1), self.n_rounds * depth)
         )
-        per_split = longest, (problem.n_inputs - 1).bit_length(), self.threshold_bits or 32
-        bits = len(sizes) * longest, (n_splits + len(sizes)) * width * (self.leaf_bits or 32)
-        units = FLOAT * (width + (1 if problem.task.classifies else width))
-        return units + sum(map(whole_bytes, [*bits, *(n_splits * one for one in per_split)]))
+
+    def n_bytes(self, problem: SearchProblem) -> int:
+        (n_trees, n_splits, _), width = self._counts(), problem.n_outputs
+        longest = (self.n_leaves - 1).bit_length()
+        split = longest + max(problem.n_inputs - 1, 1).bit_length() + (self.threshold_bits or 32)
+        bits = (
+            n_trees * longest,
+            n_splits * split,
+            (n_splits + n_trees) * width * (self.leaf_bits or 32),
+        )
+        return FLOAT * (width + (2 if problem.task.classifies else 1 + width)) + sum(
+            map(whole_bytes, bits)
+        )
+
+    def usage(self, problem: SearchProblem) -> Usage:
+        bits = self.threshold_bits or FINE_THRESHOLD_BITS, self.leaf_bits or MOST_BITS
+        ending = last_rescale(problem)
+        return cheapest_trees(problem, self._counts(), self.n_leaves - 1, bits, after=ending)
 
     def sized(self, problem: SearchProblem) -> Self | None:
         bits = None if not problem.has_limit else 6 if problem.room < FINE_ROOM else 8
         spec = replace(self, threshold_bits=bits, leaf_bits=bits)
-
-        def size(count: int) -> int:
-            return spec._n_bytes(problem, np.full(count, self.n_leaves - 1))
-
-        count = largest(size, problem.room, LEAST_ROUNDS, MOST_ROUNDS)
+        count = largest(
+            lambda count: replace(spec, n_rounds=count).load(problem), 1, LEAST_ROUNDS, MOST_ROUNDS
+        )
         return replace(spec, n_rounds=count) if count else None
 
     def n_steps(self, problem: SearchProblem, effort: float) -> int:
@@ -95,8 +115,21 @@ class Boosting(ModelSpec):
             self._settings(problem, effort), getattr(task, "own", None), rows.settings.seed
         )
         trees._grow(rows.data.X, rows.targets, rows.weight, task, flat=rows.data.y.ndim == 1)
-        return Model(
-            trees, self._n_bytes(problem, trees.forest_.sizes), lambda: [Step("trees", trees)]
+        forest = trees.forest_
+        depth = sum(map(depth_of, forest.trees)) if problem.target.front else 0
+        grown = replace(self, n_rounds=len(forest.sizes), shape=(len(forest.column), depth))
+        if problem.target.counts_code and grown.load(problem) > 1 and (smaller := grown._smaller()):
+            return smaller.train(rows, problem, effort)
+        return grown.model(problem, trees, lambda: [Step("trees", trees)])
+
+    def _smaller(self) -> Self | None:
+        """Return what to grow in place of trees that came out too deep."""
+        if self.n_rounds > 1:
+            return replace(self, n_rounds=int(0.9 * self.n_rounds), shape=None)
+        return (
+            replace(self, n_leaves=int(0.8 * self.n_leaves), shape=None)
+            if self.n_leaves > 2
+            else None
         )
 
     def neighbours(self) -> Iterator[Self]:
@@ -124,22 +157,42 @@ class SingleTree(Boosting):
         return replace(self, scaling="own" if scaling == "log" else scaling)
 
     def sized(self, problem: SearchProblem) -> Self | None:
-        spec = self if problem.has_limit else replace(self, leaf_bits=None)
+        spec = replace(self, n_rounds=1, leaf_bits=self.leaf_bits if problem.has_limit else None)
         count = largest(
-            lambda count: spec._n_bytes(problem, np.array([count - 1])),
-            problem.room,
-            2,
-            self.n_leaves,
+            lambda count: replace(spec, n_leaves=count).load(problem), 1, 2, self.n_leaves
         )
-        return replace(spec, n_leaves=count, n_rounds=1) if count else None
+        return replace(spec, n_leaves=count) if count else None
 
     def _settings(self, problem: SearchProblem, effort: float) -> TreeSettings:
         least_rows = max(round(LEAST_ROWS * self.strength), 1)
         return TreeSettings(1, self.n_leaves, 1.0, least_rows, 1e-6, None, self.leaf_bits)
 
 
+def cheapest_trees(
+    problem: SearchProblem,
+    counts: tuple[int, int, int],
+    most_splits: int,
+    bits: tuple[int, int],
+    are_votes: bool = False,
+    after: Usage = Usage(),  # noqa: B008
+) -> Usage:
+    """Return the usage of trees, with an array of their inputs if that fits and is quicker.
+
+    `counts` are as in `trees_usage`, and `bits` those of a threshold and of a leaf's entry.
+    """
+    left, target = most_splits.bit_length(), problem.target
+    split = record_bits(left + max(problem.n_inputs - 1, 1).bit_length() + bits[0])
+    sizes = vector(counts[0], left, counts[0]) + Usage.of("scaled_vector")
+    ways = [
+        trees_usage(counts, (split, bits[1]), problem.n_outputs, are_votes, n_buffered, sizes)
+        + after
+        for n_buffered in (0, problem.n_inputs)[: 1 + (bits[0] <= MOST_BITS)]
+    ]
+    return min(ways, key=lambda way: target.cost(way).rank(target.limits))
+
+
 def _count(problem: SearchProblem) -> int | None:
-    count = problem.affordable(1e-9, 0.25)
+    count = problem.affordable(1e-9, 0.25, reads=False)
     return count if (count or problem.n_inputs) <= MOST_COLUMNS else MOST_COLUMNS
 
 

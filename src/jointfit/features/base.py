@@ -14,6 +14,7 @@ class View(NamedTuple):
     scaling: str = "own"
     clip: bool = True
     dense: bool = False
+    exact_log: bool = True
 
 
 class FittedFeatures(NamedTuple):

@@ -7,6 +7,8 @@ from typing import Any, Self
 import numpy as np
 from scipy import sparse
 
+from jointfit.integer import arrays
+from jointfit.integer.functions import octaves
 from jointfit.rows import Array, namespace, sample_rows
 from jointfit.rows.summaries import fences
 
@@ -17,9 +19,11 @@ LEAST_SKEWNESS = 1.5
 KNEE = 0.05
 
 
-def logarithms(X: Array, gain: Array) -> Array:
+def logarithms(X: Array, gain: Array, is_exact: bool = True) -> Array:
+    """See `CoarseScaler` for those that are not exact, which only rows in memory have."""
     xp = namespace(X)
-    return xp.log(xp.maximum(X, 0.0) * gain + 1.0)
+    X = xp.maximum(X, 0.0) * gain + 1.0
+    return xp.log(X) if is_exact else octaves(arrays, X)
 
 
 @dataclass(frozen=True, eq=False)

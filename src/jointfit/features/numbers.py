@@ -61,7 +61,8 @@ class NumericFeatures(Features):
         return FittedFeatures(named([scaler]), X)
 
     def _all(self, view: View) -> tuple[CoarseScaler, Any]:
-        view = View(view.scaling, view.clip and not self._stats.is_sparse, self._densifies)
+        view = view._replace(clip=view.clip and not self._stats.is_sparse, dense=self._densifies)
+        view = view._replace(exact_log=view.exact_log or view.scaling != "log")
         if view not in self._scaled:
             scaler = CoarseScaler(gaps=self._gaps, **view._asdict())
             scaler.set_output(transform="default").__dict__.update(

@@ -6,12 +6,14 @@ from typing import Any, Self
 import numpy as np
 from scipy import sparse
 from sklearn.base import BaseEstimator, TransformerMixin
+from sklearn.preprocessing import MaxAbsScaler, MinMaxScaler, RobustScaler, StandardScaler
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from jointfit.features.column_stats import ColumnStats, logarithms
 from jointfit.rows import Array, beside, cast, namespace
 
+SCALERS = MaxAbsScaler, MinMaxScaler, RobustScaler, StandardScaler
 RULES = {"accept_sparse": "csr", "dtype": [np.float64, np.float32]}
 # What an output is of its column. Outputs are in this order.
 LOGGED, SCALED, AS_IS, GAP = range(4)
@@ -40,6 +42,8 @@ class CoarseScaler(TransformerMixin, BaseEstimator):
         "fill" puts zero in the place of NaN, and adds a flag for each column that had gaps.
     dense : bool
         Whether sparse columns become dense.
+    exact_log : bool
+        If not, the logarithm is binary, and a line between powers of two, as integers compute it.
 
     Attributes
     ----------
@@ -57,12 +61,14 @@ class CoarseScaler(TransformerMixin, BaseEstimator):
         clip: bool = False,
         gaps: str = "keep",
         dense: bool = False,
+        exact_log: bool = True,
     ) -> None:
         self.columns = columns
         self.scaling = scaling
         self.clip = clip
         self.gaps = gaps
         self.dense = dense
+        self.exact_log = exact_log
 
     def fit(self, X: Any, y: Any = None) -> Self:
         X = validate_data(self, X, ensure_all_finite="allow-nan", **RULES)
@@ -93,9 +99,10 @@ class CoarseScaler(TransformerMixin, BaseEstimator):
         own = stats.take(np.searchsorted(stats.columns, self.sources_[self.kinds_ <= SCALED]))
         own = own.pooled if self.scaling == "shared" else own
         self.gain_ = own.gain[own.gain > 0]
-        self.factor_ = 2 ** -np.log2(self.step * own.spread).round()
-        self.shift_ = (own.mean * self.factor_).round()
-        ends = (np.array([own.low, own.high]) * self.factor_ - self.shift_) * self.step
+        unit = np.where((own.gain > 0) & (not self.exact_log), np.log(2), 1.0)
+        self.factor_ = 2 ** -np.log2(self.step * own.spread / unit).round()
+        self.shift_ = (own.mean / unit * self.factor_).round()
+        ends = (np.array([own.low, own.high]) / unit * self.factor_ - self.shift_) * self.step
         self.low_, self.high_ = np.clip(
             [np.floor(ends[0]), np.ceil(ends[1])], -MOST_BOUND, MOST_BOUND
         )
@@ -118,11 +125,14 @@ class CoarseScaler(TransformerMixin, BaseEstimator):
         return twin
 
     def transform(self, X: Any) -> Any:
+        return self._of_checked(self._checked(X))
+
+    def _checked(self, X: Any) -> Any:
         check_is_fitted(self)
         X = validate_data(self, X, reset=False, ensure_all_finite="allow-nan", **RULES)
         if self.gaps == "refuse" and np.isnan(X.sum()):
             self._refuse_gap(X)
-        return self._of_checked(X)
+        return X
 
     def _of_checked(self, X: Array) -> Array:
         stays_sparse = self._is_sparse and sparse.issparse(X)
@@ -148,7 +158,7 @@ class CoarseScaler(TransformerMixin, BaseEstimator):
         if n_logged:
             # In float32, they could fall on the other side of a threshold than an export's.
             scaled = scaled.astype(float) if isinstance(X, np.ndarray) else scaled
-            logged = logarithms(scaled[:, :n_logged], cast(self.gain_, scaled))
+            logged = logarithms(scaled[:, :n_logged], cast(self.gain_, scaled), self.exact_log)
             scaled = xp.concat([logged, scaled[:, n_logged:]], axis=1)
         factor, shift = (cast(self.step * one, scaled) for one in (self.factor_, self.shift_))
         scaled = xp.astype(scaled * factor - shift, X.dtype, copy=False)
@@ -187,3 +197,10 @@ class CoarseScaler(TransformerMixin, BaseEstimator):
         tags.input_tags.sparse, tags.input_tags.allow_nan = True, self.gaps != "refuse"
         tags.transformer_tags.preserves_dtype = ["float64", "float32"]
         return tags
+
+
+def line_of(scaler: Any) -> tuple[np.ndarray, np.ndarray]:
+    """Return the terms with which one of the `SCALERS` is ``(x - origin) * slope``."""
+    width = scaler.n_features_in_
+    origin, one = scaler.inverse_transform(np.array([np.zeros(width), np.ones(width)]))
+    return origin, 1 / (one - origin)

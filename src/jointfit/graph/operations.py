@@ -19,7 +19,9 @@ ARITHMETIC = {"add", "sub", "mul", "div", "max", "min", "to_single"}
 TESTS = {"greater", "greater_equal", "equal", "is_nan", "is_inf", "not_finite"}
 # These keep zeros. `log_count` is 1 + log(x) for counts above 0.
 SPARSE_FUNCTIONS = {"abs", "square", "sqrt", "sign", "log_count"}
-ELEMENTWISE = ARITHMETIC | TESTS | SPARSE_FUNCTIONS | {"exp", "log", "tanh", "pow", "where"}
+ELEMENTWISE = (
+    ARITHMETIC | TESTS | SPARSE_FUNCTIONS | {"exp", "floor", "log", "tanh", "pow", "where"}
+)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -38,6 +40,8 @@ class Node:
     """They may be NaN or infinite."""
     compressed: bool = False
     """The Python model holds them in a SciPy sparse matrix, which some steps treat differently."""
+    narrow: bool = False
+    """They are a column of booleans or short integers, which become float32 beside float32."""
 
     __array_ufunc__ = None  # so that `array * node` comes here
 
@@ -74,6 +78,12 @@ class Tree(NamedTuple):
     column: np.ndarray
     threshold: np.ndarray
     gap_left: np.ndarray
+
+
+def trees_of(sizes: np.ndarray, *splits: np.ndarray) -> list[Tree]:
+    """Cut the first three arrays of trees that see no gaps, and have so many splits each."""
+    arrays = *splits, np.zeros(len(splits[0]), bool)
+    return [*map(Tree, *(np.split(array, np.cumsum(sizes)[:-1]) for array in arrays))]
 
 
 class Vocabulary(NamedTuple):
@@ -161,7 +171,7 @@ def take(x: Node, columns: Any) -> Node:
 def concat(parts: Sequence[Node]) -> Node:
     if len(parts) == 1:
         return parts[0]
-    single = all(part.single for part in parts)
+    single = all(part.single or part.narrow for part in parts) and any(p.single for p in parts)
     if all(part.op == "take" and part.inputs == parts[0].inputs for part in parts):
         columns = np.concatenate([part["columns"] for part in parts])
         whole = Node("take", len(columns), parts[0].inputs, {"columns": columns})

@@ -27,7 +27,7 @@ def _fields(attributes: str) -> dict[str, str]:
 _ESTIMATOR = _fields("n_features_in_ feature_names_in_ _sklearn_output_config _metadata_request")
 _JOINT = _ESTIMATOR | _fields(
     "_steps _seed _targets _widths history_ n_iter_ best_iteration_ best_params_ _explanation "
-    "n_bytes_ trials_"
+    "n_bytes_ cost_ trials_ _integer _n_integer_steps"
 )
 _STAGE = _ESTIMATOR | _fields(
     "_model _offset _flat _log_link _n_features_out n_components_ _input_names _output_names"
@@ -115,7 +115,7 @@ RECORDS = {
     "GaussianBasis": Stored("maps.GaussianBasis", _fields("spokes origin gamma")),
     "GaussianNetwork": Stored("maps.GaussianNetwork", _fields("basis readout")),
     "SoftAssignment": Stored("maps.SoftAssignment", _fields("centers gamma")),
-    "ClassScores": Stored("maps.ClassScores", _fields("classes n_classes")),
+    "ClassScores": Stored("maps.ClassScores", _fields("classes n_classes is_nearest")),
     "Forest": Stored(
         "maps.Forest", _fields("sizes left_splits column threshold values unit bias resolution")
     ),
@@ -129,6 +129,33 @@ RECORDS = {
     "Ensemble": Stored("maps.Ensemble", _fields("members mixes bias")),
     "Signs": Stored("maps.Signs", _fields("scores")),
     "Votes": Stored("maps.Votes", _fields("members")),
+    "Budget": Stored("integer.budget.Budget", _fields("data flash ram instructions chip")),
+    "Cost": Stored("integer.budget.Cost", _fields("data flash ram instructions")),
+    "IntegerNet": Stored(
+        "integer.model.IntegerNet", _fields("reader branches kind unit coordinates")
+    ),
+    "Coordinates": Stored("integer.model.Coordinates", _fields("n_layers unit zero")),
+    "IntegerReader": Stored(
+        "integer.inputs.Reader",
+        _fields(
+            "column exponent log_exponent offset low high is_trend ends one fills_gaps checks_all "
+            "takes_integers"
+        ),
+    ),
+    "IntegerProduct": Stored(
+        "integer.layers.Product", _fields("codes bits zero gain input_shift output_shift")
+    ),
+    "IntegerRescale": Stored(
+        "integer.layers.Rescale", _fields("before multiplier after bias bounds has_tanh")
+    ),
+    "IntegerDifference": Stored("integer.layers.Difference", {}),
+    "IntegerPrototypes": Stored(
+        "integer.layers.Prototypes",
+        _fields("codes bits step step_shift shift ends values value_bits"),
+    ),
+    "IntegerTrees": Stored(
+        "integer.layers.Trees", _fields("sizes left_splits column threshold values n_buffered")
+    ),
     "Huber": Stored("losses.Huber", _fields("delta")),
     "Quantile": Stored("losses.Quantile", _fields("quantile")),
     "Poisson": Stored("losses.Poisson", {}),

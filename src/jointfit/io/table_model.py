@@ -1,6 +1,7 @@
 """A model with the encoding of a table's columns in front of it."""
 
 from dataclasses import replace
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
@@ -95,17 +96,22 @@ class TableModel(BaseEstimator):
             self.encoder_ = estimator._fit_behind(table, frame, y, **params)
             return self
         small = CoarseScaler(scaling="own" if scale else "none", gaps="fill")
-        self.encoder_ = table_encoder(
+        dense = not get_tags(estimator).input_tags.sparse
+        encoder = partial(
+            table_encoder,
             frame,
             columns,
             is_read=True,
-            scaling=[small] if is_limited else None,
             scale=scale,
-            dense=not get_tags(estimator).input_tags.sparse,
+            dense=dense,
             vectorizer=self.vectorizer,
         )
+        self.encoder_ = encoder(scaling=[small] if is_limited else None)
         if is_limited:
-            self.encoder_ = estimator._fit_behind(self.encoder_, frame, y, **params)
+            # Integers scale the columns as they read them, which needs the scaler on its own.
+            is_dense = not (self.encoder_.sparse_threshold or self._named("text"))
+            steps = [encoder(scaling=[]), small] if is_dense else [self.encoder_]
+            self.encoder_ = estimator._fit_behind(steps, frame, y, **params)
         else:
             estimator.fit(self.encoder_.fit_transform(frame), y, **params)
         return self

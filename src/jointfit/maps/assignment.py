@@ -8,7 +8,7 @@ import numpy as np
 
 from jointfit.maps.gaussian import LOWEST_EXPONENT
 from jointfit.maps.smooth import Linearization
-from jointfit.rows import Array, cast, namespace
+from jointfit.rows import Array, cast, namespace, to_host
 
 # Added to the share of each class, so that its score is finite, and the same in any precision.
 LEAST_SHARE = 1e-10
@@ -92,17 +92,24 @@ def _in_logits(shares: Array, grad_output: Array) -> tuple[Array, Array]:
 
 @dataclass(frozen=True, eq=False)
 class ClassScores:
-    """The logarithm of the total share of each class. `classes` has an index for each centre."""
+    """The logarithm of the total share of each class. `classes` has an index for each centre.
+
+    With `is_nearest`, only a class's largest share counts. That form is not trained.
+    """
 
     classes: np.ndarray
     n_classes: int
+    is_nearest: bool = False
 
     @property
     def membership(self) -> np.ndarray:
         return self.classes[:, None] == np.arange(self.n_classes)
 
     def __call__(self, X: Array) -> Array:
-        return self.linearize(X).output
+        if not self.is_nearest:
+            return self.linearize(X).output
+        starts = np.searchsorted(self.classes, np.arange(self.n_classes))
+        return cast(np.log(np.maximum.reduceat(to_host(X), starts, axis=1) + LEAST_SHARE), X)
 
     def linearize(self, X: Array) -> Linearization:
         membership = cast(self.membership, X)

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from jointfit.graph.operations import Tree, trees_of
 from jointfit.rows import Array, cast, to_host
 
 
@@ -43,6 +44,10 @@ class Forest:
         is_whole = lengths == {(n_splits,)} and len(self.values) == n_splits + len(self.sizes)
         if not is_whole or min(self.sizes.min(initial=0), self.column.min(initial=0)) < 0:
             raise ValueError("The splits and leaves of the trees do not belong together.")
+
+    @property
+    def trees(self) -> list[Tree]:
+        return trees_of(self.sizes, self.left_splits, self.column, self.threshold)
 
     def __call__(self, X: Array) -> Array:
         from jointfit.maps.kernels import sum_leaves

@@ -8,6 +8,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator, NullFormatter, StrMethodFormatter
 
+from jointfit.integer.budget import UNITS, as_budget
 from jointfit.plot.canvas import axes_for, unwrapped
 
 
@@ -43,7 +44,9 @@ def learning_curve(model: Any, *, ax: Axes | None = None) -> Axes:
 
 
 def size_curve(model: Any, *, ax: Axes | None = None) -> Axes:
-    """Draw the held-out score of each candidate of a fit with a budget, against its bytes.
+    """Draw the held-out score of each candidate of a fit with a budget, against its cost.
+
+    The cost is that of the limit which was given or, of several, the one that the model fills most.
 
     A line joins those that no smaller candidate beats. Candidates have shorter schedules and fewer
     rows than the fitted model, which usually scores a little better than its mark.
@@ -58,9 +61,17 @@ def size_curve(model: Any, *, ax: Axes | None = None) -> Axes:
     matplotlib.axes.Axes
     """
     model, _ = unwrapped(model, "trials_", "a joint estimator that was fitted with a budget")
-    ax, trials = axes_for(ax), sorted(model.trials_, key=lambda trial: trial["bytes"])
+    limits = as_budget(model.budget).given
+    name = next(iter(limits))
+    if len(limits) > 1:
+        name = max(limits, key=lambda name: getattr(model.cost_, name) / limits[name])
+    trials = [
+        one | {"size": one["bytes"] if name == "data" else getattr(one["cost"], name)}
+        for one in model.trials_
+    ]
+    ax, trials = axes_for(ax), sorted(trials, key=lambda trial: trial["size"])
     sizes, scores, families, chosen = (
-        np.array([trial[key] for trial in trials]) for key in ("bytes", "score", "family", "chosen")
+        np.array([trial[key] for trial in trials]) for key in ("size", "score", "family", "chosen")
     )
     ax.step(sizes, np.fmax.accumulate(scores), where="post", color="0.6", linewidth=1)
     for family, marker in zip(dict.fromkeys(families), cycle("os^Dv<>")):
@@ -68,11 +79,15 @@ def size_curve(model: Any, *, ax: Axes | None = None) -> Axes:
         ax.plot(sizes[is_own], scores[is_own], marker, markersize=5, alpha=0.8, label=family)
     ring: dict[str, Any] = {"color": "k", "fillstyle": "none", "markersize": 13}
     ax.plot(sizes[chosen], scores[chosen], "o", label="chosen", **ring)
-    ax.axvline(model.budget, color="0.4", linestyle="--", label="budget")
+    ax.axvline(limits[name], color="0.4", linestyle="--", label="budget")
     ax.set_xscale("log", base=2)
     ax.xaxis.set_major_formatter(StrMethodFormatter("{x:,.0f}"))
     ax.xaxis.set_minor_formatter(NullFormatter())
-    ax.set(title="Score against size", xlabel="bytes", ylabel=f"held-out {trials[0]['measure']}")
+    ax.set(
+        title="Score against size",
+        xlabel="bytes" if name == "data" else UNITS[name],
+        ylabel=f"held-out {trials[0]['measure']}",
+    )
     ax.legend(fontsize="small")
     return ax
 

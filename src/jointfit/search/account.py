@@ -14,14 +14,15 @@ from jointfit.steps import Step, named
 from jointfit.thresholds import positive_chances
 
 
-def record(trial: Trial[Any], is_chosen: bool, reserved: int) -> dict[str, Any]:
+def record(trial: Trial[Any], is_chosen: bool) -> dict[str, Any]:
     """Return a trial's entry in `trials_`."""
     first = trial.scores[0]
     measure, score = _for_people([*trial.scores.values()])
     return {
         "chain": describe(first.all_steps()),
         "family": trial.candidate.family,
-        "bytes": first.n_bytes + reserved,
+        "bytes": first.n_bytes if first.meter is None else first.cost.data,
+        "cost": first.meter and first.cost,
         "score": score,
         "measure": measure,
         "n_steps": first.n_steps,

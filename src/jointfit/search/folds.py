@@ -1,8 +1,9 @@
 """The rows that train and that judge, as each candidate sees them through its features."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 from scipy import sparse
@@ -22,6 +23,8 @@ from jointfit.holdout import (
     random_folds,
     random_split,
 )
+from jointfit.integer.budget import Budget, Cost
+from jointfit.integer.inputs import ReaderUsage
 from jointfit.nested.settings import Settings
 from jointfit.rows import sample_rows
 from jointfit.search.ranking import rank_columns
@@ -64,11 +67,30 @@ def example_rows(X: Any) -> Any:
     return _safe_indexing(X, np.unique(first))
 
 
+class Meter(Protocol):
+    """Measures fitted steps on the chip of a budget. `kind` is that of an `IntegerNet`."""
+
+    budget: Budget
+
+    @property
+    def kind(self) -> str: ...
+
+    def front(self, steps: Sequence[Step], view: View) -> ReaderUsage | None:
+        """Return what the steps in front of a model take in integers, if they have such a form."""
+
+    def cost(self, steps: Sequence[Step]) -> Cost:
+        """Return that of a whole model, as it would ship."""
+
+
 class FoldFeatures(NamedTuple):
-    """The steps after the reader, their bytes, and their output for both parts of a fold."""
+    """The steps after the reader, and their output for both parts of a fold.
+
+    `n_bytes` and `front` are as in a `Target`, but the bytes of a reader in floats are not counted.
+    """
 
     steps: list[Step]
     n_bytes: int
+    front: ReaderUsage | None
     train: TrainingRows
     held: Any
 
@@ -82,7 +104,7 @@ class Fold:
     settings: Settings
     train: np.ndarray
     held: np.ndarray | Data
-    counts_bytes: bool
+    meter: Meter | None
     _views: dict[tuple[int | None, View], FoldFeatures] = field(default_factory=dict)
 
     @cached_property
@@ -98,10 +120,13 @@ class Fold:
             n_columns = None
         if (n_columns, view) not in self._views:
             kept = None if n_columns is None else np.sort(self._ranking[:n_columns])
-            (steps, X), reader = self.features.keep(kept, view), self.features.reader
-            n_bytes = measure(steps, reader.X) if self.counts_bytes else 0
+            reader, front, n_bytes = self.features.reader, None, 0
+            steps, X = self.features.keep(kept, view._replace(exact_log=self.meter is None))
+            if self.meter is not None and steps:
+                front = self.meter.front([*reader.steps, *steps], view)
+                n_bytes = measure(steps, reader.X) if front is None else front.n_bytes
             self._views[n_columns, view] = FoldFeatures(
-                steps, n_bytes, self._training(X), self._held(steps, X)
+                steps, n_bytes, front, self._training(X), self._held(steps, X)
             )
         return self._views[n_columns, view]
 

@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, replace
+from math import inf
 from typing import Any, ClassVar
 
 import numpy as np
@@ -17,6 +18,7 @@ from jointfit.features.given import GivenFeatures
 from jointfit.features.read import features_of_input
 from jointfit.features.table import TableColumns
 from jointfit.holdout import check_not_identifiers
+from jointfit.integer.budget import Cost
 from jointfit.rows import Place, sample_rows
 from jointfit.search.folds import N_FOLDS
 from jointfit.search.models import TIE
@@ -24,7 +26,7 @@ from jointfit.search.trials import Entrants
 from jointfit.tasks import Task
 
 SAMPLE_ROWS = 5000
-MOST_BYTES = 2**24
+MOST_LIMIT = 2**24
 
 
 class Lineup(ABC):
@@ -52,15 +54,26 @@ class Lineup(ABC):
     def blends(self, problem: SearchProblem) -> bool:
         return False
 
-    def least_bytes(self, entrants: Entrants) -> int:
-        """Return the smallest budget that one of the specs to fall back on would fit."""
-        specs = [spec.scaled(entrants.features.scalings[0]) for spec in self.specs(entrants)[1]]
+    def least_limits(self, entrants: Entrants) -> Cost:
+        """Return the limits, raised no more than one of the specs needs."""
 
-        def fits(budget: int) -> bool:
-            larger = replace(entrants, budget=budget)
+        def fits(limits: Cost) -> bool:
+            larger = replace(entrants, limits=limits)
+            opening, smallest = self.specs(larger)
+            specs = (spec.scaled(entrants.features.scalings[0]) for spec in (*smallest, *opening))
             return any(all(larger.sized(spec, fold) for fold in entrants.folds) for spec in specs)
 
-        return (largest(fits, 0, 0, MOST_BYTES) or 0) + 1
+        given = {name: limit for name, limit in entrants.limits._asdict().items() if limit < inf}
+        limits = entrants.limits._replace(**dict.fromkeys(given, MOST_LIMIT))
+        for name, limit in given.items():
+            limits = kept if fits(kept := limits._replace(**{name: limit})) else limits
+        for name in (name for name in given if getattr(limits, name) == MOST_LIMIT):
+
+            def fits_with(limit: int, name: str = name, limits: Cost = limits) -> bool:
+                return fits(limits._replace(**{name: limit}))
+
+            limits = limits._replace(**{name: (largest(fits_with, 0, 0, MOST_LIMIT) or 0) + 1})
+        return limits
 
 
 @dataclass
@@ -102,7 +115,9 @@ class AllFamilies(Lineup):
 
     def blends(self, problem: SearchProblem) -> bool:
         is_free = problem.place is Place.MEMORY and not (self.names or self.needs_chain)
-        return is_free and not (problem.task.multilabel or problem.is_sparse)
+        return is_free and not (
+            problem.task.multilabel or problem.is_sparse or problem.task.has_log_link
+        )
 
 
 class Autoencoders(AllFamilies):

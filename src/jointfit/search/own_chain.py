@@ -1,8 +1,9 @@
 """A user's chain under a budget: only its bits and its "auto" sizes are open."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import takewhile
+from math import inf
 from numbers import Integral
 from typing import Any, Self
 
@@ -11,17 +12,19 @@ from sklearn.base import clone
 from jointfit.families.base import SearchProblem, TrainingRows
 from jointfit.families.chains import in_sequence, model_of
 from jointfit.families.prototypes import Centres, likely_axes
+from jointfit.families.target import NO_LIMITS, Target
 from jointfit.features.base import Features
 from jointfit.features.given import GivenFeatures
 from jointfit.features.table import ENCODER
 from jointfit.graph.quantized import LEAST_BITS
+from jointfit.integer.budget import Cost
 from jointfit.nested.adapters.one_hot import as_stage
 from jointfit.nested.chain import AFFINE_REDUCERS, Chain, read_chain
 from jointfit.nested.flow import ignores_targets
 from jointfit.search.chains.together import train_together, trains_together
 from jointfit.search.chains.training import Training
 from jointfit.search.chains.validation import plan_validation
-from jointfit.search.folds import example_rows
+from jointfit.search.folds import Meter
 from jointfit.search.lineups import Lineup
 from jointfit.search.trials import ALIGNMENT, Entrants
 from jointfit.stages import Constrained, Linear, Prototypes
@@ -36,11 +39,11 @@ MEASURING_STEPS = 3
 class OwnChain(Centres):
     """Every step of `chain` that can take few bits does, and the others count as they are.
 
-    Without `bits`, it is the plain pipeline. `measure` gives the bytes that fitted steps add.
+    Without `bits`, it is the plain pipeline. `measure` gives the whole cost with fitted steps.
     """
 
     chain: tuple[Step, ...] = field(default=(), compare=False)
-    measure: Callable[[list[Step]], int] = field(default=len, compare=False)
+    measure: Any = field(default=None, compare=False)
     validation_fraction: Any = "auto"
 
     @property
@@ -56,23 +59,29 @@ class OwnChain(Centres):
         return self
 
     def train(self, rows: TrainingRows, problem: SearchProblem, effort: float) -> Any:
-        room, too_large = problem.room, None
-        while repr(steps := self._steps_within(problem._replace(room=room))) != too_large:
-            # A schedule of any length leaves the same bytes, so a very short one tells them.
-            for n_steps in (MEASURING_STEPS, self.n_steps(problem, effort)):
-                fitted, is_trained = self._fitted(steps, rows, n_steps)
-                if (excess := (n_bytes := self.measure(fitted)) - problem.room) > 0 or is_trained:
-                    break
-            if excess <= 0:
-                return model_of(fitted, n_bytes)
-            room, too_large = room - excess - ALIGNMENT, repr(steps)
+        limits, target, too_large = problem.target.limits, problem.target, None
+        may_grow = self.has_open_sizes
+        while repr(steps := self._steps_within(problem._replace(target=target))) != too_large:
+            # A schedule of any length leaves about the same cost, so a very short one tells it.
+            fitted, is_trained = self._fitted(steps, rows, MEASURING_STEPS)
+            spare = _spare_bytes(cost := self.measure(fitted), limits)
+            if spare >= 0 and not (may_grow and ALIGNMENT < spare < inf):
+                if not is_trained:
+                    fitted = self._fitted(steps, rows, self.n_steps(problem, effort))[0]
+                    spare = _spare_bytes(cost := self.measure(fitted), limits)
+                if spare >= 0:
+                    return model_of(fitted, cost.data - problem.target.front_bytes)
+            # Sizes are planned for floats, and integers mostly take less.
+            n_bytes = min(target.room + target.front_bytes, 2 * cost.data) + spare - ALIGNMENT
+            target = target._replace(limits=limits._replace(data=n_bytes, flash=inf))
+            may_grow, too_large = False, repr(steps) if spare < 0 else None
         return None
 
     def n_steps(self, problem: SearchProblem, effort: float) -> int:
         return super().n_steps(problem, effort) if self.bits else 1
 
-    def least_bytes(self, rows: TrainingRows, problem: SearchProblem) -> int:
-        steps = self._steps_within(problem._replace(room=0))
+    def least_cost(self, rows: TrainingRows, problem: SearchProblem) -> Any:
+        steps = self._steps_within(problem._replace(target=Target(NO_LIMITS._replace(data=0))))
         return self.measure(self._fitted(steps, rows, MEASURING_STEPS)[0])
 
     def _fitted(
@@ -119,17 +128,18 @@ class OwnChain(Centres):
     def _filling(self, stage: Prototypes, problem: SearchProblem) -> tuple[Prototypes, Any]:
         """Return the stage with sizes in place of "auto", and its bits, to fill the room if any."""
         spec = Centres(
-            bits=self.bits, n_axes=self.n_axes if stage.n_axes == "auto" else int(stage.n_axes)
+            bits=self.bits,
+            n_axes=self.n_axes if stage.n_axes == "auto" else int(stage.n_axes),
+            width=stage.n_components or 0,
         )
-        width = stage.n_components or 0
         counts = None if stage.n_prototypes == "auto" else (int(stage.n_prototypes),) * 2
         least = counts[0] if counts else max(problem.task.width * problem.has_classes, 2)
-        spec = spec.sized(problem, width, counts) or replace(
+        spec = spec.sized(problem, counts) or replace(
             spec, n_axes=min(spec.n_axes, problem.n_inputs), axes_bits=LEAST_BITS, count=least
         )
         n_axes = spec.n_axes if stage.n_axes == "auto" else stage.n_axes
         sized = clone(stage).set_params(n_prototypes=spec.count, n_axes=n_axes)
-        return sized, spec.all_bits(bool(width) or not problem.has_classes)
+        return sized, spec.all_bits(bool(spec.width) or not problem.has_classes)
 
     def neighbours(self) -> Iterator[Self]:
         near = super().neighbours() if self.has_open_sizes else ()
@@ -143,15 +153,12 @@ class OwnChain(Centres):
 
 @dataclass
 class OwnChainLineup(Lineup):
-    """`encoder` reads X, if that is a table, and becomes the first step.
-
-    `measure` gives the bytes of the model that has these fitted steps, for rows like these.
-    """
+    """The `encoders` read X, if that is a table, and become the first steps."""
 
     chain: Chain
     validation_fraction: Any
-    measure: Callable[[list[Step], Any], int]
-    encoder: Any = None
+    meter: Meter
+    encoders: Sequence[Any] = ()
 
     subject = "this chain"
     # Floats take the place of few bits only where they are clearly better.
@@ -170,15 +177,12 @@ class OwnChainLineup(Lineup):
         return super().n_folds if self._spec.has_open_sizes else 1
 
     def features(self, X: Any, has_gaps: bool) -> Features:
-        first = [] if self.encoder is None else [Step(ENCODER, self.encoder)]
+        first = map(Step, (ENCODER, "table_scaler"), self.encoders)
         return GivenFeatures(X, [*first, *self._first], shortens=True)
 
     def specs(self, entrants: Entrants) -> tuple[list[Any], list[Any]]:
-        reader, n_bytes = entrants.features.reader.steps, entrants.reader_bytes
-        X = example_rows(entrants.folds[0].data.X)
-        spec = replace(
-            self._spec, measure=lambda steps: self.measure([*reader, *steps], X) - n_bytes
-        )
+        reader = entrants.features.reader.steps
+        spec = replace(self._spec, measure=lambda steps: self.meter.cost([*reader, *steps]))
         if spec.has_open_sizes:
             sizes = [*likely_axes(entrants.problem), (LEAST_BITS, 1)]
             *opening, least = (replace(spec, bits=bits, n_axes=n_axes) for bits, n_axes in sizes)
@@ -190,10 +194,17 @@ class OwnChainLineup(Lineup):
         floats = replace(spec, bits=None, is_baseline=True)
         return [floats] * is_plain, [replace(spec, bits=bits) for bits in BITS]
 
-    def least_bytes(self, entrants: Entrants) -> int:
+    def least_limits(self, entrants: Entrants) -> Cost:
         spec = self.specs(entrants)[1][-1]
         rows = entrants.folds[0].through(None, spec.view).train
-        return entrants.reader_bytes + spec.least_bytes(rows, entrants.problem)
+        return Cost(*spec.least_cost(rows, entrants.problem))
+
+
+def _spare_bytes(cost: Cost, limits: Cost) -> float:
+    """Return by how much the data may grow. Fewer bytes are fewer prototypes, and so less time."""
+    others = cost.load(limits._replace(data=inf, flash=inf))
+    spare = min(limits.data - cost.data, limits.flash - cost.flash)
+    return float(min(spare, cost.data * (1 / others - 1)) if others > 1 else spare)
 
 
 def _inner(step: Any) -> Any:

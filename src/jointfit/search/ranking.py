@@ -1,12 +1,12 @@
 """The order in which columns are kept, when a model cannot afford them all."""
 
 from dataclasses import replace
-from math import inf
 
 import numpy as np
 
 from jointfit.families.base import SearchProblem, TrainingRows
 from jointfit.families.nets import Net
+from jointfit.families.target import Target
 from jointfit.families.training import row_sample
 from jointfit.losses import Squared
 from jointfit.solvers.trees.boosting import TreeSettings, boost
@@ -77,7 +77,7 @@ def _tree_gains(X: np.ndarray, surrogate: np.ndarray, share: np.ndarray, seed: i
 def _low_rank_gains(rows: TrainingRows) -> np.ndarray:
     """Return what each column adds to the scores of a low-rank linear model."""
     X, task = rows.data.X, rows.settings.task
-    problem = SearchProblem(task, X.shape[0], X.shape[1], True, inf)
+    problem = SearchProblem(task, X.shape[0], X.shape[1], True, Target())
     depth = int(problem.n_outputs > PROBE_RANK)
     spec = replace(Net(depth=depth, activation=None, bits=None), width=PROBE_RANK)
     first, *others = (

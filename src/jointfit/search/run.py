@@ -1,7 +1,7 @@
 """A search from end to end: from a user's rows to the steps of the model that won."""
 
 from dataclasses import dataclass, replace
-from math import inf
+from operator import add, sub
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,17 +9,19 @@ from sklearn.base import clone
 
 from jointfit.data import Data
 from jointfit.families.base import ModelSpec
+from jointfit.families.target import NO_LIMITS
 from jointfit.holdout import Split
+from jointfit.integer.budget import Cost
 from jointfit.nested.adapters.one_hot import as_stage
 from jointfit.nested.settings import Settings
 from jointfit.rows import Place
 from jointfit.rows.threads import serial_blas
 from jointfit.search.account import account, describe, record
-from jointfit.search.folds import Fold, example_rows, plan_splits
+from jointfit.search.folds import Fold, Meter, plan_splits
 from jointfit.search.lineups import Lineup
 from jointfit.search.models import ModelSearch
 from jointfit.search.race import Trial
-from jointfit.search.trials import ALIGNMENT, Entrants, ModelScore
+from jointfit.search.trials import Entrants, ModelScore
 from jointfit.steps import Step
 
 # Trials train on this many rows at most. The winner trains on all.
@@ -33,15 +35,12 @@ class SearchResult(NamedTuple):
     ----------
     is_fitted : bool
         If not, the `steps` are yet to be trained as a chain, on the rows where they live.
-    example : object
-        A few of the rows, in memory.
     winner : Trial
         Its models have not seen their held-out rows.
     """
 
     steps: list[Step]
     is_fitted: bool
-    example: Any
     winner: Trial[ModelSpec]
     trials: list[dict[str, Any]]
     account: str
@@ -56,8 +55,10 @@ class SearchRun:
     ----------
     held, splits, fraction
         The rows that judge: those of `X_val`, else of `cv`, else as `validation_fraction` says.
-    budget, reserved : int
-        The bytes for the whole model, if there is a limit, and those that the steps must leave.
+    meter : Meter or None
+        Has the budget, if there is one.
+    reserved : Cost
+        What the steps must leave of each limit.
     """
 
     lineup: Lineup
@@ -66,8 +67,12 @@ class SearchRun:
     held: Data | None
     splits: list[Split]
     fraction: Any
-    budget: int | None = None
-    reserved: int = 0
+    meter: Meter | None = None
+    reserved: Cost = Cost(0, 0, 0, 0)  # noqa: RUF009
+
+    @property
+    def budget(self) -> Any:
+        return self.meter and self.meter.budget
 
     def run(self) -> SearchResult:
         self.lineup.check(self.settings.task, self.data)
@@ -102,16 +107,14 @@ class SearchRun:
             rows = data.labelling(None, train)
             some = rows.sample(MOST_TRIAL_ROWS, settings.seed, settings.task.required(rows.y))
             # The threads go to the trials, side by side.
-            return Fold(
-                features, data, replace(settings, n_jobs=1), train[some], held, counts_bytes
-            )
+            return Fold(features, data, replace(settings, n_jobs=1), train[some], held, self.meter)
 
         folds = [fold(*split) for split in splits]
-        whole = Fold(features, data, settings, np.arange(len(data)), folds[0].held, counts_bytes)
+        whole = Fold(features, data, settings, np.arange(len(data)), folds[0].held, self.meter)
         # Without a limit, the winner is trained on all rows, and predicts, where they live.
         stays = (is_sample or self.data.place is Place.DEVICE) and not counts_bytes
-        budget = inf if self.budget is None else self.budget - self.reserved
-        entrants = Entrants(features, folds, budget, self.data.place if stays else Place.MEMORY)
+        limits = Cost(*map(sub, self.budget.limits, self.reserved)) if counts_bytes else NO_LIMITS
+        entrants = Entrants(features, folds, limits, self.data.place if stays else Place.MEMORY)
         return ModelSearch(
             entrants, whole, settings, self.lineup.blends(entrants.problem), self.lineup.tie
         )
@@ -147,20 +150,29 @@ class SearchRun:
             text = f"No steps were given, so {chosen} {search.entrants.features.description}."
         else:
             trials.sort(key=lambda trial: trial.scores[0].n_bytes)
-            text = f"For a budget of {self.budget:,} bytes, {chosen}"
+            text = f"For a budget of {self.budget}, {chosen}"
         if len(data) < len(self.data):
             text += f" A sample of {len(data):,} rows was brought into memory."
         if shipped is None:
             steps = [Step(name, clone(as_stage(step) or step)) for name, step in steps]
-        records = [record(one, one.candidate == winner.candidate, self.reserved) for one in trials]
+        records = [record(one, one.candidate == winner.candidate) for one in trials]
         text = account(text, records, self.budget is not None)
-        return SearchResult(steps, shipped is not None, example_rows(data.X), winner, records, text)
+        return SearchResult(steps, shipped is not None, winner, records, text)
 
     def _refusal(self, entrants: Entrants) -> str:
         if self.budget is None:
             return "No model can be fitted to these rows. Pass more of them, or pass steps."
-        least = -(-self.lineup.least_bytes(entrants) // ALIGNMENT) * ALIGNMENT + self.reserved
+        least = Cost(*map(add, self.lineup.least_limits(entrants), self.reserved))._asdict()
+        given = self.budget.given
+        short = [name for name in given if least[name] > given[name]] or [*given][:1]
+        needs = {name: max(least[name], given[name] + 1) for name in short}
+        asked, enough = (
+            " and ".join(f"{name}={one[name]}" for name in short) for one in (given, needs)
+        )
+        asked = f"The budget's {asked} on {self.budget.chip}"
+        if given.keys() == {"data"}:
+            asked, enough = f"budget={given['data']}", f"{needs['data']} bytes"
         return (
-            f"budget={self.budget} is too small for {self.lineup.subject}. The smallest that would "
-            f"do is {max(least, self.budget + 1)} bytes."
+            f"{asked} is too small for {self.lineup.subject}. "
+            f"The smallest that would do is {enough}."
         )

@@ -8,10 +8,12 @@ from time import perf_counter
 from typing import Any
 
 from jointfit.families.base import Model, ModelSpec, SearchProblem
-from jointfit.features.base import Features
+from jointfit.families.target import Target
+from jointfit.features.base import Features, View
 from jointfit.holdout import is_imbalanced
+from jointfit.integer.budget import Cost
 from jointfit.rows import Place
-from jointfit.search.folds import Fold, FoldFeatures, measure
+from jointfit.search.folds import Fold, FoldFeatures, Meter, measure
 from jointfit.steps import Step
 from jointfit.tasks.scoring import HeldOut, Score
 
@@ -30,40 +32,60 @@ class ModelScore(Score):
     n_bytes: int
     n_steps: int
     seconds: float
+    target: Target
+    meter: Meter | None
 
     def all_steps(self) -> list[Step]:
         return [*self.front, *self.model.steps()]
 
+    @cached_property
+    def cost(self) -> Cost:
+        """Only with a budget. That of a model in integers follows from its shape."""
+        assert self.meter is not None
+        usage = self.model.usage
+        return self.meter.cost(self.all_steps()) if usage is None else self.target.cost(usage)
+
 
 @dataclass
 class Entrants:
-    """Sizes specs for the bytes that their features leave, and makes their jobs.
+    """Sizes specs for what their features leave of the limits, and makes their jobs.
 
     Attributes
     ----------
-    budget : float
-        For the features and the model together. It may be infinite.
+    limits : Cost
+        For the features and the model together. They may be infinite.
     """
 
     features: Features
     folds: list[Fold]
-    budget: float
+    limits: Cost
     place: Place
-    _known: dict[Any, ModelSpec] = field(default_factory=dict)
+    _known: dict[Any, ModelSpec] = field(default_factory=dict, init=False)
+    _sized: dict[Any, Any] = field(default_factory=dict, init=False)
 
     @cached_property
     def reader_bytes(self) -> int:
-        return measure(self.features.reader.steps, self.folds[0].data.X) if self.budget < inf else 0
+        """Those of a reader in floats."""
+        fold = self.folds[0]
+        return measure(self.features.reader.steps, fold.data.X) if fold.meter else 0
 
     @cached_property
     def problem(self) -> SearchProblem:
         """That of all rows and columns, for which families propose their specs."""
         fold, columns = self.folds[0], self.features.columns
-        rows, room = replace(fold.data, X=columns), self.budget - self.reader_bytes
-        shape = len(rows), columns.shape[1], rows.is_sparse
-        task, each = fold.settings.task, self.features.column_bytes
-        return SearchProblem(
-            task, *shape, room, each, self.place, is_imbalanced(task.strata(rows.y))
+        rows, task = replace(fold.data, X=columns), fold.settings.task
+        shape, each = (len(rows), columns.shape[1], rows.is_sparse), self.features.column_bytes
+        problem = SearchProblem(
+            task, *shape, Target(), each, self.place, is_imbalanced(task.strata(rows.y))
+        )
+        if fold.meter is None:
+            return problem
+        front = None
+        if min(self.limits[1:]) < inf:
+            front = fold.through(None, View(self.features.scalings[0])).front
+        chip, n_bytes = fold.meter.budget.chip, 0 if front else self.reader_bytes
+        return problem._replace(
+            target=Target(self.limits, chip, n_bytes, front, fold.meter.kind, problem.n_outputs)
         )
 
     def distinct(self, specs: Any) -> list[ModelSpec]:
@@ -79,15 +101,31 @@ class Entrants:
         self, spec: ModelSpec, fold: Fold
     ) -> tuple[ModelSpec, FoldFeatures, SearchProblem] | None:
         """Return the spec with its sizes, its features and its problem, unless it cannot fit."""
-        budget, count = spec.share * self.budget, spec.n_columns or self.problem.n_inputs
-        if not self.features.offers(spec.view) or count * self.features.least_column_bytes > budget:
+        if (spec, id(fold)) not in self._sized:
+            self._sized[spec, id(fold)] = self._sized_anew(spec, fold)
+        return self._sized[spec, id(fold)]
+
+    def _sized_anew(self, spec: ModelSpec, fold: Fold) -> Any:
+        limits, count = (
+            Cost(*(spec.share * one for one in self.limits)),
+            spec.n_columns or self.problem.n_inputs,
+        )
+        if not self.features.offers(spec.view) or count * self.features.least_column_bytes > min(
+            limits[:2]
+        ):
             return None
         features = fold.through(spec.n_columns, spec.view)
-        room = budget if budget == inf else budget // ALIGNMENT * ALIGNMENT
-        room -= self.reader_bytes + features.n_bytes
-        data = features.train.data
+        n_bytes, data = features.n_bytes, features.train.data
+        if features.front is None:
+            n_bytes += self.reader_bytes
+            limits = limits._replace(
+                data=limits.data if limits.data == inf else limits.data // ALIGNMENT * ALIGNMENT
+            )
+        target = self.problem.target._replace(
+            limits=limits, front_bytes=n_bytes, front=features.front
+        )
         problem = self.problem._replace(
-            n_rows=len(data), n_inputs=data.X.shape[1], is_sparse=data.is_sparse, room=room
+            n_rows=len(data), n_inputs=data.X.shape[1], is_sparse=data.is_sparse, target=target
         )
         return (sized, features, problem) if (sized := spec.sized(problem)) else None
 
@@ -100,18 +138,8 @@ class Entrants:
         spec, features, problem = sized
         if earlier is not None and earlier.n_steps == spec.n_steps(problem, effort):
             return lambda: earlier
-        steps, n_bytes = (
-            [*self.features.reader.steps, *features.steps],
-            self.reader_bytes + features.n_bytes,
-        )
-        return partial(
-            _trial,
-            spec,
-            features._replace(steps=steps, n_bytes=n_bytes),
-            problem,
-            effort,
-            fold.held_out,
-        )
+        features = features._replace(steps=[*self.features.reader.steps, *features.steps])
+        return partial(_trial, spec, features, problem, effort, fold.held_out, fold.meter)
 
 
 def _trial(
@@ -120,6 +148,7 @@ def _trial(
     problem: SearchProblem,
     effort: float,
     held_out: HeldOut,
+    meter: Meter | None,
 ) -> ModelScore | None:
     began = perf_counter()
     if (model := spec.train(features.train, problem, effort)) is None:
@@ -129,12 +158,17 @@ def _trial(
         [*features.steps, *model.steps()] if held_out.scorer else [],
     )
     score = held_out.score(model.predictor, features.held, steps)
-    return ModelScore(
+    trial = ModelScore(
         **vars(score),
         model=model,
         front=features.steps,
         X=features.held,
-        n_bytes=features.n_bytes + model.n_bytes,
+        n_bytes=problem.target.front_bytes + model.n_bytes,
         n_steps=spec.n_steps(problem, effort),
         seconds=seconds,
+        target=problem.target,
+        meter=meter,
     )
+    # A model in floats was sized for its bytes alone.
+    limits = problem.target.limits._replace(data=inf, flash=inf)
+    return None if min(limits) < inf and trial.cost.load(limits) > 1 else trial

@@ -8,14 +8,22 @@ from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import make_pipeline
 from sklearn.utils.validation import check_is_fitted
 
-from jointfit.losses.links import probabilities
-from jointfit.maps.assignment import LEAST_SHARE
+from jointfit.losses.links import log_softmax, probabilities
 from jointfit.stages.foreign import weight_argument
 from jointfit.steps import Step
 
+# No member is surer than this that a class is wrong, as prototypes in integers are not.
+LEAST_CHANCE = 1e-6
+
+
+def mean_logits(chances: list[np.ndarray]) -> np.ndarray:
+    return np.mean(np.log(np.array(chances) + LEAST_CHANCE), axis=0)
+
 
 class Blend(BaseEstimator):
-    """Averages `members`, each a list of steps. A refit changes only the last step of each.
+    """Averages the logits or predictions of `members`, each a list of steps.
+
+    A refit changes only the last step of each.
 
     Attributes
     ----------
@@ -50,11 +58,9 @@ class Blend(BaseEstimator):
         self.members_, self.n_features_in_ = members, members[0][0].n_features_in_
         return self
 
-    def _mean(self, method: str, X: Any) -> np.ndarray:
+    def _each(self, method: str, X: Any) -> list[np.ndarray]:
         check_is_fitted(self)
-        return np.mean(
-            [getattr(make_pipeline(*steps), method)(X) for steps in self.members_], axis=0
-        )
+        return [getattr(make_pipeline(*steps), method)(X) for steps in self.members_]
 
 
 class BlendClassifier(ClassifierMixin, Blend):
@@ -65,13 +71,13 @@ class BlendClassifier(ClassifierMixin, Blend):
         return self.members_[0][-1].classes_
 
     def predict_log_proba(self, X: Any) -> np.ndarray:
-        return np.log(self._mean("predict_proba", X) + LEAST_SHARE)
+        return log_softmax(mean_logits(self._each("predict_proba", X)))
 
     def predict_proba(self, X: Any) -> np.ndarray:
         return probabilities(self.predict_log_proba(X), False)
 
     def decision_function(self, X: Any) -> np.ndarray:
-        scores = self.predict_log_proba(X)
+        scores = mean_logits(self._each("predict_proba", X))
         return scores[:, 1] - scores[:, 0] if scores.shape[1] == 2 else scores
 
     def predict(self, X: Any) -> np.ndarray:
@@ -81,4 +87,4 @@ class BlendClassifier(ClassifierMixin, Blend):
 
 class BlendRegressor(RegressorMixin, Blend):
     def predict(self, X: Any) -> np.ndarray:
-        return self._mean("predict", X)
+        return np.mean(self._each("predict", X), axis=0)

@@ -75,6 +75,11 @@ class Task(ABC):
         loss, targets, width = self.objective()
         return loss.best_constant(rows.targeted(targets), width)  # type: ignore[attr-defined]
 
+    @property
+    def has_log_link(self) -> bool:
+        """Whether a model's scores are the logarithms of what it predicts."""
+        return False
+
     def output_units(self) -> tuple[np.ndarray, np.ndarray]:
         """Return the factor and the offset that turn scores into what a fitted model outputs."""
         return np.ones(width := self.objective().width), np.zeros(width)

@@ -85,6 +85,10 @@ class LossRegression(Regression):
             return self
         return replace(super().at_unit_scale(), bounds=self.bounds / self.variance**0.5)
 
+    @property
+    def has_log_link(self) -> bool:
+        return bool(self.own._log_link)
+
     def output_units(self) -> tuple[np.ndarray, np.ndarray]:
         if self.own._log_link:
             return np.ones(self.width), np.log(self.scale)

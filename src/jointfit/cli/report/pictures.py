@@ -9,6 +9,7 @@ from jointfit.cli.report import quality
 from jointfit.cli.report.reliance import measure_name, reliance
 from jointfit.cli.report.subject import Subject
 from jointfit.cli.report.top_words import text_columns, top_words
+from jointfit.integer.budget import UNITS, as_budget
 
 # Each column costs a prediction of the rows.
 MOST_SHUFFLED = 100
@@ -34,9 +35,19 @@ def _size(subject: Subject) -> Pictures:
     if hasattr(inner := subject.inner, "trials_"):
         yield Picture(
             partial(plot.size_curve, subject.model),
-            f"The model has {inner.n_bytes_:,} bytes of constant data, of the {inner.budget:,} "
-            "allowed. Each mark is a candidate that was tried, briefly and on part of the rows.",
+            f"The model has {_taken(inner)}. "
+            "Each mark is a candidate that was tried, briefly and on part of the rows.",
         )
+
+
+def _taken(model: Any) -> str:
+    budget, cost = as_budget(model.budget), {"data": model.n_bytes_}
+    cost |= model.cost_._asdict() if hasattr(model, "cost_") else {}
+    limits = (
+        f"{cost[name]:,} {UNITS[name]}, of the {limit:,} allowed"
+        for name, limit in budget.given.items()
+    )
+    return ", and ".join(limits) + f" on {budget.chip}" * (budget.given.keys() != {"data"})
 
 
 def _rare_class(subject: Subject) -> Pictures:

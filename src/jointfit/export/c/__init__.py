@@ -6,6 +6,7 @@ from functools import partial
 import numpy as np
 
 from jointfit.export.c import harness
+from jointfit.export.c.integer import IntegerCode
 from jointfit.export.c.source import Source
 from jointfit.export.check import Check, answers
 from jointfit.export.made_up import retyped
@@ -19,8 +20,10 @@ MOST_CHANGED = 0.01
 def verify(source: Source) -> bool:
     """Raise if the C differs from its model. Return whether this machine could compare them."""
     _check_digits(source.program)
+    run = partial(harness.run, source)
+    may_answer = isinstance(source.code, IntegerCode) and not source.code.net.reader.checks_all
     try:
-        Check(source.program, partial(harness.run, source), "C", TOLERANCE, True).verify()
+        Check(source.program, run, "C", TOLERANCE, True, source.is_integer, may_answer).verify()
     except harness.CannotRunError as error:
         message = f"The C was not checked against the model: {error}. Install one, or set CC to it."
         warnings.warn(message, stacklevel=3)

@@ -68,35 +68,46 @@ class Data:
     """The arrays that the code has read so far. Equal ones are stored once."""
 
     def __init__(self) -> None:
-        self._members: dict[tuple[str, bytes], tuple[str, np.ndarray]] = {}
+        self._members: dict[Any, tuple[str, np.ndarray, str]] = {}
 
     @property
     def n_bytes(self) -> int:
-        arrays = [array for _, array in self._members.values()]
+        arrays = [array for _, array, _ in self._members.values()]
         alignment = max((array.itemsize for array in arrays), default=1)
         return -(-sum(array.nbytes for array in arrays) // alignment) * alignment
 
     def member(self, array: np.ndarray) -> str:
         key = array.dtype.name, array.tobytes()
-        name, _ = self._members.setdefault(key, (f"a{len(self._members)}", array))
+        name, *_ = self._members.setdefault(key, (f"a{len(self._members)}", array, ""))
         return f"jf_data.{name}"
 
+    def named(self, name: str, array: np.ndarray, comment: str) -> str:
+        self._members[name] = name, array, f" /* {comment} */"
+        return f"jf_data.{name}"
+
+    @property
+    def members(self) -> list[tuple[str, np.ndarray, str]]:
+        """The name, the array and the comment of each, in the struct's order."""
+        return sorted(self._members.values(), key=lambda member: -member[1].itemsize)
+
     def definition(self) -> str:
-        members = sorted(self._members.values(), key=lambda member: -member[1].itemsize)
-        if not members:
+        if not (members := self.members):
             return ""
         lines = ["static const struct {"]
-        lines += [f"    {C_TYPES[a.dtype.name]} {name}[{a.size}];" for name, a in members]
-        lines.append("} jf_data = {")
-        for _, array in members:
+        lines += [
+            f"    {C_TYPES[a.dtype.name]} {name}[{a.size}];{note}" for name, a, note in members
+        ]
+        lines.append("} jf_data JOINTFIT_FLASH = {")
+        for name, array, _ in members:
             cells = [*map(literal if array.dtype.kind == "f" else str, array.tolist())]
             step = PER_LINE[array.dtype.name]
             rows = [", ".join(cells[at : at + step]) for at in range(0, len(cells), step)]
-            lines.append("    {" + ",\n     ".join(rows) + "},")
+            lines.append(f"    /* {name} */\n    {{" + ",\n     ".join(rows) + "},")
         return "\n".join([*lines, "};"])
 
     def _plain(self, array: np.ndarray, wrapper: str) -> Stored:
-        return Stored(array.nbytes, lambda at: wrapper.format(f"{self.member(array)}[{at}]"))
+        read = wrapper.format(f"JOINTFIT_{array.dtype.name.upper()}(%s[%s])")
+        return Stored(array.nbytes, lambda at: read % (self.member(array), at))
 
     def codes(self, codes: np.ndarray, bits: int) -> Stored:
         """Integers below ``2**bits``, read as int32_t."""

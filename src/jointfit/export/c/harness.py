@@ -90,7 +90,7 @@ def run(source: Source, batches: list[Any], flags: Sequence[str] = ("-O1",)) -> 
             ) from error
         table = np.fromfile(folder / "answers", np.float32).reshape(-1, sum(widths)).astype(float)
     return [
-        dict(zip(source.functions, np.hsplit(part, np.cumsum(widths)[:-1]), strict=True))
+        dict(zip(source.program.outputs, np.hsplit(part, np.cumsum(widths)[:-1]), strict=True))
         for part in np.split(table, np.cumsum(sizes)[:-1])
     ]
 
@@ -124,16 +124,8 @@ def _main(source: Source, n_rows: int) -> str:
 
 def _encoded(source: Source, X: Any) -> bytes:
     cells = source.program.cells(X)
-    numbers = np.zeros((X.shape[0], len(cells)), np.float32)
-    for at, column in enumerate(source.program.columns):
-        if at in source.unit.categories:
-            places = {name: k for k, name in enumerate(source.unit.categories[at])} | {"": np.nan}
-            numbers[:, at] = [places.get(cell, -1) for cell in cells[at]]
-        elif column.kind == "numbers":
-            with np.errstate(all="ignore"):
-                numbers[:, at] = cells[at]
     parts = []
-    for row, values in enumerate(numbers):
+    for row, values in enumerate(source.numbers(cells)):
         parts += [values.tobytes(), *(cells[at][row].tobytes() for at in source.dates)]
         for at in source.texts:
             text = cells[at][row].replace("\0", " ").encode(errors="replace") + b"\0"

@@ -18,6 +18,7 @@ from jointfit.export.c.function import (
 )
 from jointfit.graph.operations import Node, Tree
 from jointfit.graph.quantized import Quantized
+from jointfit.integer.layers import depth_of
 
 # Tables of results for packed entries lie on the stack, and take at most 1.5 KiB of it.
 MOST_TABLE_BITS, MOST_TABLE_ENTRIES = 4, 384
@@ -43,6 +44,7 @@ FORMULAS = {
     "sign": "jf_sign({})",
     "log_count": "jf_log_count({})",
     "exp": "expf({})",
+    "floor": "floorf({})",
     "log": "logf({})",
     "tanh": "tanhf({})",
     "pow": "powf({}, {})",
@@ -237,6 +239,8 @@ def _leaves(f: Function, node: Node) -> Stream:
     left_splits, column = f.data.integers(splits.left_splits), f.data.integers(splits.column)
     threshold, gap_left = f.data.repetitive(splits.threshold), f.data.integers(splits.gap_left)
 
+    depth = max(map(depth_of, node["trees"]))
+
     def run(consume: Consumer) -> None:
         root = f.variable("int32_t", "root", "0")
         with f.loop(node.width) as tree:
@@ -244,7 +248,7 @@ def _leaves(f: Function, node: Node) -> Stream:
             split = f.variable("int32_t", "split", root)
             leaf = f.variable("int32_t", "leaf", f"{root} + {tree}")
             f.line(f"{root} += {size};")
-            with f.block(f"while ({size} > 0)"):
+            with f.block(f"while ({size} > 0) /* at most {depth} turns */"):
                 left = f.variable("const int32_t", "left", left_splits.read(split))
                 value = f.variable("const float", "value", x(column.read(split)))
                 test = f"{value} <= {threshold.read(split)}"

@@ -19,12 +19,25 @@ def for_c(node: Node) -> Node:
     if node.op == "guard":  # each function tests all its conditions first
         return node.inputs[0]
     rules = {
+        "equal": _told_apart,
         "leaves": lambda node: node if node["is_coded"] else pushed_back(node),
         "product": _without_zeros,
         "softmax": _spelled_out,
         "sub": _from_near_origin,
     }
     return rules[node.op](node) if node.op in rules else node
+
+
+def _told_apart(test: Node) -> Node:
+    """Refuse numeric categories that are one and the same float."""
+    categories = np.ravel(test.inputs[1].attributes.get("value", ()))
+    singles, counts = np.unique(categories.astype(np.float32), return_counts=True)
+    if test.inputs[0].width == 1 and (counts > 1).any():
+        raise ValueError(
+            f"C takes floats, which cannot tell the categories near {singles[counts.argmax()]:.0f} "
+            "apart. Give them as strings and fit again, or export to ONNX."
+        )
+    return test
 
 
 def _spelled_out(softmax: Node) -> Node:

@@ -5,9 +5,9 @@
 static inline uint32_t jf_bits(const uint8_t *array, int32_t at, int bits) {
     const uint32_t start = (uint32_t)at * (uint32_t)bits;
     const uint8_t *byte = array + (start >> 3);
-    uint32_t value = (uint32_t)*byte >> (start & 7u);
+    uint32_t value = (uint32_t)JOINTFIT_UINT8(*byte) >> (start & 7u);
     for (int have = 8 - (int)(start & 7u); have < bits; have += 8)
-        value |= (uint32_t)*++byte << have;
+        value |= (uint32_t)JOINTFIT_UINT8(*++byte) << have;
     return value & (0xFFFFFFFFu >> (32 - bits));
 }
 

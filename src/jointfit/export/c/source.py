@@ -1,28 +1,29 @@
 """A model's C as text: its functions, its names, and the comment that says how to call it."""
 
 import re
+from functools import cached_property
 from importlib.resources import files
+from textwrap import indent
 from typing import Any
 
+import numpy as np
 from sklearn.base import is_classifier
 
-from jointfit.export.c import operations, text, words  # noqa: F401
 from jointfit.export.c.categories import finder
-from jointfit.export.c.function import Function, Unit
-from jointfit.export.c.rewrites import for_c
+from jointfit.export.c.estimate import usage_of
+from jointfit.export.c.floats import FloatCode
+from jointfit.export.c.integer import IntegerCode
+from jointfit.export.c.self_test import self_test
 from jointfit.export.program import Program
-from jointfit.graph import operations as graph
-from jointfit.graph.operations import Node
+from jointfit.integer.budget import CHIPS, Cost
+from jointfit.integer.cost import Usage
 from jointfit.version import __version__
 
-# Saved registers and scalars, and the frames of the maths library, on a 32-bit processor.
-FRAME_BYTES = 256
 KEYWORDS = """
     auto break case char const continue default do double else enum extern float for goto if inline
     int long register restrict return short signed sizeof static struct switch typedef union
     unsigned void volatile while
 """
-INCLUDES = "#include <math.h>\n#include <stdint.h>\n#include <string.h>"
 
 
 def check_name(name: str) -> None:
@@ -42,7 +43,7 @@ def quoted(name: Any) -> str:
 
 
 class Source:
-    """The C of one model. In the text that the writers give, ``jf_`` stands for its name."""
+    """The C of one model. The names that the writers begin with ``jf_`` are given its own."""
 
     def __init__(self, program: Program, name: str) -> None:
         check_name(name)
@@ -54,15 +55,44 @@ class Source:
             at: "x" if self.takes_text else f"texts[{k}]" for k, at in enumerate(self.texts)
         }
         arguments |= {at: f"dates[{k}]" for k, at in enumerate(self.dates)}
-        self.unit = Unit(_categories(program), arguments)
-        self.matched = {
-            at: one for at, one in program.matched.items() if self.unit.categories.get(at)
-        }
-        self.functions = {method: self._function(method) for method in program.outputs}
+        self.arguments = arguments
+        self.code = IntegerCode.of(program) or FloatCode(program, arguments, [*self.inputs])
+        self.categories, self.methods = self.code.categories, [*self.code.bodies]
+        self.matched = {at: one for at, one in program.matched.items() if self.categories.get(at)}
 
     @property
     def n_bytes(self) -> int:
-        return self.unit.data.n_bytes
+        return self.code.data.n_bytes
+
+    @property
+    def is_integer(self) -> bool:
+        return isinstance(self.code, IntegerCode)
+
+    @property
+    def bound_method(self) -> str:
+        """The one that a budget binds."""
+        return "predict_int" if "predict_int" in self.methods else self.methods[0]
+
+    def usage(self, method: str) -> Usage:
+        if isinstance(self.code, IntegerCode):
+            return self.code.usage(method)
+        f = self.code.functions[method]
+        return usage_of(self.code.bodies[method], self._helpers, self.n_bytes, f.stack + f.scratch)
+
+    def cost(self, chip: str) -> Cost:
+        return self.usage(self.bound_method).on(chip)
+
+    def numbers(self, cells: list[np.ndarray]) -> np.ndarray:
+        """Return the argument x for each row, from the `cells` of the program."""
+        numbers = np.zeros((len(cells[0]), len(cells)), np.float32)
+        for at, column in enumerate(self.program.columns):
+            if at in self.categories:
+                places = {name: k for k, name in enumerate(self.categories[at])} | {"": np.nan}
+                numbers[:, at] = [places.get(cell, -1) for cell in cells[at]]
+            elif column.kind == "numbers":
+                with np.errstate(all="ignore"):
+                    numbers[:, at] = cells[at]
+        return numbers
 
     @property
     def inputs(self) -> dict[str, str]:
@@ -75,12 +105,15 @@ class Source:
             | ({"dates": "const int64_t *"} if self.dates else {})
         )
 
-    def stack(self, method: str) -> int:
-        return self.functions[method].stack + self.functions[method].scratch + FRAME_BYTES
-
     def signature(self, method: str) -> str:
         arguments = [kind + name for name, kind in self.inputs.items()]
-        if not self.program.gives_index(method):
+        if method == "self_test":
+            arguments = ["void"]
+        elif method == "predict_int":
+            arguments = ["const int16_t *x", "int32_t *y"][
+                : 2 - self.program.gives_index("predict")
+            ]
+        elif not self.program.gives_index(method):
             arguments.append("float *y")
         return f"int {self.name}_{method}({', '.join(arguments)})"
 
@@ -89,9 +122,8 @@ class Source:
 
     def single_header(self) -> str:
         """Return a header that holds everything."""
-        unused = "#ifdef __GNUC__\n__attribute__((unused))\n#endif\n"
-        names = [f"{unused}static {head} = {body};" for head, body in self._names().items()]
-        return self._header(INCLUDES, *names, *self._definitions("static inline "))
+        parts = *self._names("JOINTFIT_UNUSED static "), *self._definitions("static inline ")
+        return self._header(self._includes, *parts)
 
     def pair(self, header_name: str) -> tuple[str, str]:
         """Return a header of declarations, and the C file that includes it by that name."""
@@ -99,8 +131,8 @@ class Source:
             raise ValueError(
                 f"C cannot include a file named {header_name!r}. Choose a plainer name."
             )
-        declared = [f"extern {head};" for head in self._names()]
-        declared += [f"{self.signature(method)};" for method in self.functions]
+        declared = [f"extern {self._declared(name)};" for name in self._strings]
+        declared += [f"{self.signature(method)};" for method in (*self.methods, "self_test")]
         declared += [f"{self.finder_signature(at)};" for at in self.matched]
         header = self._header(
             "#include <stdint.h>",
@@ -108,48 +140,58 @@ class Source:
             "\n".join(declared),
             "#ifdef __cplusplus\n}\n#endif",
         )
-        names = [f"{head} = {body};" for head, body in self._names().items()]
         opening = (
             f"/* The model that jointfit {__version__} wrote. Its header says how to call it. */"
         )
-        parts = opening, f'#include "{header_name}"', INCLUDES, *names, *self._definitions("")
+        parts = (
+            opening,
+            f'#include "{header_name}"',
+            self._includes,
+            *self._names(""),
+            *self._definitions(""),
+        )
         return header, "\n\n".join(parts) + "\n"
 
-    def _function(self, method: str) -> Function:
-        output = self.program.outputs[method]
-        output, *conditions = graph.rewritten([output, *graph.refusals(output)], for_c)
-        f = Function(self.unit, [output, *conditions])
-        f.line(" ".join(f"(void){name};" for name in self.inputs))
-        for condition in conditions:
-            f.stream(condition)(lambda at, value: f.line(f"if ({value} != 0.0f) return -1;"))
-        if self.program.gives_index(method):
-            f.line(f"return (int){f.element(output)('0')};")
-            return f
-        stream = f.stream(output)
-        if output.sparse:
-            f.line(f"memset(y, 0, {output.width} * sizeof *y);")
-        stream(lambda at, value: f.line(f"y[{at}] = {value};"))
-        f.line("return 0;")
-        return f
+    @property
+    def _includes(self) -> str:
+        """Integers need no library, unless a gap must be written."""
+        return FloatCode.includes if self.categories else self.code.includes
 
-    def _definitions(self, prefix: str) -> list[str]:
-        """Return the data, the helpers that are needed, and the functions."""
-        helpers = [definition for _, definition in self.unit.helpers.values()]
-        bodies = {method: "\n".join(f.lines) for method, f in self.functions.items()}
-        needed = "".join([*helpers, *bodies.values()])
-        for part in files(__package__).joinpath("runtime.h").read_text().split("\n\n")[:0:-1]:
+    @cached_property
+    def _helpers(self) -> list[str]:
+        """The model's own, after those of the runtime that are needed."""
+        helpers = [*self.code.helpers]
+        needed = "".join([*helpers, *map("".join, self.code.bodies.values())])
+        for part in self.code.runtime.split("\n\n")[:0:-1]:
             defined = re.search(r"jf_\w+(?=[(;])", part)
             if defined and re.search(rf"{defined[0]}\b", needed):
                 helpers.insert(0, part.strip())
                 needed += part
+        return helpers
+
+    @cached_property
+    def _bodies(self) -> dict[str, list[str]]:
+        return self.code.bodies | {"self_test": [self_test(self)]}
+
+    def _definitions(self, prefix: str) -> list[str]:
+        """Return the data, the helpers that are needed, and the functions."""
 
         def named(code: str) -> str:
-            return re.sub(r"\bjf_", f"{self.name}_", code)
+            public = "|".join(["data", *self.methods])
+            return re.sub(
+                rf"\bjf_(?:({public})\b)?",
+                lambda m: f"{self.name}_{m[1]}" if m[1] else f"jf_{self.name}_",
+                code,
+            )
 
-        data = self.unit.data.definition().replace("jf_data", f"{self.name}_data")
-        functions = [f"{prefix}{self.signature(m)} {{\n{named(b)}\n}}" for m, b in bodies.items()]
+        helpers, bodies = self._helpers, self._bodies
+        texts = {one: named("\n".join(filter(None, lines))) for one, lines in bodies.items()}
+        data = self.code.data.definition().replace("jf_data", f"{self.name}_data")
+        functions = [
+            f"{prefix}{self.signature(m)} {{\n{indent(t, '    ')}\n}}" for m, t in texts.items()
+        ]
         if self.matched:
-            names = (name for at in self.matched for name in self.unit.categories[at])
+            names = (name for at in self.matched for name in self.categories[at])
             functions += [
                 named(finder(names, quoted)),
                 *(prefix + self._finder(at) for at in self.matched),
@@ -158,60 +200,103 @@ class Source:
 
     def _finder(self, at: int) -> str:
         gaps = "".join(f" || !strcmp(name, {quoted(gap)})" for gap in self.matched[at]["gaps"])
-        known = f"{self.name}_categories_{at}, {len(self.unit.categories[at])}"
+        known = f"{self.name}_categories_{at}, {len(self.categories[at])}"
         return (
             f"{self.finder_signature(at)} {{\n    if (!name{gaps}) return NAN;\n"
-            f"    return {self.name}_category(name, {known});\n}}"
+            f"    return jf_{self.name}_category(name, {known});\n}}"
         )
 
-    def _names(self) -> dict[str, str]:
-        """Return the declaration and the value of each array of strings."""
-        arrays = {f"categories_{at}": known for at, known in self.unit.categories.items()}
+    @cached_property
+    def _strings(self) -> dict[str, list[Any]]:
+        arrays = {f"categories_{at}": known for at, known in self.categories.items()}
         if is_classifier(self.program.model):
             arrays = {"classes": [*self.program.model.classes_]} | arrays
-        return {
-            f"const char *const {self.name}_{name}[{len(strings)}]": "{\n"
-            + "".join(f"    {quoted(string)},\n" for string in strings)
-            + "}"
-            for name, strings in arrays.items()
-            if strings
-        }
+        return {f"{self.name}_{name}": strings for name, strings in arrays.items() if strings}
+
+    def _declared(self, name: str) -> str:
+        return f"const char *const {name}[{len(self._strings[name])}] JOINTFIT_FLASH"
+
+    def _names(self, prefix: str) -> list[str]:
+        """Return the arrays of strings. Only a string with a name can lie in program memory."""
+        return [
+            "".join(
+                f"static const char {name}_{k}_text[] JOINTFIT_FLASH = {quoted(one)};\n"
+                for k, one in enumerate(strings)
+            )
+            + f"{prefix}{self._declared(name)} = {{\n"
+            + "".join(f"    {name}_{k}_text,\n" for k in range(len(strings)))
+            + "};"
+            for name, strings in self._strings.items()
+        ]
 
     def _sizes(self) -> dict[str, int]:
         model = self.program.model
         widths = {method: node.width for method, node in self.program.outputs.items()}
         n_classes = len(model.classes_) if is_classifier(model) else 0
-        return {
-            "N_FEATURES": len(self.program.columns),
-            "N_CLASSES": n_classes,
-            "N_OUTPUTS": widths.get("decision_function", n_classes or widths.get("predict", 0)),
-            "N_COORDINATES": widths.get("transform", 0),
-        } | {f"N_CATEGORIES_{at}": len(known) for at, known in self.unit.categories.items()}
+        shift = {}
+        if isinstance(self.code, IntegerCode) and "predict_int" in self.methods and not n_classes:
+            shift["OUTPUT_SHIFT"] = -int(self.code.net.exponents[0])
+        return (
+            shift
+            | {
+                "N_FEATURES": len(self.program.columns),
+                "N_CLASSES": n_classes,
+                "N_OUTPUTS": widths.get("decision_function", n_classes or widths.get("predict", 0)),
+                "N_COORDINATES": widths.get("transform", 0),
+            }
+            | {f"N_CATEGORIES_{at}": len(known) for at, known in self.categories.items()}
+        )
 
     def _header(self, includes: str, *parts: str) -> str:
         guard, upper = f"JOINTFIT_{self.name}_H", self.name.upper()
-        sizes = "\n".join(f"#define {upper}_{name} {size}" for name, size in self._sizes().items())
+        sizes = "\n".join(
+            f"#define {upper}_{name} {size if size >= 0 else f'({size})'}"
+            for name, size in self._sizes().items()
+        )
+        portable = files(__package__).joinpath("portable.h").read_text().strip()
         opening = f"{self._comment()}\n#ifndef {guard}\n#define {guard}"
-        return "\n\n".join([opening, includes, sizes, *parts, "#endif"]) + "\n"
+        return "\n\n".join([opening, includes, portable, sizes, *parts, "#endif"]) + "\n"
 
     def _comment(self) -> str:
         lines = [
             f"A model that jointfit {__version__} wrote as C99. It also compiles as C++.",
             "",
         ]
-        for method in self.functions:
+        for method in self.methods:
             lines += [f"{self.signature(method)};", f"    {self._result(method)}"]
-        lines += ["Each returns -1 for a row that the model refuses.", "", *self._row(), ""]
         lines += [
-            f"Flash: {self.n_bytes} bytes of constant data, and the code of the functions that you",
-            "call. Unused names are dropped. Link with the maths library (-lm).",
-            "Stack on a 32-bit processor, at most about:",
-            *(f"    {self.stack(method)} bytes for {method}" for method in self.functions),
+            "Each returns -1 for a row that the model refuses.",
+            "",
+            f"{self.signature('self_test')};",
+            "    Returns 0 if this build gives Python's answers to some made-up rows.",
+            "",
+            *self._row(),
+            "",
+            f"Flash: {self.n_bytes} bytes of constant data, and the code that you call.",
+        ]
+        for method in dict.fromkeys([self.bound_method, self.methods[0]]):
+            usage = self.usage(method)
+            lines.append(f"Built at -Os, a program that calls {self.name}_{method} takes at most:")
+            for chip in CHIPS:
+                _, flash, ram, count = usage.on(chip)
+                lines.append(
+                    f"    {chip:<9} {flash:6} bytes of flash, {ram:4} of stack, "
+                    f"{count:7} instructions"
+                )
+        lines += [
+            "Labels need no floating-point routine."
+            if self.is_integer
+            else "Link with the maths library (-lm).",
             "Nothing is allocated, and no state is kept, so calls may run at the same time.",
+            "On an AVR, names lie in program memory: pass JOINTFIT_STRING(names[k]) to strcpy_P.",
         ]
         return "/* " + "\n".join(f" * {line}".rstrip() for line in lines)[3:] + "\n */"
 
     def _result(self, method: str) -> str:
+        if method == "predict_int":
+            same = "The same for a row of whole numbers"
+            is_shifted = not is_classifier(self.program.model)
+            return same + f", with y times 2^{self.name.upper()}_OUTPUT_SHIFT" * is_shifted + "."
         if self.program.gives_index(method):
             return f"Returns an index into {self.name}_classes."
         size, what = {
@@ -232,22 +317,13 @@ class Source:
         for at, column in enumerate(
             self.program.columns if hasattr(self.program.sample, "columns") else ()
         ):
-            if at in self.unit.categories:
+            if at in self.categories:
                 role = f"an index into {self.name}_categories_{at}, or -1 if it is not there"
                 role += f", as {self.name}_category_{at}(name) gives it" * (at in self.matched)
             else:
                 role = "a number" if column.kind == "numbers" else "ignored"
-            if at in self.unit.arguments:
+            if at in self.arguments:
                 kind = "UTF-8, or NULL" if at in self.texts else "seconds since 1970, or INT64_MIN"
-                role += f"; {self.unit.arguments[at]} is {kind} for a gap"
+                role += f"; {self.arguments[at]} is {kind} for a gap"
             lines.append(f"    x[{at}], {quoted(column.name)}: {role}")
         return lines
-
-
-def _categories(program: Program) -> dict[int, list[str]]:
-    """Return the categories that the model knows in each column, in its encoder's order."""
-    known: dict[int, dict[str, None]] = {}
-    lookups: list[Node] = sorted(program.nodes("lookup"), key=lambda node: -len(node["values"]))
-    for node in lookups:
-        known.setdefault(node.inputs[0]["position"], {}).update(dict.fromkeys(node["values"]))
-    return {at: [name for name in known[at] if name] for at in sorted(known)}

@@ -3,6 +3,7 @@
 from jointfit.export.lowering import (  # noqa: F401
     calibration,
     categories,
+    integer,
     own,
     predictors,
     tables,

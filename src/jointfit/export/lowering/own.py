@@ -22,10 +22,12 @@ from jointfit.export.lowering.wrappers import mean_of
 from jointfit.features.scaler import AS_IS, GAP, LOGGED, SCALED
 from jointfit.graph import operations as graph
 from jointfit.graph.operations import Node
+from jointfit.integer.functions import octaves
 from jointfit.maps import Composed
 from jointfit.maps.assignment import LEAST_SHARE
 from jointfit.maps.gaussian import LOWEST_EXPONENT
 from jointfit.maps.pooling import Pooling
+from jointfit.stages.blend import LEAST_CHANCE
 
 
 @lowers("jointfit", "JointClassifier JointRegressor JointAutoencoder")
@@ -36,7 +38,8 @@ def _joint(model: Any, data: Data) -> Outputs:
         data = transformed(step, data)
         coordinates = data if name in encoder else coordinates
     outputs = lower(last, data)
-    coordinates = outputs["transform"] if last_name in encoder else coordinates
+    if last_name in encoder or model._integer is not None:
+        coordinates = outputs["transform"]
     learned = bool(model._widths or model.output_step)
     return outputs | {"transform": coordinates, "has_coordinates": learned}
 
@@ -100,8 +103,8 @@ def _blend(blend: Any, data: Data) -> Outputs:
     members = [in_sequence(steps, data) for steps in blend.members_]
     if not hasattr(blend, "classes_"):
         return {"predict": mean_of([outputs["predict"] for outputs in members])}
-    chances = mean_of([outputs["predict_proba"] for outputs in members])
-    return classified(graph.apply("log", chances + LEAST_SHARE))
+    chances = (outputs["predict_proba"] + LEAST_CHANCE for outputs in members)
+    return classified(mean_of([graph.apply("log", one) for one in chances]))
 
 
 @lowers("jointfit", "CoarseScaler")
@@ -111,7 +114,8 @@ def _coarse_scaler(scaler: Any, data: Data) -> Outputs:
     logged, scaled, plain, gappy = (graph.take(x, at) for at in sources)
     clips, count, parts = scaler.clip and not scaler._is_sparse, logged.width, []
     if count:
-        logged = graph.apply("log", graph.apply("max", logged, 0) * scaler.gain_ + 1)
+        logged = graph.apply("max", logged, 0) * scaler.gain_ + 1
+        logged = graph.apply("log", logged) if scaler.exact_log else octaves(graph, logged)
     for values, own in ((logged, slice(count)), (scaled, slice(count, None))):
         if values.width:
             values = (values * scaler.factor_[own] - scaler.shift_[own]) * scaler.step
@@ -191,7 +195,9 @@ def _soft_assignment(assignment: Any, x: Node) -> Node:
 
 
 def _class_scores(scores: Any, x: Node) -> Node:
-    totals = graph.reduce(x, "sum", scores.classes, scores.n_classes)
+    totals = graph.reduce(
+        x, "max" if scores.is_nearest else "sum", scores.classes, scores.n_classes
+    )
     return graph.apply("log", totals + LEAST_SHARE)
 
 

@@ -17,6 +17,10 @@ from jointfit.export.lowering.registry import (
 from jointfit.graph import operations as graph
 from jointfit.graph.operations import Node, Tree
 
+# LightGBM's objectives whose prediction is the sum of the trees, and its exponential.
+PLAIN_OBJECTIVES = "regression", "regression_l1", "huber", "fair", "quantile", "mape", "custom"
+LOG_OBJECTIVES = "poisson", "gamma", "tweedie"
+
 
 class Linked(NamedTuple):
     """A tree as the libraries hold it: arrays over all nodes, the root first."""
@@ -53,7 +57,7 @@ def _sum(x: Node, members: list[Linked], turns: int = 1) -> Node:
     return graph.sum_of_rows(np.concatenate(values), graph.leaves(x, trees), turns)
 
 
-def _plain(model: Any, rate: float = 1.0) -> Linked:
+def linked_of(model: Any, rate: float = 1.0) -> Linked:
     if getattr(model, "is_categorical_", None) is not None:
         raise UnsupportedError("it splits on categories")
     tree = model.tree_
@@ -74,7 +78,7 @@ def _rounded(model: Any, data: Data) -> Node:
 def _forest(model: Any, data: Data) -> Outputs:
     if is_classifier(model) and model.n_outputs_ > 1:
         raise UnsupportedError("it has several targets")
-    members = [_plain(member) for member in getattr(model, "estimators_", [model])]
+    members = [linked_of(member) for member in getattr(model, "estimators_", [model])]
     mean = _sum(_rounded(model, data), members) / len(members)
     return from_chances(mean) if is_classifier(model) else {"predict": mean}
 
@@ -94,7 +98,7 @@ def _boosted(model: Any, x: Node, trees: list[Linked], base: np.ndarray) -> Outp
 def _gradient_boosting(model: Any, data: Data) -> Outputs:
     if model.init not in (None, "zero") or model.loss == "exponential":
         raise UnsupportedError("it has its own init or the exponential loss")
-    trees = [_plain(member, model.learning_rate) for member in model.estimators_.flat]
+    trees = [linked_of(member, model.learning_rate) for member in model.estimators_.flat]
     base = model._raw_predict_init(np.zeros((1, model.n_features_in_), np.float32))
     return _boosted(model, _rounded(model, data), trees, base)
 
@@ -117,16 +121,29 @@ def _lightgbm(model: Any, data: Data) -> Outputs:
     dump = model.booster_.dump_model()
     trees = [_from_lightgbm(tree["tree_structure"]) for tree in dump["tree_info"]]
     total = _sum(matrix(data), trees, dump["num_tree_per_iteration"])
-    if is_classifier(model):
-        return classified(total)
+    if dump["average_output"]:
+        total = total / (len(trees) // dump["num_tree_per_iteration"])
     # The booster has the objective under its one name, whichever alias set it.
-    is_log = dump.get("objective", "").startswith(("poisson", "gamma", "tweedie"))
-    return {"predict": graph.apply("exp", total) if is_log else total}
+    objective, *options = dump.get("objective", "custom").split()
+    if (
+        is_classifier(model)
+        and objective in ("binary", "multiclass")
+        and not dump["average_output"]
+    ):
+        slope = dict(option.split(":") for option in options).get("sigmoid", 1)
+        return classified(total * np.float64(slope)) | {"decision_function": total}
+    if is_classifier(model) or objective not in (*PLAIN_OBJECTIVES, *LOG_OBJECTIVES):
+        raise UnsupportedError(f"it has the objective {objective} or averages its trees")
+    if objective in LOG_OBJECTIVES:
+        return {"predict": graph.apply("exp", total)}
+    return {"predict": total * graph.apply("abs", total) if "sqrt" in options else total}
 
 
 def _from_lightgbm(root: dict[str, Any]) -> Linked:
     nodes, rows = [root], []
     for node in nodes:
+        if "leaf_coeff" in node:
+            raise UnsupportedError("its leaves are linear models")
         if "leaf_value" in node:
             rows.append((True, 0, 0, 0, 0.0, False, node["leaf_value"]))
             continue
@@ -143,9 +160,7 @@ def _from_lightgbm(root: dict[str, Any]) -> Linked:
 @lowers("jointfit", "TreesClassifier TreesRegressor")
 def _own_trees(model: Any, data: Data) -> Outputs:
     forest, x = model.forest_, graph.apply("to_single", checked(model, data))
-    arrays = forest.left_splits, forest.column, forest.threshold, np.zeros(len(forest.column), bool)
-    trees = [*map(Tree, *(np.split(array, np.cumsum(forest.sizes)[:-1]) for array in arrays))]
-    leaves = graph.leaves(x * forest.resolution, trees, is_coded=forest.resolution > 1)
+    leaves = graph.leaves(x * forest.resolution, forest.trees, is_coded=forest.resolution > 1)
     scores = graph.sum_of_rows(forest.values, leaves) * forest.unit + forest.bias
     if not is_classifier(model):
         return {"predict": graph.apply("exp", scores) if model._log_link else scores}

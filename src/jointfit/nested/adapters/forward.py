@@ -10,15 +10,11 @@ from scipy import sparse
 from sklearn.decomposition import PCA
 from sklearn.pipeline import Pipeline
 from sklearn.preprocessing import (
-    MaxAbsScaler,
-    MinMaxScaler,
     Normalizer,
-    RobustScaler,
-    StandardScaler,
 )
 from sklearn.utils import get_tags
 
-from jointfit.features.scaler import CoarseScaler
+from jointfit.features.scaler import SCALERS, CoarseScaler, line_of
 from jointfit.maps import Affine, Normalize
 from jointfit.rows import (
     Array,
@@ -36,8 +32,6 @@ from jointfit.rows import (
     working_dtype,
 )
 from jointfit.stages.base import Stage
-
-SCALERS = (MaxAbsScaler, MinMaxScaler, RobustScaler, StandardScaler)
 
 
 def runs_on_device(step: Any) -> bool:
@@ -111,15 +105,8 @@ def _on_device(step: Any, X: Array) -> Array:
         if step.whiten:
             axes = axes / np.maximum(np.sqrt(step.explained_variance_), np.finfo(axes.dtype).eps)
         return Affine(axes, np.zeros(axes.shape[1]), step.mean_)(X)
-    origin, slope = _line(step)
+    origin, slope = line_of(step)
     X = (X - cast(origin, X)) * cast(slope, X)
     if getattr(step, "clip", False):
         return namespace(X).clip(X, *map(float, getattr(step, "feature_range", (-1, 1))))
     return X
-
-
-def _line(scaler: Any) -> tuple[np.ndarray, np.ndarray]:
-    """Return the origin and the slope with which a scaler is ``(x - origin) * slope``."""
-    width = scaler.n_features_in_
-    origin, one = scaler.inverse_transform(np.array([np.zeros(width), np.ones(width)]))
-    return origin, 1 / (one - origin)

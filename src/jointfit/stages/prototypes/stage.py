@@ -162,7 +162,8 @@ class Prototypes(Stage):
 
     def _summary(self) -> str:
         count, n_axes = self._model.maps[1].centers.shape
-        return f" ({count} prototypes on {n_axes} axes)"
+        nearest = "the nearest of " * getattr(self._model.maps[2], "is_nearest", False)
+        return f" ({nearest}{count} prototypes on {n_axes} axes)"
 
 
 def _patterns(X: Array, origin: np.ndarray, axes: np.ndarray) -> np.ndarray:

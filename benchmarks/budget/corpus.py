@@ -1,0 +1,142 @@
+"""Models of every family and kind of input, with random shapes, fitted to made-up rows."""
+
+from contextlib import suppress
+from itertools import count
+from unittest.mock import patch
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+from sklearn.decomposition import PCA
+from sklearn.ensemble import HistGradientBoostingRegressor, RandomForestClassifier
+from sklearn.feature_extraction.text import TfidfVectorizer
+from sklearn.linear_model import LogisticRegression, Ridge
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import Normalizer, StandardScaler
+from sklearn.svm import SVC
+
+from jointfit import Budget, JointClassifier, JointRegressor, losses
+from jointfit.search import models
+from jointfit.stages import RBF, Codebook, Dense, Linear, Pooled, Prototypes
+
+INPUTS = "floats", "pixels", "integers", "counts", "gaps", "table", "dates", "sparse"
+TARGETS = "classes", "classes", "two classes", "labels", "number", "numbers", "rate"
+
+
+def rows_of(random, inputs, targets):
+    """Return X of one of the `INPUTS`, and y of one of the `TARGETS`."""
+    n_rows, width = (
+        random.integers(150, 500),
+        round(2 ** random.uniform(1, 5 + 2.5 * (inputs == "pixels"))),
+    )
+    Z = random.standard_normal((n_rows, width + 110 * (inputs == "sparse")))
+    n_outputs = {"classes": random.integers(3, 20), "labels": 4, "numbers": random.integers(2, 8)}
+    y = np.sin(Z[:, :6] @ random.standard_normal((min(Z.shape[1], 6), n_outputs.get(targets, 1))))
+    units, offsets = 2 ** random.uniform(-1, 9, Z.shape[1]), random.normal(0, 4, Z.shape[1])
+    X = {
+        "pixels": lambda: (Z * 40 + 100).clip(0, 255).round() / random.choice([1, 255]),
+        "integers": lambda: ((Z + offsets) * units).round(),
+        "counts": lambda: np.where(offsets > 0, (np.exp(Z) * units).round(), Z > 0),
+        "gaps": lambda: np.where(random.random(Z.shape) < 0.1 * (offsets > -2), np.nan, Z * units),
+        "sparse": lambda: sparse.csr_array(np.where(Z > 1, Z, 0)),
+    }.get(inputs, lambda: (Z + offsets) * units / 30)()
+    if inputs in ("table", "dates"):
+        X = pd.DataFrame(X).add_prefix("x").assign(x0=np.exp(Z[:, 0]))
+        for at in range(random.integers(1, 4)):
+            X[f"c{at}"] = [f"k{k}" if k else None for k in (Z[:, at % width] * 2).astype(int)]
+        for at in range(random.integers(1, 3) * (inputs == "dates")):
+            X[f"d{at}"] = (1.7e9 + 3e7 * Z[:, at]).astype("datetime64[s]")
+    if targets == "classes":
+        return X, np.where(
+            np.arange(n_rows) < 3 * y.shape[1], np.arange(n_rows) % y.shape[1], y.argmax(axis=1)
+        )
+    if targets in ("two classes", "labels"):
+        return X, 1 * (y > 0).squeeze()
+    y = (
+        np.exp(y)
+        if targets == "rate"
+        else (y + random.normal(0, 3)) * 10 ** random.uniform(-3, 4, y.shape[1])
+    )
+    return X, y.squeeze()
+
+
+def integer_model(seed, inputs=None, targets=None):
+    """Return a model with a budget, and its rows. A random candidate of the search wins."""
+    random = np.random.default_rng(seed)
+    inputs, targets = inputs or random.choice(INPUTS), targets or random.choice(TARGETS)
+    X, y = rows_of(random, inputs, targets)
+    size = round(2 ** random.uniform(7.5, 13.5))
+    limits = [{}, {"flash": size + 1500}, {"instructions": round(2 ** random.uniform(12, 17))}]
+    options = {"budget": Budget(size, **random.choice(limits)), "random_state": seed}
+    if random.random() < 0.12 and inputs in ("floats", "pixels", "integers"):
+        body = [[], [Linear(2)], [Dense(6)], [Prototypes(3)]][random.integers(4)]
+        options["steps"] = [*[StandardScaler()] * (inputs != "pixels"), *body, Linear()]
+    if y.dtype.kind == "f":
+        model = JointRegressor(loss=losses.Poisson() if targets == "rate" else "auto", **options)
+    else:
+        model = JointClassifier(
+            threshold=0.3 if targets != "classes" and seed % 2 else 0.5, **options
+        )
+
+    def choose(search):
+        search._try(models.Blended.pairs(search._leaders()[:2]) if search.blends else ())
+        families = {}
+        for trial in search.ranked():
+            families.setdefault(trial.candidate.family, []).append(trial)
+        family = [*families.values(), *[families.get("prototypes")] * 2]
+        return random.choice(random.choice(np.fromiter(filter(None, family), object)))
+
+    with patch.multiple(models.ModelSearch, choose=choose, try_smaller=lambda *_: None):
+        return model.set_params(validation_fraction=0.2).fit(X, y), X
+
+
+def integer_models(first_seed=0):
+    for seed in count(first_seed):
+        with suppress(ValueError):  # the budget is too small
+            if (found := integer_model(seed))[0]._integer is not None:
+                yield found
+
+
+def float_models(seed):
+    """Yield models whose C computes in floats, and their rows."""
+    random = np.random.default_rng(seed)
+    X, y = rows_of(random, "floats", "classes")
+    size, logistic = int(random.integers(4, 24)), LogisticRegression()
+    for steps in (
+        [logistic],
+        [Normalizer(), PCA(2), logistic],
+        [Dense(size, activation="tanh"), logistic],
+        [RBF(2, n_centers=size), logistic],
+        [Prototypes(n_prototypes=20 + size)],
+        [SVC()],
+        [RandomForestClassifier(size, max_leaf_nodes=size)],
+    ):
+        yield JointClassifier([StandardScaler(), *steps], max_iter=0).fit(X[:80], y[:80]), X
+    yield make_pipeline(StandardScaler(), Ridge()).fit(X, y), X
+    yield HistGradientBoostingRegressor(max_iter=size, max_leaf_nodes=6).fit(X, y), X
+    frames = random.standard_normal((len(y), 2 * size))
+    for stage in Codebook(6), Dense(5, activation="relu"):
+        steps = [Pooled(stage, shape=(size, 2), window=2), logistic]
+        yield JointClassifier(steps, max_iter=1, budget=4096).fit(frames, y), frames
+    X, y = rows_of(random, "dates", "number")
+    yield JointRegressor(max_time=0).fit(X, y), X
+    words = [f"{'word'[: k % 4]}{k}" for k in range(10 * size)]
+    texts = [" ".join(random.choice(words, 40))[:100] for _ in y]
+    yield make_pipeline(TfidfVectorizer(), logistic).fit(texts, y > np.median(y)), texts
+
+
+def hard_rows(X, random):
+    """Return some rows, and as many whose numbers are far out on either side."""
+    X = X.toarray() if sparse.issparse(X) else X
+    if isinstance(X, list):
+        return np.array(X[:6], object)
+    frame = pd.DataFrame(X[:24]).copy()
+    for name, column in frame.select_dtypes("float").items():
+        most = 32767 if not (column % 1).any() else 3e38
+        far = random.choice(
+            [-most, most, -1, 0, 1, 300 * column.std().round() % 30000, 1e-40 * (most > 1e9)], 10
+        )
+        frame.loc[12:, name] = [most, -most, *far]
+    for name in frame.select_dtypes("datetime"):
+        frame.loc[12:, name] = random.integers(-(2**33), 2**33, 12).astype("datetime64[s]")
+    return frame if hasattr(X, "columns") else frame.to_numpy()

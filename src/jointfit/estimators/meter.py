@@ -1,0 +1,157 @@
+"""What fitted steps cost on a budget's chip, and whether they ship in integers or in floats."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy import sparse
+from sklearn.pipeline import Pipeline
+
+from jointfit.data import Data
+from jointfit.export import cost_of
+from jointfit.export.rounding import WEIGHT_BITS, WEIGHT_REACH_BITS, Rounder
+from jointfit.features.base import View
+from jointfit.features.scaler import CoarseScaler
+from jointfit.features.tables.origins import origins_of
+from jointfit.integer.budget import Budget, Cost
+from jointfit.integer.inputs import Origins, ReaderUsage
+from jointfit.integer.layers import Trees
+from jointfit.integer.model import IntegerNet
+from jointfit.integer.rounding import NotIntegerError
+from jointfit.integer.step import IntegerStep
+from jointfit.steps import Step
+from jointfit.tasks import Task
+
+SAMPLE_ROWS, SAMPLE_CELLS = 1000, 2**20
+# Integers are clearly worse than floats if they lose this share more, and this much.
+MOST_LOSS, LEAST_LOSS = 0.05, 1e-5
+
+
+class Form(NamedTuple):
+    """How steps ship. `net` stands in for the last `n_steps`, or else `reason` says why not."""
+
+    cost: Cost
+    net: IntegerNet | None = None
+    n_steps: int = 0
+    reason: str = ""
+
+
+@dataclass
+class Meter:
+    """Measures steps that were fitted to rows like `data`, which is in memory.
+
+    Attributes
+    ----------
+    example : object
+        A few rows, which show the kind of each column.
+    holding : callable
+        From fitted steps to the estimator that holds them, in floats.
+    """
+
+    budget: Budget
+    data: Data
+    example: Any
+    task: Task
+    holding: Callable[[Sequence[Step]], Any]
+
+    def __post_init__(self) -> None:
+        data, shape = self.data, getattr(self.data.X, "shape", (1,))
+        size = int(np.clip(SAMPLE_CELLS // np.prod(shape[1:]), 20, SAMPLE_ROWS))
+        self._are_whole = _are_short_integers(data.X)
+        self.data = data.take(data.sample(size, 0))
+        self._origins: dict[Any, Any] = {}
+
+    @cached_property
+    def kind(self) -> str:
+        if self.task.classifies:
+            return "labels" if self.task.multilabel else "classes"
+        return "logarithms" if self.task.has_log_link else "numbers"
+
+    def _rounder(self, steps: Sequence[Step]) -> tuple[Rounder, int]:
+        """Return it for a chain's first steps, and how many of them C has no need of."""
+        first = steps[0].estimator
+        if hasattr(first, "transformers_"):
+            if first not in self._origins:
+                self._origins[first] = origins_of(first)
+            origins, n_skipped = self._origins[first], 1
+        else:
+            shape = np.shape(self.data.X)
+            origins, n_skipped = Origins.of_matrix(shape[1]) if len(shape) == 2 else None, 0
+        if origins is None:
+            raise NotIntegerError(f"a {type(first).__name__} of this kind has no integer form")
+        is_whole = self._are_whole and self.kind != "logarithms" and not origins.first.any()
+        return Rounder(origins, is_whole, self.budget.instructions is None), n_skipped
+
+    def front(self, steps: Sequence[Step], view: View) -> ReaderUsage | None:
+        """Return what the steps in front of a model take in integers, if they have such a form."""
+        try:
+            rounder, n_skipped = self._rounder(steps)
+            if len(steps) != n_skipped + 1 or not isinstance(
+                scaler := steps[-1].estimator, CoarseScaler
+            ):
+                return None
+            extrapolates = not (view.clip or view.dense)
+            reader = rounder.reader(scaler, *(WEIGHT_BITS, WEIGHT_REACH_BITS) * extrapolates)
+        except NotIntegerError:
+            return None
+        return reader.usage(rounder.origins, reader.takes_integers)
+
+    def cost(self, steps: Sequence[Step]) -> Cost:
+        return self.form(steps).cost
+
+    def form(self, steps: Sequence[Step]) -> Form:
+        """Integers win, unless only floats fit, or they fit and are clearly better."""
+        model, limits = self.holding(steps), self.budget.limits
+        try:
+            whole, is_as_good = self._in_integers(model)
+        except NotIntegerError as error:
+            return Form(cost_of(model, self.example, self.budget.chip), reason=str(error))
+        if is_as_good and whole.cost.load(limits) <= 1:
+            return whole
+        cost = cost_of(model, self.example, self.budget.chip)
+        if cost.load(limits) > 1:
+            return whole
+        return Form(
+            cost, reason="only that fits" if is_as_good else "that is clearly more accurate"
+        )
+
+    def _in_integers(self, model: Any) -> tuple[Form, bool]:
+        rounder, n_skipped = self._rounder(model._steps)
+        X = model._steps[0].estimator.transform(self.data.X) if n_skipped else self.data.X
+        steps = [step for _, step in model._steps[n_skipped:]]
+        n_output_steps = (
+            len(model._through_output()) - n_skipped if len(steps) > 1 or model.output_step else 0
+        )
+        net = rounder.net(steps, X, self.kind, n_output_steps)
+        forms = [
+            Form(
+                one.usage(rounder.origins, one.takes_integers).on(self.budget.chip), one, len(steps)
+            )
+            for one in (net, *_without_buffers(net))
+        ]
+        form = min(forms, key=lambda form: form.cost.rank(self.budget.limits))
+        ours, theirs = (
+            self.task.row_losses(one, X, self.data.y)[0].mean()
+            for one in (IntegerStep(net, steps), Pipeline([*model._steps[n_skipped:]]))
+        )
+        return form, bool(ours - theirs <= MOST_LOSS * abs(theirs) + LEAST_LOSS)
+
+
+def _without_buffers(net: IntegerNet) -> list[IntegerNet]:
+    """Return the net whose trees read each input anew, if it has trees."""
+    branches = tuple(
+        tuple(replace(one, n_buffered=0) if isinstance(one, Trees) else one for one in branch)
+        for branch in net.branches
+    )
+    return [replace(net, branches=branches)] * (branches != net.branches)
+
+
+def _are_short_integers(X: Any) -> bool:
+    if hasattr(X, "dtypes"):
+        if any(dtype.kind not in "biuf" for dtype in X.dtypes):
+            return False
+        X = X.to_numpy(float, na_value=np.nan)
+    X = sparse.csr_array(X).data if sparse.issparse(X) else np.asarray(X)
+    return X.dtype.kind in "biuf" and np.array_equal(X, np.rint(1.0 * X).clip(-(2**15), 2**15 - 1))

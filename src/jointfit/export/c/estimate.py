@@ -1,0 +1,77 @@
+"""A coarse bound on what C in floats takes, from counting its operators, calls and loops."""
+
+import re
+from collections import Counter
+from collections.abc import Iterable
+from functools import cache
+
+from jointfit.integer.cost import Usage
+
+# The turns of a loop that states none: one for each byte of a text, or each bit of a search.
+TEXT_BYTES, SEARCH_TURNS = 100, 20
+LIBRARY = "expf", "logf", "tanhf", "powf", "sqrtf"
+OPERATOR = re.compile(r"[-+*/%&|^<>=!?\[]+|\b\w+\(")
+# Outside indices and statements on integers, these operators are taken to work on floats.
+INDEX = re.compile(r"\[[^\[\]]*\]|jf_bits\([^()]*(\([^()]*\)[^()]*)*\)|for \(.*\)")
+ON_FLOATS = {
+    "float_step": r" [-+*]=? | [<>=!]=? (?<! = )|\((float|int32_t|int)\)|ldexpf",
+    "float_division": r" /=? ",
+}
+IS_REAL = re.compile(
+    r"float|\d\.?\d*f\b|\b(x|y|v\d+)\b|\b(factor|distance|value|score|step|pull|best)\d+|jf_half|\*(top|sum)"
+)
+
+
+def usage_of(body: Iterable[str], helpers: Iterable[str], n_bytes: int, stack: int) -> Usage:
+    """Return the usage of a function's body, which may call the `helpers`."""
+    bodies = {}
+    for helper in helpers:
+        text = re.sub(r"/\*(?! at most).*?\*/", "", helper, flags=re.DOTALL)
+        if name := re.search(r"(jf_\w+)\([^;]*?\) \{", text):
+            bodies[name[1]] = text[name.end() :].splitlines()
+    code: Counter[str] = Counter()
+
+    @cache
+    def called(name: str) -> Counter[str]:
+        code["helper"] += 1
+        return work_of(bodies[name], TEXT_BYTES if "scan" in name else SEARCH_TURNS)
+
+    def work_of(lines: Iterable[str], unknown: int) -> Counter[str]:
+        work: Counter[str] = Counter()
+        loops: list[tuple[int, float]] = [(-1, 1)]
+        for line in filter(str.strip, lines):
+            depth = len(line) - len(line.lstrip())
+            loops = [loop for loop in loops if loop[0] < depth]
+            loops.append((depth, loops[-1][1] * _turns(line, unknown)))
+            code.update(own := _operations(line))
+            for name in re.findall(r"\bjf_\w+(?=\()", line):
+                own = own + called(name) if name in bodies else own
+            work.update({part: loops[-1][1] * count for part, count in own.items()})
+        return work
+
+    work = work_of(body, 2)
+    routines = [
+        f"jf_{name}" for name in (*LIBRARY, "float_division", "long_division") if code.pop(name, 0)
+    ]
+    return Usage(n_bytes, stack, ("jf_floats", *routines, *code.elements()), tuple(work.items()))
+
+
+def _turns(line: str, unknown: int) -> int:
+    if stated := re.search(r"at most (\d+) turns", line) or re.search(
+        r"for \(.*= 0; \w+ < (\d+);", line
+    ):
+        return int(stated[1])
+    if "have < bits" in line:
+        return 4
+    return unknown if re.match(r"\s*(for|while|do)\b", line) else 1
+
+
+def _operations(line: str) -> Counter[str]:
+    counts = Counter(operator=len(OPERATOR.findall(line)))
+    counts.update(name for name in re.findall(r"\w+(?=\()", line) if name in LIBRARY)
+    if IS_REAL.search(line):
+        real = INDEX.sub("", INDEX.sub("", line))
+        counts.update({part: len(re.findall(pattern, real)) for part, pattern in ON_FLOATS.items()})
+    else:
+        counts["long_division"] = len(re.findall(" [/%] ", line))
+    return +counts

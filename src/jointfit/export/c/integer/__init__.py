@@ -1,0 +1,209 @@
+"""The C of an integer model: a function for each layer, which all its public functions share."""
+
+from importlib.resources import files
+from textwrap import wrap
+from typing import Any, Self
+
+from jointfit.export.c.data import Data, literal
+from jointfit.export.c.integer.expressions import block, entry, loop
+from jointfit.export.c.integer.inputs import Inputs
+from jointfit.export.c.integer.layers import WRITERS, Site
+from jointfit.export.program import Program
+from jointfit.features.tables.origins import origins_of
+from jointfit.integer.cost import Usage
+from jointfit.integer.functions import TANH_TABLE
+from jointfit.integer.inputs import Origins
+from jointfit.integer.layers import Rescale, Trees
+from jointfit.integer.step import IntegerStep
+
+REFUSAL = "if (row.is_refused) return -1;"
+
+
+class IntegerCode:
+    """The data, the helpers and the bodies of the public functions. See `source.FloatCode`."""
+
+    # The model needs neither of the last two, but its caller may want NAN.
+    includes = (
+        "#include <stdint.h>\n#if __STDC_HOSTED__\n#include <math.h>\n#include <string.h>\n#endif"
+    )
+
+    def __init__(self, step: IntegerStep, origins: Origins, methods: list[str]) -> None:
+        self.step, self.net, self.origins = step, step.net, origins
+        self.data, self.categories, net = Data(), origins.categories, step.net
+        firsts = [branch[0] for branch in net.branches]
+        reads_all = all(first.n_buffered for first in firsts if isinstance(first, Trees))
+        self.helpers = Inputs(net.reader, origins, self.data, reads_all).definitions(
+            net.takes_integers
+        )
+        self._names: dict[Any, str] = {}
+        for branch in net.branches:
+            for layer in branch:
+                stem, write = WRITERS[type(layer)]
+                name = self._names[layer] = f"{stem}_{len(self._names) + 1}"
+                self.helpers.append(write(layer, Site(self.data, name, layer is branch[0])))
+        self.helpers += [self._scores(), *([self._label()] if net.kind == "classes" else [])]
+        methods = [*methods[:1], *["predict_int"] * net.takes_integers, *methods[1:]]
+        self.bodies = {method: getattr(self, f"_{method}")() for method in methods}
+
+    @classmethod
+    def of(cls, program: Program) -> Self | None:
+        """Return the code of a model that is an integer net, alone or behind a table's encoder."""
+        model, front = program.model, []
+        if hasattr(model, "encoder_"):
+            model, front = model.estimator_, [model.encoder_]
+        if getattr(model, "_integer", None) is None:
+            return None
+        *front, step = *front, *(step for _, step in model._pipeline().steps)
+        origins: Any = Origins.of_matrix(len(program.columns))
+        if front:
+            origins = origins_of(front[0], [column.name for column in program.columns])
+        if (
+            origins is None
+            or (origins.is_trend[step.net.reader.column] != step.net.reader.is_trend).any()
+        ):
+            return None
+        if any(program.columns[at].kind != "strings" for at in origins.categories):
+            return None
+        return cls(step, origins, [*program.outputs])
+
+    @property
+    def runtime(self) -> str:
+        table = "\n        ".join(wrap(", ".join(map(str, TANH_TABLE)), 88))
+        return files(__package__).joinpath("runtime.h").read_text().replace("TANH_TABLE", table)
+
+    def usage(self, method: str) -> Usage:
+        return self.net.usage(self.origins, method == "predict_int")
+
+    def _calls(self, layers: Any, out: str = "") -> tuple[list[str], str]:
+        """Return the lines that run layers, and the array that they leave: `out`, if given."""
+        arrays, calls, source = [], [], "read, row"
+        fills = [layer for layer in layers if not isinstance(layer, Rescale)]
+        for layer in layers:
+            name = self._names[layer]
+            if isinstance(layer, Rescale):
+                calls.append(f"jf_{name}({source});")
+                continue
+            target = out if out and layer is fills[-1] else f"{name}_out"
+            arrays += [f"int32_t {target}[{layer.width}];"] * (target != out)
+            calls.append(f"jf_{name}({source}, {target});")
+            source = target
+        return [*arrays, *calls], source
+
+    def _scores(self) -> str:
+        first, *others = self.net.branches
+        lines = self._calls(first, "scores")[0]
+        for branch in others:
+            calls, array = self._calls(branch)
+            lines += [*calls, loop("j", self.net.width, f"scores[j] += {array}[j];")]
+        opening = "JOINTFIT_INLINE void jf_scores(jf_reader *read, jf_row *row, int32_t *scores)"
+        return f"/* The whole model. */\n{block(opening, *lines)}"
+
+    def _label(self) -> str:
+        net = self.net
+        lines = [f"int32_t scores[{net.width}];", "jf_scores(read, row, scores);"]
+        if net.nearest is not None:
+            lines, array = self._calls(net.branches[0][:-1])
+            lines.append(f"return jf_{self._names[net.nearest]}_label({array});")
+        elif net.width == 1:
+            lines.append(f"return scores[0] > {net.cut(self.step.threshold)};")
+        else:
+            higher = "if (scores[j] > top) top = scores[best = j];"
+            highest = block(f"for (int j = 1; j < {net.width}; j++)", higher)
+            lines += ["int32_t top = scores[0];", "int best = 0;", highest, "return best;"]
+        return block("JOINTFIT_INLINE int jf_label(jf_reader *read, jf_row *row)", *lines)
+
+    @property
+    def _row(self) -> list[str]:
+        return ["jf_row row;", f"jf_begin(&row, x{', dates' * bool(self.origins.dates)});"]
+
+    def _from_scores(self, *lines: str) -> list[str]:
+        scores = f"int32_t scores[{self.net.width}];"
+        return [
+            scores,
+            *self._row,
+            "jf_scores(jf_read, &row, scores);",
+            REFUSAL,
+            *lines,
+            "return 0;",
+        ]
+
+    def _each(self, value: str) -> str:
+        return loop("j", self.net.width, f"y[j] = {value};")
+
+    def _predict(self) -> list[str]:
+        net = self.net
+        if net.kind == "classes":
+            return [
+                *self._row,
+                "const int label = jf_label(jf_read, &row);",
+                "return row.is_refused ? -1 : label;",
+            ]
+        if net.kind == "labels":
+            return self._from_scores(
+                self._each(f"scores[j] > {net.cut(self.step.threshold)} ? 1.0f : 0.0f")
+            )
+        value = (
+            f"jf_real(scores[j], (int){entry(self.data, 'output_exponents', net.exponents, 'j')})"
+        )
+        return self._from_scores(
+            self._each(f"jf_exp({value})" if net.kind == "logarithms" else value)
+        )
+
+    def _predict_int(self) -> list[str]:
+        net, row = self.net, ["jf_row row;", "row.x = x;"]
+        if net.kind == "classes":
+            return [*row, "return jf_label(jf_read_int, &row);"]
+        labels = (
+            self._each(f"y[j] > {net.cut(self.step.threshold)}") if net.kind == "labels" else ""
+        )
+        return [*row, "jf_scores(jf_read_int, &row, y);", labels, "return 0;"]
+
+    def _decision_function(self) -> list[str]:
+        return self._from_scores(self._each(f"(float)scores[j] * {literal(self.net.unit[0])}"))
+
+    def _predict_proba(self) -> list[str]:
+        net, unit = self.net, literal(self.net.unit[0])
+        if net.kind == "labels":
+            return self._from_scores(
+                self._each(f"1.0f / (1.0f + jf_exp((float)scores[j] * -{unit}))")
+            )
+        if net.width == 1:
+            lines = (
+                f"y[{k}] = 1.0f / (1.0f + jf_exp((float)scores[0] * {sign}{unit}));"
+                for k, sign in enumerate(("", "-"))
+            )
+            return self._from_scores(*lines)
+        return self._from_scores(
+            "int32_t top = scores[0];",
+            "float total = 0.0f;",
+            loop("j", net.width, "if (scores[j] > top) top = scores[j];"),
+            loop(
+                "j",
+                net.width,
+                f"total += y[j] = jf_exp((float)((uint32_t)top - (uint32_t)scores[j]) * -{unit});",
+            ),
+            self._each("y[j] / total"),
+        )
+
+    def _transform(self) -> list[str]:
+        n_layers, *vectors = self.net.coordinates
+        calls, array = self._calls(self.net.branches[0][:n_layers])
+        calls = [line.replace("read, row", "jf_read, &row") for line in calls]
+        constants, terms = [], []
+        for name, values in zip(("unit", "zero"), vectors, strict=True):
+            if (values == values[0]).all():
+                terms.append(literal(values[0]))
+                continue
+            cells = "\n    ".join(wrap(", ".join(map(literal, values)), 92))
+            constants.append(
+                f"static const float {name}[{len(values)}] JOINTFIT_FLASH = {{\n    {cells}\n}};"
+            )
+            terms.append(f"JOINTFIT_FLOAT32({name}[j])")
+        value = f"(float){f'{array}[j]' if n_layers else 'jf_read(&row, j)'} * {' + '.join(terms)}"
+        return [
+            *constants,
+            *self._row,
+            *calls,
+            loop("j", len(vectors[0]), f"y[j] = {value};"),
+            "return -row.is_refused;",
+        ]

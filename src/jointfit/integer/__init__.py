@@ -1,0 +1,1 @@
+"""Models that compute in integers: their arithmetic, their rounding and their cost (internal)."""

@@ -1,0 +1,67 @@
+"""The graph's operations that integer layers use, on NumPy arrays.
+
+A layer's `forward` is given either this module or `graph.operations`, so Python and ONNX share one
+definition. Both hold whole numbers in doubles, which are exact below 2**53.
+"""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from jointfit.graph.operations import Tree
+from jointfit.maps import Forest
+
+FUNCTIONS: dict[str, Any] = {
+    "abs": np.abs,
+    "floor": np.floor,
+    "is_nan": lambda x: np.isnan(x).astype(float),
+    "log": np.log,
+    "max": np.maximum,
+    "min": np.minimum,
+    "pow": np.power,
+    "sign": np.sign,
+    "tanh": np.tanh,
+    "to_single": lambda x: x.astype(np.float32).astype(float),
+    "where": np.where,
+}
+
+
+def apply(op: str, *operands: Any) -> np.ndarray:
+    return FUNCTIONS[op](*operands)
+
+
+def take(x: Any, columns: Any) -> np.ndarray:
+    x = x[:, columns]
+    return np.asarray(x.toarray() if sparse.issparse(x) else x, float)
+
+
+def concat(parts: Sequence[np.ndarray]) -> np.ndarray:
+    return np.hstack(parts)
+
+
+def reduce(x: np.ndarray, kind: str, groups: Any = None) -> np.ndarray:
+    """`groups` are sorted, and none is empty."""
+    starts = [0] if groups is None else np.flatnonzero(np.diff(groups, prepend=-1))
+    return {"sum": np.add, "max": np.maximum}[kind].reduceat(x, starts, axis=1)
+
+
+def product(x: np.ndarray, weight: np.ndarray) -> np.ndarray:
+    return x @ weight
+
+
+def squared_distances(x: np.ndarray, points: np.ndarray) -> np.ndarray:
+    return x @ (-2 * points.T) + np.vecdot(points, points) + np.vecdot(x, x)[:, None]
+
+
+def leaves(x: np.ndarray, trees: Sequence[Tree], *, is_coded: bool) -> Any:
+    """They are found together with their sum."""
+    return x, trees
+
+
+def sum_of_rows(table: np.ndarray, found: Any) -> np.ndarray:
+    x, trees = found
+    splits, width = Tree(*map(np.concatenate, zip(*trees, strict=True))), table.shape[1]
+    sizes = np.array([len(tree.column) for tree in trees])
+    return Forest(sizes, *splits[:3], table, np.ones(width), np.zeros(width))(x)

@@ -1,0 +1,372 @@
+"""The layers of an integer model. Each maps a vector of int32 to another.
+
+A layer has its arithmetic in `forward`, and its C in `export/c/integer/layers.py`. Its `usage`
+follows from its shape, so that a search can size a model before it is trained.
+"""
+
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+import numpy as np
+
+from jointfit.graph.operations import Tree, trees_of
+from jointfit.integer import functions
+from jointfit.integer.cost import WORD, Usage, products
+from jointfit.integer.functions import MOST
+from jointfit.integer.packing import Packed, is_far, matrix, padded_bytes, vector, window
+
+# The largest weight of a prototype is 2 to these powers, for classes and for values.
+CLASS_WEIGHT_BITS, VALUE_WEIGHT_BITS = 20, 12
+# A mean of values has this many bits after the point.
+MEAN_BITS = 8
+# The significant bits of multipliers and of biases. Where the next layer sets the unit, multipliers
+# are not exact in 8. Numbers that are predicted need more still.
+COARSE, INEXACT, FINE = (8, 14), (10, 13), (12, 24)
+
+
+class Layer(Protocol):
+    @property
+    def width(self) -> int: ...
+
+    def forward(self, ops: Any, x: Any) -> Any:
+        """`ops` is `integer.arrays` or `graph.operations`."""
+
+    def usage(self, is_first: bool) -> Usage:
+        """The first layer calls the reader for its inputs. The others are given an array."""
+
+
+@dataclass(frozen=True, eq=False)
+class Product:
+    """``(x * gain >> input_shift) @ (2 * codes - zero)``.
+
+    With an `output_shift`, the sums have 64 bits, and are then shifted and saturated.
+    """
+
+    codes: np.ndarray
+    bits: int
+    zero: int
+    gain: np.ndarray
+    input_shift: int = 0
+    output_shift: int | None = None
+
+    @property
+    def width(self) -> int:
+        return int(self.codes.shape[1])
+
+    def forward(self, ops: Any, x: Any) -> Any:
+        x = functions.shifted(ops, x * self.gain, self.input_shift)
+        sums = ops.product(x, 2.0 * self.codes - self.zero)
+        if self.output_shift is None:
+            return sums
+        return functions.clipped(
+            ops, functions.shifted(ops, sums, self.output_shift), -MOST // 2, MOST // 2
+        )
+
+    def usage(self, is_first: bool) -> Usage:
+        gain = Packed.of(self.gain).usage(len(self.gain)) if (self.gain != 1).any() else None
+        return product_usage(len(self.codes), self.width, self.bits, is_first, gain)
+
+
+def product_usage(
+    n_inputs: int, width: int, bits: int, is_first: bool, gain: Usage | None = None
+) -> Usage:
+    kind = ("long_" if bits > 8 else "") + ("product" if width > 1 else "dot")
+    n_terms = n_inputs * width
+    work = {f"{kind}_output": width, f"{kind}_input": n_inputs, f"{kind}_term": n_terms, "layer": 1}
+    usage = Usage(arrays=WORD * width * (3 if bits > 8 else 1), reads=n_inputs * is_first)
+    usage += Usage.of(kind, *["first_product"] * is_first, **work)
+    if kind == "product" and bits < 8:
+        parts = "unpacking", *["far_product"] * is_far(n_terms, bits)
+        usage += Usage(padded_bytes(n_terms, bits))
+        usage += Usage.of(
+            *parts, unpacking=n_inputs, unpacked_code=n_terms, unpacked_bit=n_terms * bits
+        )
+    else:
+        usage += matrix(n_terms, bits, n_terms)
+    if gain is not None:
+        usage += gain + Usage.of("gain") + products(n_inputs, 8)
+    if bits > 8:
+        return usage + Usage.of("jf_long_times", long_multiplier_bit=(n_terms + n_inputs) * bits)
+    return usage + products(n_terms + n_inputs, bits)
+
+
+@dataclass(frozen=True, eq=False)
+class Rescale:
+    """``((x >> before) * multiplier >> after) + bias``, then held within `bounds`, then `tanh`."""
+
+    before: int
+    multiplier: np.ndarray
+    after: np.ndarray
+    bias: np.ndarray
+    bounds: tuple[int, int] | None = None
+    has_tanh: bool = False
+
+    @property
+    def width(self) -> int:
+        return len(self.bias)
+
+    def forward(self, ops: Any, x: Any) -> Any:
+        x = functions.shifted(ops, x, self.before) * self.multiplier
+        x = functions.shifted(ops, x, self.after) + self.bias
+        x = x if self.bounds is None else functions.clipped(ops, x, *self.bounds)
+        return functions.tanh(ops, x) if self.has_tanh else x
+
+    def usage(self, is_first: bool) -> Usage:
+        vectors = [
+            Packed.of(one).usage(self.width) for one in (self.multiplier, self.after, self.bias)
+        ]
+        bits = int(self.multiplier.max()).bit_length()
+        return sum(vectors, _rescale(self.width, bits, self.bounds is not None, self.has_tanh))
+
+
+def _rescale(width: int, bits: int, is_bounded: bool, has_tanh: bool) -> Usage:
+    parts = [
+        "rescale" if width > 1 else "rescale_one",
+        *["bounds"] * is_bounded,
+        *["tanh", "jf_tanh"] * has_tanh,
+    ]
+    usage = Usage.of(*parts, layer=1, **dict.fromkeys(parts, width)) + products(width, bits)
+    return usage + products(width, 9) if has_tanh else usage
+
+
+def rescale_usage(width: int, then: str | None, to_numbers: bool = False) -> Usage:
+    """Return the most that a `Rescale` takes before an activation, "prototypes" or "scores"."""
+    has_tanh = then in ("tanh", "sigmoid")
+    multiplier, bias = (
+        FINE if to_numbers else INEXACT if has_tanh or then == "prototypes" else COARSE
+    )
+    usage = _rescale(
+        width, 30 if to_numbers else multiplier, not (then == "scores" or has_tanh), has_tanh
+    )
+    if width == 1:
+        return usage + Usage.of("long_constant", "long_constant")
+    usage += Usage.of("scaled_vector", "long_constant", "long_constant")
+    # A bias has a sign. Numbers have a shift each, or else longer multipliers.
+    for bits in (multiplier, bias + 1, 5)[: 2 + to_numbers]:
+        usage += vector(width, bits, width)
+    return usage
+
+
+@dataclass(frozen=True, eq=False)
+class Difference:
+    """The second of two classes' scores less the first."""
+
+    width = 1
+
+    def forward(self, ops: Any, x: Any) -> Any:
+        return ops.take(x, [1]) - ops.take(x, [0])
+
+    def usage(self, is_first: bool) -> Usage:
+        return Usage(arrays=WORD) + Usage.of("difference", layer=1)
+
+
+@dataclass(frozen=True, eq=False)
+class Prototypes:
+    """Scores from the squared distances to the points ``codes * step >> step_shift``.
+
+    Attributes
+    ----------
+    shift : int or None
+        A prototype weighs ``decay((distance - least distance) >> shift)``. None: a class's score
+        is minus the distance of its nearest prototype.
+    ends : ndarray or None
+        Where each class's prototypes end. Its score is the logarithm of their weight.
+    values : ndarray or None
+        Without classes, codes of `value_bits`. The outputs are their weighted means.
+    """
+
+    codes: np.ndarray
+    bits: int
+    step: np.ndarray
+    step_shift: int
+    shift: int | None
+    ends: np.ndarray | None = None
+    values: np.ndarray | None = None
+    value_bits: int = 0
+
+    @property
+    def width(self) -> int:
+        if self.ends is None:
+            return int(np.shape(self.values)[1])  # type: ignore[arg-type]
+        return len(self.ends)
+
+    def forward(self, ops: Any, x: Any) -> Any:
+        nearness = 0 - ops.squared_distances(
+            x, 1.0 * (self.codes * self.step.astype(int) >> self.step_shift)
+        )
+        classes = (
+            None
+            if self.ends is None
+            else np.searchsorted(self.ends, np.arange(len(self.codes)), "right")
+        )
+        if self.shift is None:
+            return ops.reduce(nearness, "max", classes)
+        further = functions.shifted(ops, ops.reduce(nearness, "max") - nearness, self.shift)
+        if self.values is not None:
+            weights = functions.decay(ops, further, VALUE_WEIGHT_BITS)
+            sums = ops.product(weights, 2.0**MEAN_BITS * self.values)
+            return ops.apply("floor", sums / ops.reduce(weights, "sum"))
+        weights = functions.decay(ops, further, CLASS_WEIGHT_BITS)
+        return functions.log2(ops, ops.reduce(weights, "sum", classes) + 1)
+
+    def usage(self, is_first: bool) -> Usage:
+        ends = None if self.ends is None else Packed.of(self.ends).usage(len(self.ends))
+        return prototypes_usage(
+            len(self.codes),
+            len(self.step),
+            self.bits,
+            self.width,
+            self.value_bits,
+            self.shift is None,
+            ends,
+        )
+
+
+def prototypes_usage(
+    count: int,
+    n_axes: int,
+    bits: int,
+    width: int,
+    value_bits: int,
+    is_nearest: bool,
+    ends: Usage | None = None,
+) -> Usage:
+    """With `is_nearest`, it is that of the label alone, which needs no scores."""
+    n_distances = count * (1 if is_nearest else 2)
+    n_terms = n_distances * n_axes
+    usage = Usage(n_axes) + matrix(count * n_axes, bits, n_terms)
+    kind = "nearest" if is_nearest else "distance"
+    usage += Usage.of(kind, layer=1, **{kind: n_distances, f"{kind}_term": n_terms})
+    usage += products(n_terms, bits) + products(n_terms, 16)
+    if not value_bits:
+        usage += (
+            vector(width, count.bit_length(), width) + Usage.of("scaled_vector")
+            if ends is None
+            else ends
+        )
+    if is_nearest:
+        return usage + Usage.of(nearest_class=width)
+    usage += Usage(arrays=WORD * width) + Usage.of("jf_decay", jf_decay=count) + products(count, 8)
+    if not value_bits:
+        return usage + Usage.of("class_totals", "jf_log2", "jf_scale", class_total=width)
+    usage += Usage.of("means", "jf_divide", mean=width, mean_term=count * width)
+    return (
+        usage
+        + matrix(count * width, value_bits, count * width)
+        + products(count * width, value_bits)
+    )
+
+
+@dataclass(frozen=True, eq=False)
+class Trees:
+    """The sum of the `values` of the leaves that a row reaches. The arrays are a `Forest`'s.
+
+    Attributes
+    ----------
+    n_buffered : int
+        If all inputs are first read into an array of int16, how many they are. Otherwise each
+        split reads its own.
+    """
+
+    sizes: np.ndarray
+    left_splits: np.ndarray
+    column: np.ndarray
+    threshold: np.ndarray
+    values: np.ndarray
+    n_buffered: int = 0
+
+    @property
+    def width(self) -> int:
+        return int(self.values.shape[1])
+
+    @property
+    def trees(self) -> list[Tree]:
+        return trees_of(self.sizes, self.left_splits, self.column, self.threshold)
+
+    def forward(self, ops: Any, x: Any) -> Any:
+        return ops.sum_of_rows(1.0 * self.values, ops.leaves(x, self.trees, is_coded=True))
+
+    @property
+    def fields(self) -> tuple[Packed, Packed, Packed]:
+        """Of a split's record, from its lowest bits on."""
+        left_splits, column = (unpacked(one) for one in (self.left_splits, self.column))
+        return left_splits, column, Packed.of(self.threshold, slopes=(0,))
+
+    @property
+    def record_bits(self) -> int:
+        return record_bits(sum(field.bits for field in self.fields))
+
+    @property
+    def are_votes(self) -> bool:
+        """Whether each leaf adds to one output alone."""
+        is_one = (np.count_nonzero(self.values, axis=1) <= 1).all()
+        return bool(self.width > 2 and is_one and self.values.min() >= 0)
+
+    @property
+    def leaves(self) -> Packed:
+        """For votes, the weight stands above the bits of the output."""
+        if not self.are_votes:
+            return unpacked(self.values, int(self.values.min()))
+        weight = self.values.max(axis=1)
+        return unpacked(
+            (weight - weight.min()) << (self.width - 1).bit_length() | self.values.argmax(axis=1)
+        )
+
+    def usage(self, is_first: bool) -> Usage:
+        return trees_usage(
+            (len(self.sizes), len(self.column), sum(map(depth_of, self.trees))),
+            (self.record_bits, self.leaves.bits),
+            self.width,
+            self.are_votes,
+            self.n_buffered if is_first else None,
+            Packed.of(self.sizes).usage(len(self.sizes)),
+        )
+
+
+def unpacked(values: np.ndarray, least: int = 0) -> Packed:
+    """Return values as codes with no shift and no slope, of one bit at least."""
+    codes = np.ravel(values).astype(np.int64) - least
+    return Packed(codes, max(int(codes.max(initial=0)).bit_length(), 1), least, 0, 0)
+
+
+def record_bits(bits: int) -> int:
+    """Return those that a split takes, which is read in one piece of four bytes at most."""
+    return bits if window(bits) <= WORD else max(bits, 8 * WORD)
+
+
+def depth_of(tree: Tree) -> int:
+    deepest, pending = 0, [(len(tree.column), 1)]
+    for left in tree.left_splits.tolist():
+        size, depth = pending.pop()
+        deepest = max(deepest, depth)
+        pending += [(count, depth + 1) for count in (size - left - 1, left) if count]
+    return deepest
+
+
+def trees_usage(
+    counts: tuple[int, int, int],
+    bits: tuple[int, int],
+    width: int,
+    are_votes: bool,
+    n_buffered: int | None,
+    sizes: Usage,
+) -> Usage:
+    """`counts` are of trees, of splits, and of those on the longest paths.
+
+    `bits` are of a split and of a leaf's entry. `n_buffered` is None behind another layer.
+    """
+    (n_trees, n_splits, depth), each = counts, 1 if are_votes else width
+    leaf = "vote" if are_votes else "leaf" if width > 1 else "one_leaf"
+    usage = sizes + Usage(arrays=WORD * width) + matrix(n_splits, bits[0], depth)
+    usage += matrix((n_splits + n_trees) * each, bits[1], n_trees * each)
+    work = {leaf: n_trees * each, "tree": n_trees, "tree_output": width, "layer": 1}
+    usage += Usage.of("trees", leaf, *["many_trees"] * (n_trees > 1), **work) + products(
+        depth + n_trees, 12
+    )
+    if n_buffered == 0:
+        return usage + Usage(reads=depth) + Usage.of("lazy_trees", lazy_split=depth)
+    usage += Usage.of(split=depth)
+    if n_buffered is None:
+        return usage
+    room = Usage(arrays=-(-n_buffered // 2) * WORD, reads=n_buffered)
+    return usage + room + Usage.of("buffer", buffer=n_buffered)

@@ -1,0 +1,120 @@
+"""A whole integer model, as the last step of a chain."""
+
+from dataclasses import dataclass
+from functools import reduce
+from math import floor
+from operator import add
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy import sparse
+from scipy.special import logit
+
+from jointfit.integer import arrays
+from jointfit.integer.cost import Usage
+from jointfit.integer.functions import MOST
+from jointfit.integer.inputs import Origins, Reader
+from jointfit.integer.layers import Layer, Prototypes
+from jointfit.integer.packing import Packed
+
+# Python predicts so many cells of its widest layer at a time.
+BLOCK_CELLS = 2**19
+
+
+class Coordinates(NamedTuple):
+    """`transform` is ``unit * x + zero``, for the output x of the first branch's first layers."""
+
+    n_layers: int
+    unit: np.ndarray
+    zero: np.ndarray
+
+
+@dataclass(frozen=True, eq=False)
+class IntegerNet:
+    """Branches of layers behind one reader. The scores are the sum of their outputs.
+
+    Attributes
+    ----------
+    kind : {"classes", "labels", "numbers", "logarithms"}
+        What the scores stand for, once they are multiplied by `unit`. The first two are logits.
+    unit : ndarray
+        For numbers and logarithms, powers of two.
+    """
+
+    reader: Reader
+    branches: tuple[tuple[Layer, ...], ...]
+    kind: str
+    unit: np.ndarray
+    coordinates: Coordinates
+
+    @property
+    def width(self) -> int:
+        return len(self.unit)
+
+    @property
+    def nearest(self) -> Any:
+        """The last layer, if the label is that of the nearest prototype."""
+        last = self.branches[0][-1]
+        return last if isinstance(last, Prototypes) and last.shift is None else None
+
+    @property
+    def exponents(self) -> np.ndarray:
+        return np.log2(self.unit).round().astype(np.int64)
+
+    @property
+    def takes_integers(self) -> bool:
+        """A regressor's integer outputs must share their unit."""
+        has_one_unit = self.kind != "logarithms" and not np.ptp(self.unit)
+        return self.reader.takes_integers and has_one_unit
+
+    def cut(self, threshold: float) -> int:
+        """Return the highest score whose probability does not exceed the threshold."""
+        return floor(np.clip(logit(threshold) / self.unit[0], -2 * MOST + 1, 2 * MOST - 1))
+
+    def scores(self, ops: Any, X: Any) -> Any:
+        x = self.reader.forward(ops, X)
+        return reduce(add, (_through(ops, branch, x) for branch in self.branches))
+
+    def transformed(self, ops: Any, X: Any) -> Any:
+        n_layers, unit, zero = self.coordinates
+        return _through(ops, self.branches[0][:n_layers], self.reader.forward(ops, X)) * unit + zero
+
+    def run(self, method: Any, X: Any) -> np.ndarray:
+        """Return `scores` or `transformed` for a NumPy or CSR matrix, block by block."""
+        counts = (len(getattr(layer, "codes", ())) for branch in self.branches for layer in branch)
+        size = max(BLOCK_CELLS // max(self.reader.width, self.width, *counts), 1)
+        X = sparse.csr_array(X) if sparse.issparse(X) else X
+        with np.errstate(over="ignore"):  # a double may be too large for a float
+            return np.vstack(
+                [method(arrays, X[at : at + size]) for at in range(0, X.shape[0], size)]
+            )
+
+    def usage(self, origins: Origins, as_integers: bool) -> Usage:
+        """Return that of `predict` or, `as_integers`, of `predict_int`."""
+        layers = (one.usage(not k) for branch in self.branches for k, one in enumerate(branch))
+        usage = sum(layers, ending(self.kind, self.width, as_integers, self.nearest is not None))
+        usage += blending(self.width) if len(self.branches) > 1 else Usage()
+        if self.kind in ("numbers", "logarithms") and np.ptp(self.unit):
+            usage += Packed.of(self.exponents).usage(self.width)
+        return self.reader.usage(origins, as_integers).before(usage)
+
+
+def _through(ops: Any, layers: tuple[Layer, ...], x: Any) -> Any:
+    return reduce(lambda x, layer: layer.forward(ops, x), layers, x)
+
+
+def ending(kind: str, width: int, as_integers: bool, is_nearest: bool = False) -> Usage:
+    """Return the usage of the way from the scores to the answer."""
+    if is_nearest:
+        return Usage()
+    if kind == "classes":
+        return Usage.of("argmax", argmax=width) if width > 1 else Usage.of("cut")
+    usage = Usage.of("outputs" if width > 1 else "output", output=width)
+    if kind == "labels" or as_integers:
+        return usage + Usage.of("cut") if kind == "labels" else usage
+    usage += Usage.of("jf_real", jf_real=width)
+    return usage + Usage.of("jf_exp", jf_exp=width) if kind == "logarithms" else usage
+
+
+def blending(width: int) -> Usage:
+    return Usage.of("blend", blend=width)

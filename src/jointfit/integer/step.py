@@ -1,0 +1,84 @@
+"""An integer net with the methods of a chain's last step."""
+
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import BaseEstimator
+from sklearn.utils import Tags
+from sklearn.utils.validation import validate_data
+
+from jointfit.integer.model import IntegerNet
+from jointfit.losses.links import log_sigmoid, log_softmax, probabilities
+from jointfit.thresholds import DEFAULT_THRESHOLD
+
+
+class IntegerStep(BaseEstimator):
+    """Stands in for fitted `steps` in floats, which `net` was rounded from.
+
+    The first of them knows the columns, and the last the classes.
+    """
+
+    def __init__(
+        self, net: IntegerNet, steps: list[Any], threshold: float = DEFAULT_THRESHOLD
+    ) -> None:
+        self.net = net
+        self.steps = steps
+        self.threshold = threshold
+
+    def fit(self, X: Any, y: Any = None) -> Self:
+        raise TypeError("An integer model is rounded from its steps. Fit the chain again.")
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return True
+
+    @property
+    def classes_(self) -> np.ndarray:
+        return np.arange(self.net.width) if self.net.kind == "labels" else self.steps[-1].classes_
+
+    def _checked(self, X: Any) -> Any:
+        first = self.steps[0]
+        if hasattr(first, "_checked"):
+            return first._checked(X)
+        return validate_data(first, X, reset=False, accept_sparse="csr", dtype=[float, np.float32])
+
+    def _scores(self, X: Any) -> np.ndarray:
+        return self.net.run(self.net.scores, self._checked(X))
+
+    def transform(self, X: Any) -> np.ndarray:
+        return self.net.run(self.net.transformed, X := self._checked(X)).astype(X.dtype)
+
+    def predict(self, X: Any) -> np.ndarray:
+        net, scores = self.net, self._scores(X)
+        if net.kind == "labels":
+            return (scores > net.cut(self.threshold)).astype(np.int64)
+        if net.kind == "classes":
+            best = (
+                scores.argmax(axis=1) if net.width > 1 else scores[:, 0] > net.cut(self.threshold)
+            )
+            return self.classes_[best.astype(int)]
+        values = np.exp(scores * net.unit) if net.kind == "logarithms" else scores * net.unit
+        last = (
+            self.steps[-1].members_[0][-1]
+            if hasattr(self.steps[-1], "members_")
+            else self.steps[-1]
+        )
+        is_flat = last._flat if hasattr(last, "_flat") else np.ndim(last.coef_) == 1
+        return values[:, 0] if is_flat else values
+
+    def decision_function(self, X: Any) -> np.ndarray:
+        logits = self._scores(X) * self.net.unit
+        return logits[:, 0] if self.net.kind == "classes" and self.net.width == 1 else logits
+
+    def predict_proba(self, X: Any) -> np.ndarray:
+        return probabilities(self._scores(X) * self.net.unit, self.net.kind == "labels")
+
+    def predict_log_proba(self, X: Any) -> np.ndarray:
+        logits = self._scores(X) * self.net.unit
+        if self.net.kind == "labels":
+            return log_sigmoid(logits)
+        return log_softmax(logits) if self.net.width > 1 else log_sigmoid(logits * [-1, 1])
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse, tags.input_tags.allow_nan = True, self.net.reader.fills_gaps
+        return tags

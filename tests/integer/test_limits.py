@@ -1,0 +1,156 @@
+import re
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.base import clone
+from sklearn.datasets import load_digits
+from sklearn.linear_model import LogisticRegression
+from sklearn.metrics import log_loss
+from sklearn.preprocessing import StandardScaler
+from sklearn.svm import SVC
+
+import jointfit
+from jointfit import Budget, JointClassifier, JointRegressor
+from jointfit.stages import Linear, Prototypes
+
+X, Y = load_digits(return_X_y=True)
+TRAIN, TEST = (X[::2], Y[::2]), (X[1::2], Y[1::2])
+
+
+def fitted(budget, steps=None, rows=TRAIN):
+    return JointClassifier(steps, budget=budget, validation_fraction=0.25, random_state=0).fit(
+        *rows
+    )
+
+
+def chosen(model):
+    return next(trial for trial in model.trials_ if trial["chosen"])
+
+
+def account(model):
+    return model.explain().replace("\n", " ")
+
+
+def test_a_budget_clones_compares_and_saves(tmp_path):
+    model = fitted(Budget(flash=1500, ram=200, chip="cortex-m4"))
+    assert clone(model).budget == Budget(flash=1500, ram=200, chip="cortex-m4") != Budget(1500)
+    jointfit.save(model, tmp_path / "model")
+    loaded = jointfit.load(tmp_path / "model")
+    assert (loaded.budget, loaded.cost_, loaded.trials_) == (
+        model.budget,
+        model.cost_,
+        model.trials_,
+    )
+    assert_array_equal(loaded.predict_proba(X), model.predict_proba(X))
+    assert loaded.cost_.data == loaded.n_bytes_
+
+
+@pytest.mark.parametrize(
+    ("limits", "message"),
+    [
+        ({"flash": 0}, "flash must be"),
+        ({"ram": 1.5}, "ram must be"),
+        ({"chip": "z80"}, "cortex-m0"),
+        ({}, "with a limit"),
+    ],
+)
+def test_bad_limits_are_named(limits, message):
+    with pytest.raises(ValueError, match=message):
+        fitted(Budget(**limits))
+
+
+@pytest.mark.parametrize(
+    ("budget", "least_score"),
+    [
+        (Budget(flash=1024), 0.9),
+        (Budget(4096, ram=128), 0.9),
+        (Budget(flash=3000, ram=256, chip="avr"), 0.9),
+        (Budget(instructions=40_000, chip="rv32ec"), 0.85),
+    ],
+    ids=repr,
+)
+def test_the_model_and_every_candidate_keep_all_limits(budget, least_score):
+    model = fitted(budget)
+    for cost in model.cost_, *(trial["cost"] for trial in model.trials_):
+        assert all(getattr(cost, name) <= limit for name, limit in budget.given.items())
+    assert model.score(*TEST) > least_score
+
+
+def test_few_instructions_lead_to_voting_trees_whose_probabilities_are_calibrated():
+    model = fitted(Budget(instructions=2500))
+    assert chosen(model)["family"] == "voting trees"
+    assert model.score(*TEST) > 0.82
+    assert model.predict_proba(TEST[0]).max(axis=1).mean() == pytest.approx(
+        model.score(*TEST), abs=0.06
+    )
+
+
+def test_little_ram_leads_to_the_nearest_prototype_whose_probabilities_are_calibrated():
+    model = fitted(Budget(flash=1600, ram=128))
+    assert "the nearest of" in chosen(model)["chain"]
+    chances = model.predict_proba(TEST[0])
+    assert_array_equal(chances.argmax(axis=1), model.predict(TEST[0]))
+    assert chances.max(axis=1).mean() == pytest.approx(model.score(*TEST), abs=0.04)
+    assert log_loss(TEST[1], chances) < 0.3
+
+
+@pytest.mark.parametrize("steps", [None, [Linear(2), LogisticRegression()]])
+@pytest.mark.parametrize("name", ["flash", "ram", "instructions"])
+def test_a_refusal_names_the_limit_that_binds_and_the_least_that_would_do(name, steps):
+    limits, rows = (
+        {"flash": 9000, "ram": 900, "instructions": 900_000},
+        (X[:300, 20:28], Y[:300] % 3),
+    )
+    with pytest.raises(ValueError, match=rf"budget's {name}=20 on cortex-m0 is too small") as error:
+        fitted(Budget(**limits | {name: 20}), steps, rows)
+    least = int(re.search(rf"would do is {name}=(\d+)\.$", str(error.value))[1])
+    assert (
+        getattr(fitted(Budget(**limits | {name: least}), steps, rows).cost_, name) <= least < 2000
+    )
+
+
+def test_a_chain_is_integer_if_its_steps_allow_and_else_names_the_step():
+    model = fitted(Budget(flash=1500), [StandardScaler(), Prototypes(2), LogisticRegression()])
+    assert "computes in integers" in account(model)
+    assert 1300 < model.cost_.flash <= 1500
+    assert_allclose(model.transform(X), model.to_pipeline()[:-1].transform(X), atol=0.3)
+    model = fitted(Budget(flash=40_000), [Linear(2), SVC()], (X[:200], Y[:200]))
+    assert "in floats, since a SVC has no integer form" in account(model)
+    assert model.cost_.flash > model.n_bytes_ + 2000
+
+
+def test_a_column_that_a_float_cannot_hold_keeps_the_model_in_doubles():
+    times = 1.7e9 + np.random.default_rng(0).uniform(0, 100, (300, 1))
+    model = JointRegressor(budget=200, random_state=0).fit(times, times[:, 0] - 1.7e9)
+    assert "too few digits" in account(model)
+    assert model.score(times, times[:, 0] - 1.7e9) > 0.9999
+
+
+def test_integers_keep_the_small_difference_of_two_large_columns():
+    random = np.random.default_rng(0)
+    before, trip = random.uniform(0, 2e5, 500), random.uniform(0, 100, 500)
+    rows = np.column_stack([before, before + trip])
+    model = JointRegressor(budget=Budget(flash=1000), random_state=0).fit(rows, trip)
+    assert "computes in integers" in account(model)
+    assert model.score(rows, trip) > 0.999
+
+
+def test_only_whole_numbers_without_gaps_get_a_function_for_integers():
+    rows = X[:200, 20:28]
+    for changed, has_it in (
+        (rows, True),
+        (rows / 2, False),
+        (rows * 3000, False),
+        (np.where(rows == 7, np.nan, rows), False),
+    ):
+        model = fitted(300, rows=(pd.DataFrame(changed), Y[:200] % 2))
+        assert ("model_predict_int" in jointfit.to_c(model, pd.DataFrame(changed))) == has_it
+
+
+def test_the_size_curve_follows_the_limit_that_binds():
+    model = fitted(Budget(flash=50_000, instructions=2500), rows=(X[:300], Y[:300]))
+    ax = jointfit.plot.size_curve(model)
+    assert ax.get_xlabel() == "instructions"
+    assert [chosen(model)["cost"].instructions] in [[*line.get_xdata()] for line in ax.lines]
