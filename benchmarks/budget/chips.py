@@ -2,7 +2,7 @@
 
 All figures are measured on a Cortex-M0 under QEMU, with the tools of `benchmarks.io.boards`.
 The peers get their columns as int16 at no cost, and each is the best on the test rows of a few that
-fit. With `--all-chips`, jointfit's labels are also compared on the other three chips.
+fit. With `--all-chips`, the first seed's labels are compared on the other chips too.
 """
 
 import warnings
@@ -156,7 +156,11 @@ def main(folder, seeds, peer_seeds, all_chips):
     click.echo(f"| {titles} |")
     for name, budget in CASES:
         split, chips = load(folder, name), CHIPS[: 4 if all_chips else 1]
-        rows = {"jointfit": [ours(split, budget, seed, chips) for seed in range(seeds)]}
+        rows = {
+            "jointfit": [
+                ours(split, budget, seed, chips[: 1 if seed else None]) for seed in range(seeds)
+            ]
+        }
         for title, peer in ("emlearn forest", forests), ("int8 net", nets):
             rows[title] = [
                 min(filter(None, peer(split, budget, seed)), default=None)

@@ -26,7 +26,7 @@ TARGETS = "classes", "classes", "two classes", "labels", "number", "numbers", "r
 def rows_of(random, inputs, targets):
     """Return X of one of the `INPUTS`, and y of one of the `TARGETS`."""
     n_rows, width = (
-        random.integers(150, 500),
+        round(150 * 12 ** random.random() ** 2),
         round(2 ** random.uniform(1, 5 + 2.5 * (inputs == "pixels"))),
     )
     Z = random.standard_normal((n_rows, width + 110 * (inputs == "sparse")))
@@ -63,13 +63,16 @@ def rows_of(random, inputs, targets):
 def integer_model(seed, inputs=None, targets=None):
     """Return a model with a budget, and its rows. A random candidate of the search wins."""
     random = np.random.default_rng(seed)
-    inputs, targets = inputs or random.choice(INPUTS), targets or random.choice(TARGETS)
+    inputs, targets = (
+        inputs or random.choice([*INPUTS, "pixels", "integers"]),
+        targets or random.choice([*TARGETS, "classes", "classes"]),
+    )
     X, y = rows_of(random, inputs, targets)
     size = round(2 ** random.uniform(7.5, 13.5))
-    limits = [{}, {"flash": size + 1500}, {"instructions": round(2 ** random.uniform(12, 17))}]
+    limits = [{}, {"flash": size + 1500}, {"instructions": round(2 ** random.uniform(11, 17))}]
     options = {"budget": Budget(size, **random.choice(limits)), "random_state": seed}
     if random.random() < 0.12 and inputs in ("floats", "pixels", "integers"):
-        body = [[], [Linear(2)], [Dense(6)], [Prototypes(3)]][random.integers(4)]
+        body = [[], [PCA(2)], [Linear(2)], [Dense(6)], [Prototypes(3)]][random.integers(5)]
         options["steps"] = [*[StandardScaler()] * (inputs != "pixels"), *body, Linear()]
     if y.dtype.kind == "f":
         model = JointRegressor(loss=losses.Poisson() if targets == "rate" else "auto", **options)
@@ -83,7 +86,12 @@ def integer_model(seed, inputs=None, targets=None):
         families = {}
         for trial in search.ranked():
             families.setdefault(trial.candidate.family, []).append(trial)
-        family = [*families.values(), *[families.get("prototypes")] * 2]
+        nearest = [one for one in search.ranked() if getattr(one.candidate, "is_nearest", False)]
+        family = [
+            *families.values(),
+            families.get("prototypes"),
+            *[nearest, families.get("voting trees")] * 5,
+        ]
         return random.choice(random.choice(np.fromiter(filter(None, family), object)))
 
     with patch.multiple(models.ModelSearch, choose=choose, try_smaller=lambda *_: None):

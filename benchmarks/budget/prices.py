@@ -1,8 +1,8 @@
 """Measures what each part of jointfit's C takes on each chip, and writes `integer/prices.csv`.
 
-The prices are the lowest, by linear programming, at which no model of the corpus takes more than
-its parts add up to, as a header or as a pair of files. They are then raised by a margin. With
-`--check`, other models show how near the bounds are. Run both after any change to the C.
+A kind of function is given the largest stack frame that the compiler lists for it. Other prices
+are the lowest at which no model of the corpus takes more than its parts add up to, as a header or
+as a pair of files, plus a margin. With `--check`, other models show how near the bounds are.
 """
 
 import pickle
@@ -17,7 +17,7 @@ from unittest.mock import patch
 import click
 import numpy as np
 import pandas as pd
-from scipy.optimize import linprog
+from scipy.optimize import linprog, nnls
 
 from benchmarks.budget import corpus
 from benchmarks.io.boards import run_source
@@ -40,9 +40,15 @@ WITHOUT_LOOPS = {
     '"r"(small)); for (uint32_t term =',
 }
 BIT_PRICES = {"multiplier_bit": 7, "long_multiplier_bit": 16}
-# As a share of all prices, and as a sum for each model in integers or in floats.
-MARGINS = {"flash": (0, 16), "ram": (0, 0), "instructions": (0.04, 10)}
+# As a share of all prices, and as a sum for each model: in integers, and in floats.
+# Cross-validation over the corpus set them.
+MARGINS = {"flash": (0, 32), "ram": (0, 0), "instructions": (0.12, 10)}
 FLOAT_MARGINS = {"flash": (0.15, 200), "ram": (0.25, 32), "instructions": (0.5, 100)}
+AVR_FLASH_MARGIN = 0.05, 64
+# No price is below this share of its least-squares estimate, so none is traded for another.
+LEAST_SHARE = 0.9
+# The routines that call another.
+CALLEES = {"jf_log2": "jf_scale", "jf_calendar": "jf_divide"}
 
 
 def slowest(chip):
@@ -88,8 +94,29 @@ def _depths(layer):
     return np.array(found)
 
 
+def frames_of(source, usage, method, run):
+    """Yield the kind and the size of each stack frame in a build, less its arrays."""
+    sizes = {name.replace("jf_model_", "jf_"): size for name, size in run.frames.items()}
+    arrays = usage.arrays
+    for branch in source.code.net.branches:
+        for layer in branch:
+            own, name = layer.usage(layer is branch[0]), f"jf_{source.code.names[layer]}"
+            inner = max(own.arrays - 4 * layer.width, 0)
+            arrays -= inner
+            yield own.calls[0][0], sizes.get(f"{name}_label", sizes.get(name, 0)) - inner
+            yield "jf_distance", sizes.get(f"{name}_distance", 0)
+    reader = next(chain[2] for chain in usage.calls if "input" in "".join(chain[2:3]))
+    yield reader, sizes["jf_read_int" if method == "predict_int" else "jf_read"]
+    yield (
+        usage.calls[0][0],
+        sizes.get(f"model_{method}", sizes["classify"]) - usage._replace(arrays=arrays).stack,
+    )
+    for name in filter(lambda name: name.startswith("jf_"), usage.parts):
+        yield name, sizes.get(name, 0) + sizes.get(CALLEES.get(name), 0)
+
+
 def observe(model, X, method=None):
-    """Yield the chip, the measure, the parts, what they must cover, and all that was measured."""
+    """Yield a chip, a measure, the parts that were counted, the figure and the usage."""
     source = c.Source(program_of(model, X), "model")
     method, X = method or source.bound_method, corpus.hard_rows(X, np.random.default_rng(0))
     X = X if source.is_integer else X[:4]
@@ -99,53 +126,68 @@ def observe(model, X, method=None):
         if chip == "avr" and (ram > 1500 or usage.data > 24_000):
             continue
         edit = slowest(chip) if source.is_integer else str
-        runs = [
-            run_source(chip, source, X, method),
-            run_source(chip, source, X, method, as_pair=True, edit=edit),
-        ]
-        for run in runs:
-            yield chip, "flash", Counter(usage.parts), run.flash - usage.data, run.flash
+        header = run_source(chip, source, X, method)
+        pair = run_source(chip, source, X, method, as_pair=True, edit=edit)
+        # Around a pair of files, the caller's own frame is measured too.
+        for run, caller in (header, 0), (pair, pair.frames["classify"] * (chip != "avr")):
+            yield chip, "flash", Counter(usage.parts), run.flash - usage.data, usage
             yield (
                 chip,
                 "ram",
                 Counter(usage.parts),
-                run.stack + run.static - usage.arrays,
-                run.stack,
+                run.stack + run.static - caller - usage.stack,
+                usage,
             )
-        for work, count in zip(works, runs[1].instructions, strict=True):
+            for kind, size in frames_of(source, usage, method, run) if source.is_integer else ():
+                yield chip, "frame", kind, size, usage
+        for work, count in zip(works, pair.instructions, strict=True):
             loops = sum(work[part] * price for part, price in BIT_PRICES.items())
-            count += loops * (chip == "rv32ec")
-            yield chip, "instructions", work, count, count
+            yield chip, "instructions", work, count + loops * (chip == "rv32ec"), usage
 
 
-def solved(rows, margins, fixed):
-    """Return the prices that cover all the rows, and are too high by the least share."""
-    table = pd.DataFrame([row[2] for row in rows]).fillna(0)
-    needed, whole = np.array([row[3:] for row in rows], float).T
-    A = table.to_numpy() / np.maximum(whole, 1)[:, None]
-    bounds = [(fixed.get(part, 0), fixed.get(part)) for part in table]
-    result = linprog(A.mean(axis=0), -A, -needed / np.maximum(whole, 1), bounds=bounds)
-    prices = pd.Series(result.x * (1 + margins[0]), table.columns)
-    prices[prices.index.isin(["entry", "jf_floats"])] += margins[1]
-    return np.ceil(prices * 100 - 1e-6) / 100
+def solved(counts, needed, unit, margins, fixed):
+    """Return the prices that cover what is needed, and exceed it least, in the given units."""
+    table = pd.DataFrame([*counts]).fillna(0)
+    A, needed = table.to_numpy(float) / unit[:, None], needed / unit
+    A /= (scale := np.maximum(A.max(axis=0), 1e-9))
+    is_free, least = ~table.columns.isin(fixed), scale * [fixed.get(part, 0) for part in table]
+    ridge = 1e-3 * np.eye(is_free.sum())
+    rest = np.append(needed - A @ least, 0 * ridge[0])
+    least[is_free] = LEAST_SHARE * nnls(np.vstack([A[:, is_free], ridge]), rest, maxiter=9999)[0]
+    bounds = [(one, None if free else one) for one, free in zip(least, is_free, strict=True)]
+    prices = linprog(A.mean(axis=0), -A, -needed, bounds=bounds).x / scale * (1 + margins[0])
+    prices += margins[1] * table.columns.isin(["entry", "jf_floats"])
+    return pd.Series(np.ceil(prices * 100 - 1e-4) / 100 + 0.0, table.columns)
+
+
+def prices_on(chip, observed):
+    table = pd.DataFrame(observed, columns=["chip", "measure", "counts", "figure", "usage"])
+    table = table[table.chip == chip]
+    frames = table[table.measure == "frame"].groupby("counts").figure.max().clip(0)
+    found, table = {"frame": [frames]}, table[table.measure != "frame"]
+    fixed = {part: price * (chip == "rv32ec") for part, price in BIT_PRICES.items()}
+    for (measure, is_integer), rows in table.groupby(
+        ["measure", table.usage.map(lambda one: bool(one.calls))]
+    ):
+        needed, margins = (
+            rows.figure.to_numpy(float),
+            (MARGINS if is_integer else FLOAT_MARGINS)[measure],
+        )
+        if measure == "ram" and is_integer:  # which leaves what the library's routines take
+            needed = needed - [
+                max(frames[[*chain]].sum() for chain in set(one.calls)) for one in rows.usage
+            ]
+        if (chip, measure, is_integer) == ("avr", "flash", True):
+            margins = AVR_FLASH_MARGIN
+        unit = needed if measure == "instructions" else np.ones(len(rows))
+        found.setdefault(measure, []).append(solved(rows.counts, needed, unit, margins, fixed))
+    return pd.concat({measure: pd.concat(parts) for measure, parts in found.items()})
 
 
 def prices_of(observed):
-    found = {}
-    for measure in MARGINS:
-        for chip in CHIPS:
-            rows = [row for row in observed if row[:2] == (chip, measure)]
-            fixed = {part: price * (chip == "rv32ec") for part, price in BIT_PRICES.items()}
-            found.setdefault(chip, {})[measure] = pd.concat(
-                solved(
-                    [row for row in rows if ("entry" in row[2]) == is_integer],
-                    margins[measure],
-                    fixed,
-                )
-                for is_integer, margins in ((True, MARGINS), (False, FLOAT_MARGINS))
-            )
-    table = pd.DataFrame({chip: pd.concat(parts) for chip, parts in found.items()})
-    return table.fillna(table.max().max()).sort_index().rename_axis(["measure", "part"])
+    table = pd.DataFrame({chip: prices_on(chip, observed) for chip in CHIPS})
+    assert not table.isna().any(axis=None), "a part was never seen on some chip: pass more --models"
+    return table.sort_index().rename_axis(["measure", "part"])
 
 
 def check(models):
@@ -195,7 +237,9 @@ def main(n_models, only_checks, results):
     for key, (model, X) in enumerate(chain(floats, islice(corpus.integer_models(), n_models))):
         if key not in observed:
             observed[key] = [*observe(model, X, "predict" if key % 3 == 0 else None)]
+        if key % 20 == 0:
             results.write_bytes(pickle.dumps(observed))
+    results.write_bytes(pickle.dumps(observed))
     table = prices_of([*chain.from_iterable(observed.values())])
     table.to_csv(files("jointfit.integer") / "prices.csv", float_format="%g")
 

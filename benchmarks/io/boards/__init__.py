@@ -4,6 +4,7 @@ It needs Debian's gcc-arm-none-eabi, libnewlib-arm-none-eabi, qemu-system-arm, g
 libsimavr-dev, gcc-riscv64-unknown-elf, picolibc-riscv64-unknown-elf and qemu-system-misc.
 """
 
+import re
 import shutil
 import subprocess
 from functools import cache
@@ -76,6 +77,8 @@ class Run(NamedTuple):
     static: int
     stack: int
     instructions: np.ndarray
+    frames: dict[str, int]
+    """The stack of each function that was compiled."""
 
 
 def is_installed(chip):
@@ -112,7 +115,7 @@ def _build(chip, folder, files, call, options=()):
     for name, text in (files := files | {"call.c": f'#include "model.h"\n{function}\n'}).items():
         Path(folder, name).write_text(text)
     sources = " ".join(name for name in files if name.endswith(".c"))
-    shell(folder, f"{board.gcc} main.o {sources} {link}", *options)
+    shell(folder, f"{board.gcc} -fstack-usage main.o {sources} {link}", *options)
     text, data, bss = map(int, shell(folder, f"{board.tools}-size main.elf").split()[6:9])
     return np.array([text + data, -(-(data + bss) // 4) * 4])
 
@@ -140,8 +143,14 @@ def measure(chip, files, call, rows, n_outputs=0, options=()):
         rows.tofile(folder / "rows")
         shell(folder, f"{_simulator().name}/simulator" if chip == "avr" else board.emulator)
         answers = np.fromfile(folder / "answers", np.int32).reshape(len(rows), -1)
+        listed = "".join(path.read_text() for path in folder.glob("*.su"))
+    frames = {}
+    for name, size in re.findall(r":(\w+)[^:\s]*\t(\d+)", listed):
+        frames[name] = max(int(size), frames.get(name, 0))
     status, ticks, stack = answers[:, :3].T
-    return Run(status, answers[:, 3:], flash, static, int(stack.max()), np.ceil(ticks * board.tick))
+    return Run(
+        status, answers[:, 3:], flash, static, int(stack.max()), np.ceil(ticks * board.tick), frames
+    )
 
 
 def run_source(chip, source, X, method=None, *, as_pair=False, edit=str):

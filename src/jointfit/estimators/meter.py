@@ -60,7 +60,7 @@ class Meter:
         data, shape = self.data, getattr(self.data.X, "shape", (1,))
         size = int(np.clip(SAMPLE_CELLS // np.prod(shape[1:]), 20, SAMPLE_ROWS))
         self._are_whole = _are_short_integers(data.X)
-        self.data = data.take(data.sample(size, 0))
+        self.data = data.take(data.sample(size, 0, self.task.required(data.y)))
         self._origins: dict[Any, Any] = {}
 
     @cached_property

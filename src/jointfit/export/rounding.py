@@ -71,25 +71,11 @@ class Rounder:
     def _reader(
         self, column: np.ndarray, vectors: Any, ends: Any, one: int, fills_gaps: bool
     ) -> Reader:
-        exponent, log_exponent, offset, low, high = (
-            np.rint(vector).astype(np.int64) for vector in vectors
-        )
-        takes_integers = self.takes_integers and ends[2] == len(column)
-        is_trend = self.origins.is_trend[column]
-        return Reader(
-            column,
-            exponent,
-            log_exponent,
-            offset,
-            low,
-            high,
-            is_trend,
-            ends,
-            one,
-            fills_gaps,
-            self.checks_all,
-            takes_integers,
-        )
+        """`vectors` are the fields from `exponent` to `high`."""
+        fields: list[Any] = [np.rint(vector).astype(np.int64) for vector in vectors]
+        fields += self.origins.is_trend[column], ends, one, fills_gaps, self.checks_all
+        fields.append(self.takes_integers and ends[2] == len(column))
+        return Reader(column, *fields)
 
     def _reader_by_sample(self, X: np.ndarray, slope: np.ndarray, bits: int, reach: int) -> Reader:
         """Return one whose units, times `slope`, are all within a factor of two."""

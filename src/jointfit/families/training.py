@@ -122,4 +122,4 @@ def last_rescale(problem: SearchProblem) -> Usage:
     width, to_numbers = problem.n_outputs, not problem.task.classifies
     usage = rescale_usage(width, "scores", to_numbers)
     # Targets in far different units each have their exponent.
-    return usage + vector(width, 8, width) if to_numbers and width > 1 else usage
+    return usage + vector(width, 8, width).in_function() if to_numbers and width > 1 else usage

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from jointfit.integer import functions
-from jointfit.integer.cost import Usage
+from jointfit.integer.cost import READER, Usage
 from jointfit.integer.functions import LOG_ONE
 from jointfit.integer.packing import Packed
 
@@ -16,6 +16,8 @@ TREND_BITS = 14
 DATE_PARTS = "trend", "month", "weekday", "hour"
 # What stands for a gap among the codes of categories. Category k has the code `GAP_CODE + 1 + k`.
 GAP_CODE = 1
+# With any of these parts, a public function saves more registers.
+BUSY_PARTS = {"argmax", "blend", "date", "output", "outputs", "scan"}
 # The exponents at which one shift of an int16 gives its value.
 SHORT_EXPONENTS = range(-17, 15)
 
@@ -158,7 +160,11 @@ class Reader:
         else:
             parts += ["float_input", "jf_scale", *["filled_input"] * self.fills_gaps]
             parts += ["gap_input"] * (self.width > n_values) + ["date_input"] * bool(origins.dates)
+        each += Usage.of(*["input_vectors"] * bool(each.data))
         each += Usage.of(*parts, **dict.fromkeys(parts, 1))
+        frame = "integer_input" if as_integers else "float_input"
+        is_long = {"input_vectors", "logged_input", "indicator_input", "date_input"} & {*each.code}
+        each = each.in_function("long_" * bool(is_long) + frame)
         once = Usage.of("entry", entry=1)
         for _ in origins.dates:
             once += Usage(arrays=16) + Usage.of("date", "jf_calendar", "jf_divide", date=1)
@@ -168,7 +174,9 @@ class Reader:
             scan = (
                 Usage(scan.data) if as_integers else scan + Usage.of("scan", scan=origins.n_columns)
             )
-        return ReaderUsage(once, each, scan, self.scans(origins, True), as_integers)
+        return ReaderUsage(
+            once.in_function(), each, scan.in_function(), self.scans(origins, True), as_integers
+        )
 
 
 class ReaderUsage(NamedTuple):
@@ -187,6 +195,13 @@ class ReaderUsage(NamedTuple):
     def before(self, layers: Usage) -> Usage:
         """Return the usage of the whole model that has these layers."""
         scans = self.always_scans or "lazy_trees" in layers.code
-        return (
-            self.once + self.each.times(layers.reads) + (self.scan if scans else Usage()) + layers
-        )
+        whole = self.once + (self.scan if scans else Usage()) + layers
+        entry = "short_entry" if BUSY_PARTS.isdisjoint(whole.code) else "entry"
+        calls = [(entry, *chain) for chain in whole.calls if READER not in chain]
+        calls += [
+            (entry, chain[0], *own)
+            for chain in whole.calls
+            if READER in chain
+            for own in self.each.calls
+        ]
+        return (whole + self.each.times(layers.reads))._replace(calls=tuple(calls))

@@ -84,10 +84,13 @@ def product_usage(
     else:
         usage += matrix(n_terms, bits, n_terms)
     if gain is not None:
-        usage += gain + Usage.of("gain") + products(n_inputs, 8)
+        usage += gain + Usage.of("gain", gain=n_inputs) + products(n_inputs, 8)
+    frame = "first_product" if is_first else "product"
     if bits > 8:
-        return usage + Usage.of("jf_long_times", long_multiplier_bit=(n_terms + n_inputs) * bits)
-    return usage + products(n_terms + n_inputs, bits)
+        usage += Usage.of("jf_long_times", long_multiplier_bit=(n_terms + n_inputs) * bits)
+        return usage.in_function("long_product")
+    usage += products(n_terms + n_inputs, bits)
+    return usage.in_function(frame if gain is None else "gained_product")
 
 
 @dataclass(frozen=True, eq=False)
@@ -116,7 +119,8 @@ class Rescale:
             Packed.of(one).usage(self.width) for one in (self.multiplier, self.after, self.bias)
         ]
         bits = int(self.multiplier.max()).bit_length()
-        return sum(vectors, _rescale(self.width, bits, self.bounds is not None, self.has_tanh))
+        usage = sum(vectors, _rescale(self.width, bits, self.bounds is not None, self.has_tanh))
+        return usage.in_function("rescale")
 
 
 def _rescale(width: int, bits: int, is_bounded: bool, has_tanh: bool) -> Usage:
@@ -139,12 +143,12 @@ def rescale_usage(width: int, then: str | None, to_numbers: bool = False) -> Usa
         width, 30 if to_numbers else multiplier, not (then == "scores" or has_tanh), has_tanh
     )
     if width == 1:
-        return usage + Usage.of("long_constant", "long_constant")
+        return (usage + Usage.of("long_constant", "long_constant")).in_function("rescale")
     usage += Usage.of("scaled_vector", "long_constant", "long_constant")
     # A bias has a sign. Numbers have a shift each, or else longer multipliers.
     for bits in (multiplier, bias + 1, 5)[: 2 + to_numbers]:
         usage += vector(width, bits, width)
-    return usage
+    return usage.in_function("rescale")
 
 
 @dataclass(frozen=True, eq=False)
@@ -157,7 +161,7 @@ class Difference:
         return ops.take(x, [1]) - ops.take(x, [0])
 
     def usage(self, is_first: bool) -> Usage:
-        return Usage(arrays=WORD) + Usage.of("difference", layer=1)
+        return Usage(arrays=WORD) + Usage.of("difference", layer=1).in_function("difference")
 
 
 @dataclass(frozen=True, eq=False)
@@ -245,16 +249,14 @@ def prototypes_usage(
             else ends
         )
     if is_nearest:
-        return usage + Usage.of(nearest_class=width)
-    usage += Usage(arrays=WORD * width) + Usage.of("jf_decay", jf_decay=count) + products(count, 8)
+        return (usage + Usage.of(nearest_class=width)).in_function("nearest")
+    usage += Usage(arrays=WORD * width) + Usage.of("jf_distance", decay=count) + products(count, 8)
     if not value_bits:
-        return usage + Usage.of("class_totals", "jf_log2", "jf_scale", class_total=width)
+        usage += Usage.of("class_totals", "jf_log2", "jf_scale", class_total=width)
+        return usage.in_function("class_totals")
     usage += Usage.of("means", "jf_divide", mean=width, mean_term=count * width)
-    return (
-        usage
-        + matrix(count * width, value_bits, count * width)
-        + products(count * width, value_bits)
-    )
+    usage += matrix(count * width, value_bits, count * width) + products(count * width, value_bits)
+    return usage.in_function("means")
 
 
 @dataclass(frozen=True, eq=False)
@@ -364,9 +366,10 @@ def trees_usage(
         depth + n_trees, 12
     )
     if n_buffered == 0:
-        return usage + Usage(reads=depth) + Usage.of("lazy_trees", lazy_split=depth)
+        usage += Usage(reads=max(depth, 1)) + Usage.of("lazy_trees", lazy_split=depth)
+        return usage.in_function("lazy_trees")
     usage += Usage.of(split=depth)
-    if n_buffered is None:
-        return usage
-    room = Usage(arrays=-(-n_buffered // 2) * WORD, reads=n_buffered)
-    return usage + room + Usage.of("buffer", buffer=n_buffered)
+    if n_buffered is not None:
+        usage += Usage(arrays=-(-n_buffered // 2) * WORD, reads=n_buffered)
+        usage += Usage.of("buffer", buffer=n_buffered)
+    return usage.in_function("trees")

@@ -95,7 +95,7 @@ class IntegerNet:
         usage = sum(layers, ending(self.kind, self.width, as_integers, self.nearest is not None))
         usage += blending(self.width) if len(self.branches) > 1 else Usage()
         if self.kind in ("numbers", "logarithms") and np.ptp(self.unit):
-            usage += Packed.of(self.exponents).usage(self.width)
+            usage += Packed.of(self.exponents).usage(self.width).in_function()
         return self.reader.usage(origins, as_integers).before(usage)
 
 
@@ -113,7 +113,8 @@ def ending(kind: str, width: int, as_integers: bool, is_nearest: bool = False) -
     if kind == "labels" or as_integers:
         return usage + Usage.of("cut") if kind == "labels" else usage
     usage += Usage.of("jf_real", jf_real=width)
-    return usage + Usage.of("jf_exp", jf_exp=width) if kind == "logarithms" else usage
+    usage += Usage.of("jf_exp", jf_exp=width) if kind == "logarithms" else Usage()
+    return usage.in_function()
 
 
 def blending(width: int) -> Usage:

@@ -204,8 +204,11 @@ class Branch:
         # Doubles must hold the sums exactly.
         lost = max(int(_bit_length((self.bound @ abs(levels)).max())) - 51, 0)
         unit = step * 2.0 ** (lost - 1)
-        spread = abs(self.real - self.real.mean(axis=0)).mean(axis=0)
-        shift = max(int(_bit_length((LINEAR_REACH * spread / unit).max())) - 29, 0)
+        sums = self.whole @ levels * 2.0 ** (1 - lost)  # in which a glitch has saturated
+        shift = max(
+            int(_bit_length((LINEAR_REACH * sums.std(axis=0) + abs(sums).mean(axis=0)).max())) - 29,
+            0,
+        )
         codes, gain = (levels + grid.zero).astype(np.uint32), np.ones(len(weight), np.int64)
         layer = Product(codes, bits, round(2 * grid.zero), gain, lost, shift)
         self._add(layer, unit * 2.0**shift, MOST // 2, is_sum=True)

@@ -35,11 +35,11 @@ class IntegerCode:
         self.helpers = Inputs(net.reader, origins, self.data, reads_all).definitions(
             net.takes_integers
         )
-        self._names: dict[Any, str] = {}
+        self.names: dict[Any, str] = {}
         for branch in net.branches:
             for layer in branch:
                 stem, write = WRITERS[type(layer)]
-                name = self._names[layer] = f"{stem}_{len(self._names) + 1}"
+                name = self.names[layer] = f"{stem}_{len(self.names) + 1}"
                 self.helpers.append(write(layer, Site(self.data, name, layer is branch[0])))
         self.helpers += [self._scores(), *([self._label()] if net.kind == "classes" else [])]
         methods = [*methods[:1], *["predict_int"] * net.takes_integers, *methods[1:]]
@@ -79,7 +79,7 @@ class IntegerCode:
         arrays, calls, source = [], [], "read, row"
         fills = [layer for layer in layers if not isinstance(layer, Rescale)]
         for layer in layers:
-            name = self._names[layer]
+            name = self.names[layer]
             if isinstance(layer, Rescale):
                 calls.append(f"jf_{name}({source});")
                 continue
@@ -103,7 +103,7 @@ class IntegerCode:
         lines = [f"int32_t scores[{net.width}];", "jf_scores(read, row, scores);"]
         if net.nearest is not None:
             lines, array = self._calls(net.branches[0][:-1])
-            lines.append(f"return jf_{self._names[net.nearest]}_label({array});")
+            lines.append(f"return jf_{self.names[net.nearest]}_label({array});")
         elif net.width == 1:
             lines.append(f"return scores[0] > {net.cut(self.step.threshold)};")
         else:
