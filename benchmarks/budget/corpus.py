@@ -16,6 +16,7 @@ from sklearn.preprocessing import Normalizer, StandardScaler
 from sklearn.svm import SVC
 
 from jointfit import Budget, JointClassifier, JointRegressor, losses
+from jointfit.features.scaler import CoarseScaler
 from jointfit.search import models
 from jointfit.stages import RBF, Codebook, Dense, Linear, Pooled, Prototypes
 
@@ -117,6 +118,8 @@ def float_models(seed):
         [RBF(2, n_centers=size), logistic],
         [Prototypes(n_prototypes=20 + size)],
         [SVC()],
+        [SVC(kernel="poly")],
+        [CoarseScaler(scaling="log", exact_log=False), logistic],
         [RandomForestClassifier(size, max_leaf_nodes=size)],
     ):
         yield JointClassifier([StandardScaler(), *steps], max_iter=0).fit(X[:80], y[:80]), X

@@ -47,6 +47,8 @@ FLOAT_MARGINS = {"flash": (0.15, 200), "ram": (0.25, 32), "instructions": (0.5, 
 AVR_FLASH_MARGIN = 0.05, 64
 # No price is below this share of its least-squares estimate, so none is traded for another.
 LEAST_SHARE = 0.9
+# Positions of 32 bits cost only on an AVR, where few models that need them fit. These are generous.
+FAR_PRICES = {"flash": 120, "ram": 8, "instructions": 24}
 # The routines that call another.
 CALLEES = {"jf_log2": "jf_scale", "jf_calendar": "jf_divide"}
 
@@ -186,6 +188,8 @@ def prices_on(chip, observed):
 
 def prices_of(observed):
     table = pd.DataFrame({chip: prices_on(chip, observed) for chip in CHIPS})
+    for measure, price in FAR_PRICES.items():
+        table.loc[(measure, "far"), :] = [price * (chip == "avr") for chip in CHIPS]
     assert not table.isna().any(axis=None), "a part was never seen on some chip: pass more --models"
     return table.sort_index().rename_axis(["measure", "part"])
 
@@ -234,7 +238,8 @@ def main(n_models, only_checks, results):
         return
     observed = pickle.loads(results.read_bytes()) if results.exists() else {}
     floats = chain.from_iterable(map(corpus.float_models, range(3)))
-    for key, (model, X) in enumerate(chain(floats, islice(corpus.integer_models(), n_models))):
+    integers = islice(corpus.integer_models(), n_models)
+    for key, (model, X) in chain(enumerate(floats, -1000), enumerate(integers)):
         if key not in observed:
             observed[key] = [*observe(model, X, "predict" if key % 3 == 0 else None)]
         if key % 20 == 0:

@@ -1,4 +1,5 @@
 import re
+from itertools import product
 
 import numpy as np
 import pandas as pd
@@ -13,6 +14,9 @@ from sklearn.svm import SVC
 
 import jointfit
 from jointfit import Budget, JointClassifier, JointRegressor
+from jointfit.integer.budget import CHIPS
+from jointfit.integer.cost import Usage
+from jointfit.integer.layers import product_usage, prototypes_usage
 from jointfit.stages import Linear, Prototypes
 
 X, Y = load_digits(return_X_y=True)
@@ -154,3 +158,16 @@ def test_the_size_curve_follows_the_limit_that_binds():
     ax = jointfit.plot.size_curve(model)
     assert ax.get_xlabel() == "instructions"
     assert [chosen(model)["cost"].instructions] in [[*line.get_xdata()] for line in ax.lines]
+
+
+def test_the_parts_of_layers_of_any_size_have_prices():
+    shapes = [
+        *(
+            product_usage(n, width, bits, True, Usage())
+            for n, width, bits in product([9, 9000], [1, 9], [3, 8, 20])
+        ),
+        *(prototypes_usage(2000, 40, 3, 3, bits, False) for bits in (0, 5)),
+        prototypes_usage(2000, 40, 3, 3, 0, True),
+    ]
+    for usage, chip in product(shapes, CHIPS):
+        assert usage._replace(calls=()).on(chip).flash > usage.data

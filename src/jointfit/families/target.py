@@ -63,4 +63,6 @@ class Target(NamedTuple):
         if self.front is None or self.limits.instructions == inf:
             return inf
         each = self.front.each + product_usage(1, max(round(width), 1), 4, True)
-        return float(share * self.limits.instructions / each.on(self.chip).instructions)
+        return float(
+            share * self.limits.instructions / each._replace(calls=()).on(self.chip).instructions
+        )

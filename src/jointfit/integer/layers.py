@@ -76,10 +76,14 @@ def product_usage(
     usage = Usage(arrays=WORD * width * (3 if bits > 8 else 1), reads=n_inputs * is_first)
     usage += Usage.of(kind, *["first_product"] * is_first, **work)
     if kind == "product" and bits < 8:
-        parts = "unpacking", *["far_product"] * is_far(n_terms, bits)
+        parts = "unpacking", *["far"] * is_far(n_terms, bits)
         usage += Usage(padded_bytes(n_terms, bits))
         usage += Usage.of(
-            *parts, unpacking=n_inputs, unpacked_code=n_terms, unpacked_bit=n_terms * bits
+            *parts,
+            unpacking=n_inputs,
+            unpacked_code=n_terms,
+            unpacked_bit=n_terms * bits,
+            far=n_inputs * ("far" in parts),
         )
     else:
         usage += matrix(n_terms, bits, n_terms)

@@ -141,6 +141,13 @@ class Branch:
         zero = np.median(self.real - self.unit * self.whole, axis=0)
         return self.unit * self.bound + abs(zero)
 
+    def finest_exponent(self) -> np.ndarray:
+        """Return that of the smallest units which need no multipliers of more than `FINE` bits."""
+        fraction, exponent = np.frexp(self.unit)
+        if (fraction == 0.5).all():
+            return exponent - 1
+        return exponent + max(int(_bit_length(self.bound.max())) - 30, -FINE[0])
+
     def free_unit(self, least: float) -> float:
         """Return a unit of `least` or a little more, in which coded steps are exact multipliers."""
         base = self.unit.max() / (255 if np.ptp(self.unit) else 1)
@@ -306,6 +313,7 @@ def finished(
         branch.join_two_classes()
     if kind in ("numbers", "logarithms"):
         exponent = _bit_length(np.max([one._reach() for one in branches], axis=0) * count) - 30
+        exponent = np.max([exponent, *(one.finest_exponent() for one in branches)], axis=0)
         if (exponent := np.maximum(exponent, LEAST_EXPONENT)).max() > MOST_EXPONENT:
             raise NotIntegerError("its outputs may be too large for a float")
         unit = np.ldexp(

@@ -1,11 +1,13 @@
 """What a model from an older file lacks, worked out from what it has."""
 
+from math import inf
 from typing import Any
 
 import numpy as np
 
 from jointfit.features.scaler import SCALED, CoarseScaler
 from jointfit.graph.quantized import STEPS, Grid, Quantized
+from jointfit.integer.budget import Cost
 from jointfit.stages import Constrained
 
 # A value is on a level if it is this near, relative to the highest level.
@@ -25,6 +27,8 @@ def migrated(estimator: Any) -> Any:
         estimator.shift_ = estimator.shift_ + np.zeros(count)
         estimator.low_, estimator.high_ = np.full((2, count), [[-np.inf], [np.inf]])
         state.setdefault("_sklearn_output_config", {})
+    if "n_bytes_" in state and "cost_" not in state:  # the rest was not measured
+        estimator.cost_ = Cost(estimator.n_bytes_, inf, inf, inf)
     return estimator
 
 

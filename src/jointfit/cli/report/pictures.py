@@ -41,8 +41,7 @@ def _size(subject: Subject) -> Pictures:
 
 
 def _taken(model: Any) -> str:
-    budget, cost = as_budget(model.budget), {"data": model.n_bytes_}
-    cost |= model.cost_._asdict() if hasattr(model, "cost_") else {}
+    budget, cost = as_budget(model.budget), model.cost_._asdict()
     limits = (
         f"{cost[name]:,} {UNITS[name]}, of the {limit:,} allowed"
         for name, limit in budget.given.items()
