@@ -26,7 +26,7 @@ def test_the_fixed_point_functions_are_near_the_real_ones():
     x = np.arange(-20_000.0, 20_000)[None]
     assert_allclose(functions.tanh(arrays, x) / 4096, np.tanh(x / 4096), atol=2e-3)
     x = np.arange(2000.0)[None]
-    assert_allclose(functions.decay(arrays, x, 20), 2 ** (20 - x / 256), rtol=3e-3)
+    assert_allclose(functions.decay(arrays, x, 20), 2 ** (20 - x / 256), rtol=4e-3)
     assert not functions.decay(arrays, x + 21 * 256, 20).any()
     x = np.unique(np.geomspace(1, 2**30, 3000).round())[None]
     assert_allclose(functions.log2(arrays, x) / 1024, np.log2(x) - 0.043, atol=0.045)

@@ -24,6 +24,8 @@ from jointfit.integer.step import IntegerStep
 from jointfit.steps import Step
 from jointfit.tasks import Task
 
+# Integer outputs need all targets to lie within so many of the least of their standard deviations.
+MOST_SPREADS = 1000
 SAMPLE_ROWS, SAMPLE_CELLS = 1000, 2**20
 # Integers are clearly worse than floats if they lose this share more, and this much.
 MOST_LOSS, LEAST_LOSS = 0.05, 1e-5
@@ -60,6 +62,8 @@ class Meter:
         data, shape = self.data, getattr(self.data.X, "shape", (1,))
         size = int(np.clip(SAMPLE_CELLS // np.prod(shape[1:]), 20, SAMPLE_ROWS))
         self._are_whole = _are_short_integers(data.X)
+        if not self.task.classifies and self.task.width > 1:  # whose outputs would share a unit
+            self._are_whole &= bool(abs(data.y).max() <= MOST_SPREADS * data.y.std(axis=0).min())
         self.data = data.take(data.sample(size, 0, self.task.required(data.y)))
         self._origins: dict[Any, Any] = {}
 
@@ -125,11 +129,12 @@ class Meter:
             len(model._through_output()) - n_skipped if len(steps) > 1 or model.output_step else 0
         )
         net = rounder.net(steps, X, self.kind, n_output_steps)
+        net = _with_trees(net, is_aligned=self.budget.instructions is not None)
         forms = [
             Form(
                 one.usage(rounder.origins, one.takes_integers).on(self.budget.chip), one, len(steps)
             )
-            for one in (net, *_without_buffers(net))
+            for one in (net, _with_trees(net, n_buffered=0))
         ]
         form = min(forms, key=lambda form: form.cost.rank(self.budget.limits))
         ours, theirs = (
@@ -139,13 +144,12 @@ class Meter:
         return form, bool(ours - theirs <= MOST_LOSS * abs(theirs) + LEAST_LOSS)
 
 
-def _without_buffers(net: IntegerNet) -> list[IntegerNet]:
-    """Return the net whose trees read each input anew, if it has trees."""
+def _with_trees(net: IntegerNet, **changes: Any) -> IntegerNet:
     branches = tuple(
-        tuple(replace(one, n_buffered=0) if isinstance(one, Trees) else one for one in branch)
+        tuple(replace(one, **changes) if isinstance(one, Trees) else one for one in branch)
         for branch in net.branches
     )
-    return [replace(net, branches=branches)] * (branches != net.branches)
+    return replace(net, branches=branches)
 
 
 def _are_short_integers(X: Any) -> bool:

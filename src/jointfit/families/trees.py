@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from math import inf
 from typing import Self
 
 from jointfit.families.base import Model, ModelSpec, SearchProblem, TrainingRows
@@ -10,7 +11,7 @@ from jointfit.families.training import last_rescale
 from jointfit.features.base import View
 from jointfit.graph.quantized import MOST_BITS
 from jointfit.integer.cost import Usage
-from jointfit.integer.layers import depth_of, record_bits, trees_usage
+from jointfit.integer.layers import depth_of, stored_bits, trees_usage
 from jointfit.integer.packing import vector
 from jointfit.rows import Place
 from jointfit.solvers.trees.boosting import TreeSettings
@@ -181,10 +182,12 @@ def cheapest_trees(
     `counts` are as in `trees_usage`, and `bits` those of a threshold and of a leaf's entry.
     """
     left, target = most_splits.bit_length(), problem.target
-    split = record_bits(left + max(problem.n_inputs - 1, 1).bit_length() + bits[0])
+    is_aligned = target.limits.instructions < inf
+    split = left + max(problem.n_inputs - 1, 1).bit_length() + bits[0]
+    stored = stored_bits(split, is_aligned), stored_bits(bits[1], is_aligned)
     sizes = vector(counts[0], left, counts[0]) + Usage.of("scaled_vector")
     ways = [
-        trees_usage(counts, (split, bits[1]), problem.n_outputs, are_votes, n_buffered, sizes)
+        trees_usage(counts, stored, problem.n_outputs, are_votes, n_buffered, sizes, is_aligned)
         + after
         for n_buffered in (0, problem.n_inputs)[: 1 + (bits[0] <= MOST_BITS)]
     ]

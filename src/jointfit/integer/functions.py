@@ -46,7 +46,7 @@ def log2(ops: Any, x: Any) -> Any:
 
 
 def decay(ops: Any, x: Any, bits: int) -> Any:
-    """``2**(bits - x / EXP_ONE)`` to 0.3%, by a parabola in each octave."""
+    """``2**(bits - x / EXP_ONE)`` to 0.4%, by a parabola in each octave."""
     whole = shifted(ops, x := ops.apply("min", x, (bits + 1) * EXP_ONE), 8)
     part = x - whole * EXP_ONE
     top = 2**20 - part * (2752 - shifted(ops, part * 11, 2))

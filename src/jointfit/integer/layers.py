@@ -272,6 +272,8 @@ class Trees:
     n_buffered : int
         If all inputs are first read into an array of int16, how many they are. Otherwise each
         split reads its own.
+    is_aligned : bool
+        Whether splits and leaves take whole bytes, which are quicker to read.
     """
 
     sizes: np.ndarray
@@ -280,6 +282,7 @@ class Trees:
     threshold: np.ndarray
     values: np.ndarray
     n_buffered: int = 0
+    is_aligned: bool = False
 
     @property
     def width(self) -> int:
@@ -300,7 +303,7 @@ class Trees:
 
     @property
     def record_bits(self) -> int:
-        return record_bits(sum(field.bits for field in self.fields))
+        return stored_bits(sum(field.bits for field in self.fields), self.is_aligned)
 
     @property
     def are_votes(self) -> bool:
@@ -318,10 +321,14 @@ class Trees:
             (weight - weight.min()) << (self.width - 1).bit_length() | self.values.argmax(axis=1)
         )
 
+    @property
+    def leaf_bits(self) -> int:
+        return stored_bits(self.leaves.bits, self.is_aligned)
+
     def usage(self, is_first: bool) -> Usage:
         return trees_usage(
             (len(self.sizes), len(self.column), sum(map(depth_of, self.trees))),
-            (self.record_bits, self.leaves.bits),
+            (self.record_bits, self.leaf_bits),
             self.width,
             self.are_votes,
             self.n_buffered if is_first else None,
@@ -335,9 +342,9 @@ def unpacked(values: np.ndarray, least: int = 0) -> Packed:
     return Packed(codes, max(int(codes.max(initial=0)).bit_length(), 1), least, 0, 0)
 
 
-def record_bits(bits: int) -> int:
-    """Return those that a split takes, which is read in one piece of four bytes at most."""
-    return bits if window(bits) <= WORD else max(bits, 8 * WORD)
+def stored_bits(bits: int, is_aligned: bool) -> int:
+    """Return those that a split or a leaf takes. It is read in one piece of four bytes at most."""
+    return -(-bits // 8) * 8 if is_aligned or window(bits) > WORD else bits
 
 
 def depth_of(tree: Tree) -> int:
@@ -356,15 +363,17 @@ def trees_usage(
     are_votes: bool,
     n_buffered: int | None,
     sizes: Usage,
+    is_known: bool = True,
 ) -> Usage:
     """`counts` are of trees, of splits, and of those on the longest paths.
 
-    `bits` are of a split and of a leaf's entry. `n_buffered` is None behind another layer.
+    `bits` are of a split and of a leaf's entry, and `is_known` is as in `window`. `n_buffered` is
+    None behind another layer.
     """
     (n_trees, n_splits, depth), each = counts, 1 if are_votes else width
     leaf = "vote" if are_votes else "leaf" if width > 1 else "one_leaf"
-    usage = sizes + Usage(arrays=WORD * width) + matrix(n_splits, bits[0], depth)
-    usage += matrix((n_splits + n_trees) * each, bits[1], n_trees * each)
+    usage = sizes + Usage(arrays=WORD * width) + matrix(n_splits, bits[0], depth, is_known)
+    usage += matrix((n_splits + n_trees) * each, bits[1], n_trees * each, is_known)
     work = {leaf: n_trees * each, "tree": n_trees, "tree_output": width, "layer": 1}
     usage += Usage.of("trees", leaf, *["many_trees"] * (n_trees > 1), **work) + products(
         depth + n_trees, 12

@@ -63,9 +63,7 @@ class IntegerNet:
 
     @property
     def takes_integers(self) -> bool:
-        """A regressor's integer outputs must share their unit."""
-        has_one_unit = self.kind != "logarithms" and not np.ptp(self.unit)
-        return self.reader.takes_integers and has_one_unit
+        return bool(self.reader.takes_integers)
 
     def cut(self, threshold: float) -> int:
         """Return the highest score whose probability does not exceed the threshold."""

@@ -38,24 +38,24 @@ class Packed(NamedTuple):
         extras = ["scaled_vector"] * bool(self.shift or self.slope) + ["long_constant"] * (
             abs(self.least) > 255
         )
-        return vector(len(self.codes), self.bits, n_reads) + Usage.of(*extras)
+        return vector(len(self.codes), self.bits, n_reads, is_known=True) + Usage.of(*extras)
 
 
-def vector(length: int, bits: int, n_reads: float) -> Usage:
-    """A vector that is read through the one routine."""
+def vector(length: int, bits: int, n_reads: float, is_known: bool = False) -> Usage:
+    """A vector that is read through the one routine. See `window` for `is_known`."""
     if length < 2 or not bits:
         return Usage.of("long_constant")
     work = (
         ("vector", n_reads),
-        ("vector_byte", n_reads * window(bits)),
+        ("vector_byte", n_reads * window(bits, is_known)),
         ("multiplier_bit", n_reads * bits.bit_length()),
     )
     return Usage(-(-length * bits // 8), 0, ("vector", "jf_bits"), work)
 
 
-def window(bits: int) -> int:
-    """Return the most bytes that one entry lies in."""
-    return -(-(8 - gcd(bits, 8) + bits) // 8)
+def window(bits: int, is_known: bool = True) -> int:
+    """Return the most bytes that one entry lies in. Unless `bits` is known, it may have fewer."""
+    return -(-(8 - (gcd(bits, 8) if is_known else 1) + bits) // 8)
 
 
 def padded_bytes(length: int, bits: int) -> int:
@@ -63,12 +63,12 @@ def padded_bytes(length: int, bits: int) -> int:
     return max(length - 1, 0) * bits // 8 + window(bits)
 
 
-def matrix(length: int, bits: int, n_reads: float) -> Usage:
+def matrix(length: int, bits: int, n_reads: float, is_known: bool = True) -> Usage:
     """An array that an inner loop reads in place."""
-    more, is_shifted = window(bits) - 1, bool(bits % 8)
+    more, is_shifted = min(window(bits, is_known), 4) - 1, bool(bits % 8) or not is_known
     code = ("further_byte",) * more + ("shifted",) * is_shifted + ("far",) * is_far(length, bits)
     work = tuple((part, n_reads) for part in code)
-    return Usage(padded_bytes(length, bits), 0, code, work)
+    return Usage(padded_bytes(length, bits) + (not is_known), 0, code, work)
 
 
 def is_far(length: int, bits: int) -> bool:

@@ -36,8 +36,6 @@ HIDDEN_PEAK, HIDDEN_BOUND = 2**12, 2**14
 FLOAT_BITS, HALF_BITS = 20, 16
 # A linear model in floats is followed to this many standard deviations of its outputs.
 LINEAR_REACH = 2**10
-# Outputs share one unit if that costs none of them more than this many bits.
-SHARED_UNIT_BITS = 10
 # Of an output's unit, such that all its values are normal floats.
 LEAST_EXPONENT, MOST_EXPONENT = -126, 96
 MOST_PROTOTYPES, MOST_SHIFT = 2**11 - 1, 18
@@ -316,9 +314,7 @@ def finished(
         exponent = np.max([exponent, *(one.finest_exponent() for one in branches)], axis=0)
         if (exponent := np.maximum(exponent, LEAST_EXPONENT)).max() > MOST_EXPONENT:
             raise NotIntegerError("its outputs may be too large for a float")
-        unit = np.ldexp(
-            1.0, np.where(np.ptp(exponent) > SHARED_UNIT_BITS, exponent, exponent.max())
-        )
+        unit = np.ldexp(1.0, np.where(reader.takes_integers, exponent.max(), exponent))
         for branch in branches:
             branch.rescale(unit, FINE)
     elif count > 1 or first.is_sum:

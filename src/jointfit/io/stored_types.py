@@ -154,7 +154,8 @@ RECORDS = {
         _fields("codes bits step step_shift shift ends values value_bits"),
     ),
     "IntegerTrees": Stored(
-        "integer.layers.Trees", _fields("sizes left_splits column threshold values n_buffered")
+        "integer.layers.Trees",
+        _fields("sizes left_splits column threshold values n_buffered is_aligned"),
     ),
     "Huber": Stored("losses.Huber", _fields("delta")),
     "Quantile": Stored("losses.Quantile", _fields("quantile")),

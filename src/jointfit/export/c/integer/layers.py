@@ -239,7 +239,7 @@ def _trees(layer: Trees, site: Site) -> str:
     )
     sizes = site.entry("sizes", layer.sizes, "tree")
     packed, each = layer.leaves, 1 if layer.are_votes else width
-    leaves = site.matrix("leaves", packed.codes.reshape(-1, each), packed.bits)
+    leaves = site.matrix("leaves", packed.codes.reshape(-1, each), layer.leaf_bits)
     adding = [f"{leaves.position} at = {leaves.start('leaf', each)};"]
     if layer.are_votes:
         bits, least = (width - 1).bit_length(), int(layer.values.max(axis=1).min())

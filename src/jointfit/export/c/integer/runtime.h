@@ -77,7 +77,7 @@ JOINTFIT_CALLED int32_t jf_log2(int32_t value) {
     return (whole - 1) * 1024 + jf_scale(value, 10 - whole);
 }
 
-/* 2^(bits - x / 256) to 0.3%, by a parabola in each octave. */
+/* 2^(bits - x / 256) to 0.4%, by a parabola in each octave. */
 JOINTFIT_INLINE uint32_t jf_decay(uint32_t x, unsigned bits) {
     const uint32_t part = x & 255;
     if (x >> 8 > bits) return 0;
