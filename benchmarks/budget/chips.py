@@ -93,7 +93,7 @@ def largest_that_fits(build, size, split, budget):
 def forests(split, budget, seed):
     whole = RandomForestClassifier(10, max_depth=10, random_state=seed).fit(split.X, split.y)
     kept = np.argsort(-whole.feature_importances_)[: peers.MOST_FOREST_COLUMNS]
-    unit = 1 if split.X.dtype.kind in "iu" else 127 / split.X.max()
+    unit = 30_000 / float(split.X.max())  # emlearn rounds its thresholds to whole numbers
     X, X_test = ((unit * part[:, kept]).round().astype(np.int16) for part in split[:2])
     for method in ("inline", "loadable"):
         for n_trees in (1, 3, 5, 8):
