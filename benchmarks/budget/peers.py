@@ -165,8 +165,8 @@ for (int j = 0; j < {m}; j++) {{
 }}"""
 
 
-def fasttexts(split: Split, budget: int, seed: int) -> Iterator[Result]:
-    """fastText on words and pairs, cut down by its own quantiser. Its size is that of its file."""
+def fasttexts(split: Split, budget: int, seed: int, subwords: bool = False) -> Iterator[Result]:
+    """fastText on words, pairs and any `subwords`, cut down by its own quantiser to fill a file."""
     import fasttext
 
     with TemporaryDirectory() as scratch, chdir(scratch):
@@ -179,14 +179,15 @@ def fasttexts(split: Split, budget: int, seed: int) -> Iterator[Result]:
             Path(name).write_text("".join(f"@{k} {text.lower()}\n" for k, text in pairs), "utf-8")
         # Its codebook has 256 floats a dimension, and its output matrix one for each class.
         for dim in [
-            dim for dim in (8, 12, 16, 24) if 0.3 < dim * 4 * (256 + len(classes)) / budget < 0.7
+            dim for dim in (6, 8, 12, 16, 24) if 0.3 < dim * 4 * (256 + len(classes)) / budget < 0.7
         ]:
             began, options = time.process_time(), {"input": "train", "thread": 1, "verbose": 0}
             shape = {"dim": dim, "wordNgrams": 2, "bucket": 200_000, "label": "@", "seed": seed}
+            shape |= {"minn": 1, "maxn": 4} if subwords else {}
             fasttext.train_supervised(epoch=40, lr=0.5, **shape, **options).save_model("whole")
             seconds = time.process_time() - began
             fixed = dim * 4 * (256 + len(classes)) + 15 * len(classes) + 1200
-            cutoff, size = (budget - fixed) // (dim // 2 + 13), budget + 1
+            cutoff, size = (budget - fixed) // (dim // 2 + (8 if subwords else 13)), budget + 1
             while size > budget:
                 began, model = time.process_time(), fasttext.load_model("whole")
                 model.quantize(cutoff=cutoff, retrain=True, qnorm=True, epoch=40, lr=0.5, **options)

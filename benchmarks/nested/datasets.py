@@ -12,6 +12,13 @@ from sklearn.model_selection import train_test_split
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
 
+TEXTS = {
+    "clinc150": "clinc150",
+    "languages": "text/language_word_pairs",
+    "thai": "text/thai_sentiment",
+    "brands": "text/brand_names",
+}
+
 
 class Split(NamedTuple):
     X: Any
@@ -36,8 +43,8 @@ def load(folder: Path, name: str, seed: int = 0) -> Split:
     if name in ("usps", "letter", "pendigits"):
         file = np.load(folder / f"{name}.npz")
         return Split(file["X_train"], file["X_test"], file["y_train"], file["y_test"])
-    if name == "clinc150":
-        table = pd.read_csv(folder / "clinc150.csv.gz")
+    if name in TEXTS:
+        table = pd.read_csv(folder / f"{TEXTS[name]}.csv.gz", keep_default_na=False)
         train, test = table[table.split == "train"], table[table.split == "test"]
         return Split(train.text, test.text, train.label.to_numpy(), test.label.to_numpy())
     X, y = _whole(folder, name)

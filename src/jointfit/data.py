@@ -1,5 +1,6 @@
 """The user's rows: checked, and taken in parts."""
 
+from collections.abc import Set
 from dataclasses import dataclass, replace
 from math import prod
 from typing import Any, Self
@@ -153,6 +154,8 @@ def check_data(
             f"This estimator requires y{suffix} to be passed, but the target y is None."
         )
     dtype = None if classify else [np.float64, np.float32]
+    if classify:
+        check_not_label_lists(y)
     y = y.toarray() if classify and sparse.issparse(y) else y
     y = check_array(fetched(y), ensure_2d=False, dtype=dtype, input_name=f"y{suffix}")
     if classify:
@@ -169,6 +172,20 @@ def check_data(
     weight = check_weights(weight, len(y), f"sample_weight{suffix}")
     cuts = default_cuts(n_rows, prod(getattr(X, "shape", ())[1:]))
     return Data(Rows(X, n_jobs=n_jobs) if is_placed else X, y, weight, cuts)
+
+
+def check_not_label_lists(y: Any) -> None:
+    """Raise if each row has a collection of labels, and these are no matrix."""
+    try:
+        cells = np.asarray(y) if place_of(y) is Place.MEMORY else np.zeros(0)
+    except ValueError:  # the rows differ in length
+        cells = np.fromiter(y, object)
+    is_column = cells.dtype == object and cells.ndim == 1
+    if is_column and any(isinstance(one, list | tuple | Set | np.ndarray) for one in cells):
+        raise ValueError(
+            "y has a list of labels for each row. Pass a matrix of 0 and 1 with a column for each "
+            "label, which sklearn.preprocessing.MultiLabelBinarizer().fit_transform(y) gives."
+        )
 
 
 def _label_matrix(y: np.ndarray) -> np.ndarray:

@@ -41,3 +41,10 @@ def compiler():
         harness.compiler()
     except harness.CannotRunError as error:
         pytest.skip(str(error))
+
+
+@pytest.fixture(params=["in_c", "in_onnx"])
+def answers(request, exports):
+    if request.param == "in_c":
+        request.getfixturevalue("compiler")
+    return getattr(exports, request.param)

@@ -24,10 +24,11 @@ from sklearn.svm import SVC, SVR
 
 import jointfit
 from jointfit import gauges, losses, stages
+from jointfit.features.hashed_terms import HashedTerms
 from jointfit.features.scaler import CoarseScaler
 from jointfit.features.tables.readers import Categories
 from jointfit.features.tables.words import Notation
-from jointfit.features.terms import HashedTerms
+from jointfit.features.terms import Terms
 from jointfit.io.table_model import TableModel
 from jointfit.nested.adapters.decisions import Decisions
 from jointfit.solvers.trees.boosting import TreeSettings
@@ -221,6 +222,11 @@ RECIPES = {
     "table": (TableModel(classifier(rbf(2), LogisticRegression()), KINDS, ("y",)), MIXED, LABELS),
     "hashed-terms": (
         make_pipeline(HashedTerms(["word0", "word1 of", "été", "row3"]), LogisticRegression()),
+        MIXED["e"].to_numpy(object),
+        LABELS,
+    ),
+    "terms": (
+        make_pipeline(Terms(max_terms=60), LogisticRegression()),
         MIXED["e"].to_numpy(object),
         LABELS,
     ),

@@ -22,17 +22,10 @@ from sklearn.utils import check_array
 import jointfit
 from jointfit.export import data_bytes
 from jointfit.export.lowering.registry import LOWERINGS
+from jointfit.features.hashed_terms import HashedTerms
 from jointfit.features.tables.readers import Calendar
-from jointfit.features.terms import HashedTerms
 from jointfit.graph import operations as graph
 from jointfit.graph.quantized import Quantized
-
-
-@pytest.fixture(params=["in_c", "in_onnx"])
-def answers(request, exports):
-    if request.param == "in_c":
-        request.getfixturevalue("compiler")
-    return getattr(exports, request.param)
 
 
 @pytest.mark.parametrize("dtype", ["f", "d"])

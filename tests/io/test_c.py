@@ -20,7 +20,7 @@ from sklearn.tree import DecisionTreeClassifier
 import jointfit
 from jointfit.export import data_bytes
 from jointfit.export.c import harness, operations
-from jointfit.features.terms import HashedTerms
+from jointfit.features.hashed_terms import HashedTerms
 
 pytestmark = pytest.mark.usefixtures("compiler")
 

@@ -17,7 +17,7 @@ from sklearn.svm import SVC
 
 import jointfit
 from jointfit.cli import main
-from jointfit.features.terms import common_terms
+from jointfit.features.terms import Terms
 from jointfit.stages import RBF
 
 Y = np.arange(60) % 2
@@ -62,9 +62,10 @@ def test_nor_do_the_files_of_the_command_line(options, tmp_path, monkeypatch):
 
 
 def test_terms_are_those_of_two_or_more_texts():
-    assert {*common_terms(["a b c c", "a b d", None])} == {"a", "b", "a b"}
+    parts = {"a", " a", "a ", "b", " b", "b "}
+    assert {*Terms().fit(["a b c c", "a b d", ""]).terms_} == {" a ", " b ", " a b ", *parts}
     with pytest.raises(ValueError, match="No word occurs in two texts"):
-        common_terms(["a a", "b"])
+        Terms().fit(["a a", "b"])
 
 
 @pytest.mark.parametrize(

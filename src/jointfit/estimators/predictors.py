@@ -7,7 +7,7 @@ import numpy as np
 from sklearn.base import ClassifierMixin, RegressorMixin
 from sklearn.metrics import accuracy_score, r2_score
 from sklearn.pipeline import Pipeline
-from sklearn.utils import Tags, get_tags
+from sklearn.utils import Tags, check_scalar, get_tags
 from sklearn.utils.metaestimators import available_if
 
 from jointfit.data import Data
@@ -19,6 +19,7 @@ from jointfit.estimators.docstrings import (
     SHARED_PARAMETERS,
 )
 from jointfit.estimators.rules import tree_rules
+from jointfit.lifted.classification import top_columns
 from jointfit.losses.elementwise import check_loss
 from jointfit.nested.adapters.decisions import Decisions
 from jointfit.nested.adapters.forward import run_pipeline
@@ -33,8 +34,8 @@ from jointfit.thresholds import DEFAULT_THRESHOLD, best_threshold, check_thresho
 SCORES = ("predict_proba", "decision_function")
 
 
-def _last_step_has(method: str) -> Any:
-    def check(model: "JointClassifier") -> bool:
+def _last_step_has(*methods: str) -> Any:
+    def has(model: "JointClassifier", method: str) -> bool:
         if model.__sklearn_is_fitted__():
             return hasattr(model._steps[-1].estimator, method)
         steps = model._given_estimators()
@@ -42,7 +43,7 @@ def _last_step_has(method: str) -> Any:
             return method == "decision_function" or steps[-1]._traits.gives_logits
         return not steps or hasattr(steps[-1], method)
 
-    return available_if(check)
+    return available_if(lambda model: any(has(model, method) for method in methods))
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
@@ -150,6 +151,23 @@ class JointClassifier(ClassifierMixin, JointModel):
     def predict_proba(self, X: Any) -> np.ndarray:
         """Return the last step's probabilities, in the order of `classes_`."""
         return run_pipeline(self._pipeline(), "predict_proba", X, self.n_jobs)
+
+    @_last_step_has(*SCORES)
+    def predict_top_k(self, X: Any, k: int) -> np.ndarray:
+        """Return each row's `k` most probable entries of `classes_`, best first.
+
+        The result has shape (n_samples, k). Without `predict_proba`, the decision function ranks.
+        """
+        classes, last = self.classes_, self._steps[-1].estimator
+        check_scalar(k, "k", (int, np.integer), min_val=1, max_val=len(classes))
+        if hasattr(last, "predict_proba"):
+            scores = np.asarray(fetched(self.predict_proba(X)))
+        elif getattr(last, "decision_function_shape", None) == "ovo" and len(classes) > 2:
+            raise ValueError("predict_top_k needs a score for each class. Use 'ovr', not 'ovo'.")
+        else:
+            scores = np.asarray(fetched(self.decision_function(X)))
+        scores = np.column_stack([-scores, scores]) if scores.ndim == 1 else scores
+        return classes[top_columns(scores, int(k))]
 
     @_last_step_has("predict_log_proba")
     def predict_log_proba(self, X: Any) -> np.ndarray:

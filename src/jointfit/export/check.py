@@ -11,6 +11,7 @@ from scipy import sparse
 
 from jointfit.export.made_up import made_up_rows, nudged, respelled, retyped
 from jointfit.export.program import Program
+from jointfit.graph.operations import TEXT_READERS
 
 # By method, a matrix with NaN in the rows that are refused. Labels are indices into the classes.
 Answers: TypeAlias = dict[str, np.ndarray]
@@ -118,7 +119,8 @@ class Check:
     def _spare_share(self) -> float:
         """A text cannot be nudged, so the rare ties of splits and votes after it go unproven."""
         has_steps = self.program.nodes("leaves", "greater_equal")
-        return TEXT_TIES if self.is_single and has_steps and self.program.nodes("counts") else 0.0
+        has_text = self.program.nodes(*TEXT_READERS)
+        return TEXT_TIES if self.is_single and has_steps and has_text else 0.0
 
     def _is_excused(
         self, method: str, X: Any, wanted: np.ndarray, found: np.ndarray, *, ties: bool

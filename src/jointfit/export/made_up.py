@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from typing import Any
+from unicodedata import normalize
 
 import numpy as np
 from scipy import sparse
@@ -9,7 +10,7 @@ from scipy import sparse
 from jointfit.export.lowering.categories import is_gap
 from jointfit.export.program import Program
 from jointfit.export.thresholds import as_decimals, pushed_back
-from jointfit.graph.operations import Tree
+from jointfit.graph.operations import TEXT_READERS, Tree
 
 N_ROWS, MOST_CELLS = 100, 500_000
 UNSEEN = "never seen in training"
@@ -135,11 +136,13 @@ def _categories(program: Program) -> dict[int, list[str]]:
 
 def _texts(program: Program, random: np.random.Generator) -> dict[int, list[str]]:
     texts = {}
-    for node in program.nodes("counts"):
-        terms, made = node["vocabulary"].terms, ["", "?"]
+    for node in program.nodes(*TEXT_READERS):
+        is_own, made = node.op == "term_flags", ["", "?"]
+        terms = node["trie"].terms() if is_own else node["vocabulary"].terms
         for length in random.integers(1, 60, N_ROWS // 4):
             words = [terms[at] for at in random.integers(len(terms), size=length)]
-            words += [word.upper() for word in words[: length // 4] if word.isascii()]
+            words += [word.upper() for word in words[: length // 4] if is_own or word.isascii()]
+            words += [normalize("NFD", word) for word in words[: length // 4] if is_own]
             made.append("".join(word + random.choice(SEPARATORS) for word in words))
         texts[node.inputs[0]["position"]] = made
     return texts

@@ -5,6 +5,7 @@ from jointfit.families.chains import StageChain
 from jointfit.families.linear import PlainLinear
 from jointfit.families.nets import Net
 from jointfit.families.prototypes import Centres
+from jointfit.families.text import TextModel
 from jointfit.families.trees import Boosting, SingleTree
 
 # From the simplest on. When time is short, the first are the ones that run.
@@ -12,6 +13,7 @@ FAMILIES: tuple[type[ModelSpec], ...] = (
     PlainLinear,
     SingleTree,
     Net,
+    TextModel,
     Boosting,
     Centres,
     StageChain,

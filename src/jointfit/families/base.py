@@ -34,6 +34,8 @@ class SearchProblem(NamedTuple):
         Where the user's rows live. Those of the race are in memory.
     is_imbalanced : bool
         Whether one class has nearly all the rows.
+    text_share : float
+        The share of the columns that are terms of texts.
     """
 
     task: Task
@@ -44,6 +46,7 @@ class SearchProblem(NamedTuple):
     column_bytes: float = 0.0
     place: Place = Place.MEMORY
     is_imbalanced: bool = False
+    text_share: float = 0.0
 
     @property
     def has_limit(self) -> bool:
@@ -153,6 +156,10 @@ class ModelSpec(ABC):
     @property
     def view(self) -> View:
         return View(self.scaling)
+
+    def columns_within(self, problem: SearchProblem, cost: Callable[[int], float]) -> int | None:
+        """Return how many columns to read, if the most useful so many have this `cost`."""
+        return self.n_columns
 
     @abstractmethod
     def sized(self, problem: SearchProblem) -> Self | None:

@@ -1,6 +1,7 @@
 """What a search asks of a kind of input. A new kind is one file, and a line in `features.read`."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -34,11 +35,14 @@ class Features(ABC):
         What is done to the input, for `explain`.
     scalings : tuple of str
         Those that are worth trying, the likeliest first.
+    text_share : float
+        The share of the columns that are terms of texts.
     """
 
     reader: FittedFeatures
     description: str
     scalings: tuple[str, ...] = ("own",)
+    text_share: float = 0.0
 
     @property
     @abstractmethod
@@ -54,6 +58,10 @@ class Features(ABC):
     def least_column_bytes(self) -> float:
         """What no column costs less than, so that hopeless steps need not be fitted."""
         return 0.0
+
+    def running_bytes(self, ranking: np.ndarray) -> Callable[[int], float]:
+        """Return a quick way to what the first so many of these columns cost."""
+        return lambda count: count * self.column_bytes
 
     @abstractmethod
     def keep(self, kept: np.ndarray | None, view: View) -> FittedFeatures:

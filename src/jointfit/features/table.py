@@ -1,12 +1,13 @@
 """A table of numbers, dates, categories and text."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from copy import copy
 from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
 from sklearn.base import clone
-from sklearn.pipeline import Pipeline, make_pipeline
+from sklearn.pipeline import make_pipeline
 from sklearn.utils import _safe_indexing
 
 from jointfit.features.base import Features, FittedFeatures, View
@@ -14,8 +15,8 @@ from jointfit.features.numbers import NumericFeatures, densified, has_full_colum
 from jointfit.features.scaler import CoarseScaler
 from jointfit.features.tables.encoder import Feature, table_encoder
 from jointfit.features.tables.readers import Strings
-from jointfit.features.terms import common_terms
-from jointfit.features.text import TERM_BYTES, counting, round_idf
+from jointfit.features.terms import Terms
+from jointfit.features.text import LEAST_TERM_BYTES, TERM_BYTES, Text
 from jointfit.steps import Step
 
 ENCODER = "encoder"
@@ -46,47 +47,76 @@ class TableWithText(Features):
     column_bytes = TERM_BYTES
 
     def __init__(self, X: Any, encoder: Any, description: str) -> None:
-        self.reader, self._encoder, self.description = FittedFeatures([], X), encoder, description
-        texts = ((name, at) for name, _, at in encoder.transformers if name.startswith("text"))
-        self._terms = {name: common_terms(_safe_indexing(X, at, axis=1)) for name, at in texts}
-        self._whole = self._knowing(self._terms)
+        self.reader, self.description = FittedFeatures([], X), description
+        self._texts: dict[str, Text] = {}
+        parts = []
+        for name, part, at in encoder.transformers:
+            if name.startswith("text"):
+                self._texts[name] = Text(_safe_indexing(X, at, axis=1))
+                # One term holds the place of those that will be picked.
+                part = Terms.holding(self._texts[name].trie.keeping(np.zeros(1, int)))
+                part = make_pipeline(Strings(), part)
+            parts.append((name, part, at))
+        self._encoder = clone(encoder).set_params(transformers=parts)
+        others = sparse.csr_array(self._encoder.fit_transform(X), dtype=np.float32)
+        self._blocks = {
+            name: self._texts[name].columns if name in self._texts else others[:, at]
+            for name, at in self._encoder.output_indices_.items()
+        }
+        self._places = _places(self._blocks)
+        self._columns = sparse.hstack([*self._blocks.values()], "csr")
+        n_terms = sum(text.trie.n_terms for text in self._texts.values())
+        self.text_share = n_terms / self._columns.shape[1]
 
     @property
     def columns(self) -> Any:
-        return self._whole.X
+        return self._columns
 
     @property
     def least_column_bytes(self) -> float:
-        return TERM_BYTES * sum(map(len, self._terms.values())) / self.columns.shape[1]
+        return LEAST_TERM_BYTES * self.text_share
 
     def offers(self, view: View) -> bool:
-        return not view.dense or has_full_columns(self.columns)
+        others = (block for name, block in self._blocks.items() if name not in self._texts)
+        return not view.dense or any(map(has_full_columns, others))
+
+    def running_bytes(self, ranking: np.ndarray) -> Callable[[int], float]:
+        parts = []
+        for name, text in self._texts.items():
+            at = self._places[name]
+            is_own = (ranking >= at.start) & (ranking < at.stop)
+            parts.append((text.running_bytes(ranking[is_own] - at.start), np.cumsum(is_own)))
+        return lambda count: sum(cost(max(counts[count - 1], 1)) for cost, counts in parts)
 
     def keep(self, kept: np.ndarray | None, view: View) -> FittedFeatures:
         is_kept, stays = np.zeros(self.columns.shape[1], bool), np.ones(self.columns.shape[1], bool)
         is_kept[slice(None) if kept is None else kept] = True
-        places = self._whole.steps[0].estimator.output_indices_
-        for name in self._terms:
-            own = stays[places[name]]
-            own[:] = is_kept[places[name]]
+        blocks, readers = dict(self._blocks), {}
+        for name, text in self._texts.items():
+            own = stays[self._places[name]]
+            own[:] = is_kept[self._places[name]]
             own[0] |= not own.any()  # so that the column is still an input
-        terms = {name: known[stays[places[name]]] for name, known in self._terms.items()}
-        steps, X = self._whole if stays.all() else self._knowing(terms)
+            steps, blocks[name] = text.keep(None if own.all() else np.flatnonzero(own), View())
+            readers[name] = make_pipeline(*(step for _, step in steps))
+        steps = [Step(ENCODER, _with_parts(self._encoder, readers, _places(blocks)))]
+        X = sparse.hstack([*blocks.values()], "csr")
         if not view.dense:
             return FittedFeatures(steps, X)
         more, X = densified(X, np.flatnonzero(is_kept[stays]), view)
         return FittedFeatures([*steps, *more], X)
 
-    def _knowing(self, terms: dict[str, np.ndarray]) -> FittedFeatures:
-        parts = []
-        for name, part, at in self._encoder.transformers:
-            if name in terms:
-                part = make_pipeline(
-                    *[Strings()] * isinstance(part, Pipeline), *counting(terms[name])
-                )
-            parts.append((name, part, at))
-        encoder = clone(self._encoder).set_params(transformers=parts).fit(self.reader.X)
-        for name in terms:
-            round_idf(encoder.named_transformers_[name][-1])
-        X = sparse.csr_array(encoder.transform(self.reader.X), dtype=np.float32)
-        return FittedFeatures([Step(ENCODER, encoder)], X)
+
+def _places(blocks: dict[str, Any]) -> dict[str, slice]:
+    ends = np.cumsum([0, *(block.shape[1] for block in blocks.values())]).tolist()
+    return dict(zip(blocks, map(slice, ends, ends[1:]), strict=True))
+
+
+def _with_parts(encoder: Any, parts: dict[str, Any], places: dict[str, slice]) -> Any:
+    """Return a fitted encoder with other fitted parts, which spares reading the texts again."""
+    encoder = copy(encoder)
+    encoder.transformers, encoder.transformers_ = (
+        [(name, parts.get(name, part), at) for name, part, at in old]
+        for old in (encoder.transformers, encoder.transformers_)
+    )
+    encoder.output_indices_, encoder.sparse_output_ = places, True
+    return encoder

@@ -1,121 +1,91 @@
-"""Words and n-grams that are known by a hash, so that exported C need not store their letters."""
+"""The step that turns texts into the terms that they have."""
 
-import re
-import string
-import sys
 from collections.abc import Iterable, Sequence
-from functools import cache
 from typing import Any, Self
 
 import numpy as np
 from scipy import sparse
 from sklearn.base import BaseEstimator, TransformerMixin
-from sklearn.feature_extraction.text import CountVectorizer
-from sklearn.utils import Tags, murmurhash3_32
+from sklearn.utils import Tags
+from sklearn.utils.validation import check_is_fitted
 
-from jointfit.features.tables.readers import Strings
-from jointfit.features.tables.words import WORD, check_words_recur
-
-MOST_TERMS, KEY_BITS = 30_000, 24
-# Odd, and below 2**31, so that a product with a key fits an int64.
-MULTIPLIER = 0x5BD1E995
-ASCII_LETTERS = frozenset(string.ascii_lowercase + string.digits + "_")
+from jointfit.text.trie import Trie
+from jointfit.text.vocabulary import MOST_TERMS, recurring_terms
 
 
-def term_key(term: str, seed: int = 0) -> int:
-    """Return 32 bits: a polynomial in the MurmurHash3 of each of the term's words."""
-    key = 0
-    for word in term.split(" "):
-        key = (key * MULTIPLIER + murmurhash3_32(word, seed, positive=True)) % 2**32
-    return key
-
-
-@cache
-def capitals() -> dict[int, int]:
-    """Return the code point of the small letter of every capital."""
-    lowered = ((code, ord(chr(code).lower()[0])) for code in range(sys.maxunicode + 1))
-    return {code: small for code, small in lowered if code != small}
-
-
-def letter_class(letters: Iterable[str]) -> str:
-    """Return a regular expression for one of the letters, none of which needs an escape."""
-    return f"[{''.join(sorted(letters))}]"
-
-
-def common_terms(texts: Any) -> np.ndarray:
-    """Return the commonest words and pairs of words, in the order of `HashedTerms`' columns.
-
-    None is from a single text, since a model file would show it. `texts` is a list or a column.
-    """
-    check_words_recur(texts)
-    counter = CountVectorizer(token_pattern=WORD, ngram_range=(1, 2), binary=True, min_df=2)
-    frequency = np.asarray(counter.fit_transform(Strings().transform(texts)).sum(axis=0)).ravel()
-    terms = counter.get_feature_names_out()[np.argsort(-frequency, kind="stable")[:MOST_TERMS]]
-    return HashedTerms(terms.tolist()).fit().terms_
-
-
-class HashedTerms(TransformerMixin, BaseEstimator):
-    """Counts given terms in texts, and tells terms apart by `bits` bits of their `term_key`.
-
-    Texts are lowered letter by letter. A word is a run of ASCII letters, digits, underscores and
-    letters that occur in `terms`. An unknown term counts as a known one with probability
-    ``len(terms) / 2**bits``, here and in the exports alike.
+class Terms(TransformerMixin, BaseEstimator):
+    """A column for each term: 0 if a text lacks it, else 1 over the root of how many the text has.
 
     Parameters
     ----------
-    terms : sequence of str
-        Words in lower case, or several joined by spaces. Of two with one key, the first is kept.
-    bits : int
-        At most 32.
+    terms : sequence of str or None
+        Parts of texts as `text.alphabet` reads them, such as " cat ", " the cat " and "ing ".
+        None: the words, pairs of words and parts of words that two or more of the texts have.
+    max_terms : int
+        Of those, the commonest so many.
 
     Attributes
     ----------
     terms_ : ndarray of str
-        The term of each column. They are in the order of their keys, which C searches.
+        The term of each column.
     """
 
-    def __init__(self, terms: Sequence[str], bits: int = KEY_BITS) -> None:
+    trie_: Trie
+    terms_: np.ndarray
+
+    def __init__(self, terms: Sequence[str] | None = None, max_terms: int = MOST_TERMS) -> None:
         self.terms = terms
-        self.bits = bits
+        self.max_terms = max_terms
+
+    @classmethod
+    def holding(cls, trie: Trie) -> Self:
+        """Return the fitted step of a trie's terms, which its clones know too."""
+        step = cls((terms := trie.terms()).tolist())
+        step.trie_, step.terms_ = trie, terms
+        return step
 
     def fit(self, X: Any = None, y: Any = None) -> Self:
-        _, first = np.unique([self._key(term) for term in self.terms], return_index=True)
-        self.terms_ = np.array(self.terms, object)[first]
+        if self.terms is None:
+            self.trie_ = vocabulary_of(X, self.max_terms)
+        else:
+            self.trie_ = Trie.of_terms(self.terms)
+        self.terms_ = self.trie_.terms()
         return self
 
-    @property
-    def letters(self) -> frozenset[str]:
-        return ASCII_LETTERS.union(re.findall(r"\w", "".join(self.terms_)))
-
-    @property
-    def most_words(self) -> int:
-        return 1 + max(term.count(" ") for term in self.terms_)
-
     def transform(self, X: Iterable[str]) -> sparse.csr_array:
-        """Return how often each term occurs in each text."""
-        known = {self._key(term): column for column, term in enumerate(self.terms_)}
-        word, most_words = re.compile(letter_class(self.letters) + "+"), self.most_words
-        columns, ends = [], [0]
-        for text in X:
-            if not isinstance(text, str):
-                raise ValueError(f"{text!r} is not a text. Pass strings, with '' for a gap.")
-            keys: list[int] = []  # of the n-grams that end at the current word
-            for last in map(term_key, word.findall(text.translate(capitals()))):
-                keys = [(key * MULTIPLIER + last) % 2**self.bits for key in [0, *keys][:most_words]]
-                columns += [known[key] for key in keys if key in known]
-            ends.append(len(columns))
-        parts = np.ones(len(columns)), np.array(columns, np.int32), np.array(ends, np.int32)
-        counts = sparse.csr_array(parts, (len(ends) - 1, len(known)))
-        counts.sum_duplicates()
-        return counts
+        check_is_fitted(self, "trie_")
+        return unit_rows(self.trie_.find(checked_texts(X)))
 
     def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
         return self.terms_.copy()
-
-    def _key(self, term: str) -> int:
-        return term_key(term) % 2**self.bits
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.input_tags.string, tags.input_tags.two_d_array = True, False
         return tags
+
+
+def vocabulary_of(X: Iterable[str], max_terms: int = MOST_TERMS) -> Trie:
+    if not (trie := recurring_terms(checked_texts(X), max_terms)).n_terms:
+        raise ValueError(
+            "No word occurs in two texts, nor any part of one, so there is nothing to learn from. "
+            "Add rows."
+        )
+    return trie
+
+
+def checked_texts(X: Any) -> list[str]:
+    if isinstance(X, str) or getattr(X, "ndim", 1) != 1:
+        raise ValueError("The model takes one text for each row. Pass a list of strings.")
+    texts = list(X)
+    for text in texts:
+        if not isinstance(text, str):
+            raise ValueError(f"{text!r} is not a text. Pass strings, with '' for a gap.")
+    return texts
+
+
+def unit_rows(found: sparse.csr_array) -> sparse.csr_array:
+    """Give the entries of each row one value, so that its length is 1."""
+    counts = np.diff(found.indptr)
+    values = np.repeat((np.maximum(counts, 1) ** -0.5).astype(np.float32), counts)
+    return sparse.csr_array((values, found.indices, found.indptr), found.shape)

@@ -1,54 +1,47 @@
-"""A list of texts. Its columns are words and pairs of words, which exports know by their hashes."""
+"""A list of texts. Its columns are words, pairs of words, and parts of words."""
 
-from functools import cached_property
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-from scipy import sparse
-from sklearn.feature_extraction.text import TfidfTransformer
 
 from jointfit.features.base import Features, FittedFeatures, View
 from jointfit.features.tables.readers import Strings
-from jointfit.features.terms import KEY_BITS, HashedTerms, common_terms
-from jointfit.steps import named
+from jointfit.features.terms import Terms, checked_texts, unit_rows, vocabulary_of
+from jointfit.steps import Step
+from jointfit.text import packed
 
-IDF_BITS = 4
-TERM_BYTES = (KEY_BITS + IDF_BITS) / 8
+# About what a term takes in a trie, and what none takes less than.
+TERM_BYTES, LEAST_TERM_BYTES = 2.5, 0.5
+# The name by which users' programs look the step up.
+TERMS_STEP = "hashedterms"
 
 
 class Text(Features):
-    description = "X is text, so its words and pairs of words are weighted by TF-IDF"
-    column_bytes = least_column_bytes = TERM_BYTES
+    description = "X is text, which is read as its words, their pairs and their parts"
+    column_bytes, least_column_bytes = TERM_BYTES, LEAST_TERM_BYTES
+    text_share = 1.0
 
     def __init__(self, X: Any) -> None:
-        self.reader, self._strings, self._terms = (
-            FittedFeatures([], X),
-            Strings().fit(X),
-            common_terms(X),
-        )
-        self._counts = counting(self._terms)[0].fit().transform(self._strings.transform(X))
+        self.reader, self._strings = FittedFeatures([], X), Strings().fit(X)
+        texts = checked_texts(self._strings.transform(X))
+        self.trie = vocabulary_of(texts)
+        self._columns = unit_rows(self.trie.find(texts))
 
-    @cached_property
+    @property
     def columns(self) -> Any:
-        return self.keep(None, View()).X
+        return self._columns
 
     def offers(self, view: View) -> bool:
         return not view.dense
 
+    def running_bytes(self, ranking: np.ndarray) -> Callable[[int], float]:
+        size = self.trie.sizes(ranking)
+        return lambda count: packed.n_bytes(size(count))
+
     def keep(self, kept: np.ndarray | None, view: View) -> FittedFeatures:
-        terms, counts = self._terms, self._counts
+        trie, X = self.trie, self._columns
         if kept is not None:
-            terms, counts = terms[kept], counts[:, kept]
-        hashed, weights = counting(terms)
-        X = sparse.csr_array(round_idf(weights.fit(counts)).transform(counts), dtype=np.float32)
-        return FittedFeatures(named([self._strings, hashed.fit(), weights]), X)
-
-
-def counting(terms: np.ndarray) -> tuple[HashedTerms, TfidfTransformer]:
-    return HashedTerms(terms.tolist(), KEY_BITS), TfidfTransformer(sublinear_tf=True)
-
-
-def round_idf(weights: TfidfTransformer) -> TfidfTransformer:
-    """Whole numbers weigh terms as well, in `IDF_BITS` each."""
-    weights.idf_ = weights.idf_.round()
-    return weights
+            trie, X = trie.keeping(kept), unit_rows(X[:, kept])
+        steps = [Step("strings", self._strings), Step(TERMS_STEP, Terms.holding(trie))]
+        return FittedFeatures(steps, X)

@@ -14,12 +14,14 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from jointfit.graph.quantized import Quantized
+from jointfit.text.trie import Trie
 
 ARITHMETIC = {"add", "sub", "mul", "div", "max", "min", "to_single"}
 TESTS = {"greater", "greater_equal", "equal", "is_nan", "is_inf", "not_finite"}
 # These keep zeros. `log_count` is 1 + log(x) for counts above 0.
 SPARSE_FUNCTIONS = {"abs", "square", "sqrt", "sign", "log_count"}
 ELEMENTWISE = ARITHMETIC | TESTS | SPARSE_FUNCTIONS | {"exp", "log", "tanh", "pow", "where"}
+TEXT_READERS = "counts", "term_flags"
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -88,6 +90,8 @@ class Vocabulary(NamedTuple):
     """What words consist of. None stands for ``\\w``."""
     key_bits: int | None = None
     """If set, terms are known by this many bits of their `term_key`."""
+    analyzer: str = "word"
+    """As in scikit-learn. With "char" or "char_wb", the n-grams are of characters."""
 
 
 def is_all(operand: Any, number: float) -> bool:
@@ -258,6 +262,12 @@ def counts(strings: Node, vocabulary: Vocabulary) -> Node:
     return Node(
         "counts", len(vocabulary.terms), (strings,), attributes, sparse=True, compressed=True
     )
+
+
+def terms(strings: Node, trie: Trie) -> Node:
+    """For each term that a text has, 1 over the root of how many it has."""
+    flags = Node("term_flags", trie.n_terms, (strings,), {"trie": trie})
+    return Node("terms", flags.width, (flags,), single=True, sparse=True, compressed=True)
 
 
 def calendar(dates: Node, parts: Sequence[str], origin: int = 0) -> Node:

@@ -60,7 +60,8 @@ ESTIMATORS = {
     "Categories": Stored("features.tables.readers.Categories", _ESTIMATOR),
     "Numbers": Stored("features.tables.readers.Numbers", _ESTIMATOR),
     "Calendar": Stored("features.tables.readers.Calendar", _ESTIMATOR),
-    "HashedTerms": Stored("features.terms.HashedTerms", _ESTIMATOR | _fields("terms_")),
+    "HashedTerms": Stored("features.hashed_terms.HashedTerms", _ESTIMATOR | _fields("terms_")),
+    "Terms": Stored("features.terms.Terms", _ESTIMATOR | _fields("trie_ terms_")),
     "Linear": Stored("stages.Linear", _READOUT),
     "RBF": Stored("stages.RBF", _READOUT | _fields("centers_ gamma_")),
     "Dense": Stored("stages.Dense", _READOUT),
@@ -108,6 +109,8 @@ RECORDS = {
         "features.tables.words.Notation", _fields("unit grouped date_format decimal")
     ),
     "Quantized": Stored("graph.quantized.Quantized", _fields("codes bits zero scale")),
+    "Alphabet": Stored("text.alphabet.Alphabet", _fields("letters spellings")),
+    "Trie": Stored("text.trie.Trie", _fields("alphabet labels first_child columns")),
     "Activation": Stored("maps.Activation", _fields("name")),
     "Affine": Stored("maps.Affine", _fields("weight bias origin")),
     "Composed": Stored("maps.Composed", _fields("maps")),

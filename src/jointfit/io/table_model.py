@@ -43,7 +43,7 @@ class TableModel(BaseEstimator):
         Whether numbers are standardised. None: they are, unless the estimator picks its own steps
         and so decides for itself, as it always does under a budget.
     vectorizer : estimator or None
-        Encodes each text column. None: TF-IDF of words.
+        Encodes each text column. None: TF-IDF of words and their parts.
     notations : dict or None
         By name, the `Notation` of columns whose numbers or dates are not written plainly.
 
@@ -118,6 +118,11 @@ class TableModel(BaseEstimator):
     predict_proba = _delegate("predict_proba")
     decision_function = _delegate("decision_function")
     transform = _delegate("transform")
+
+    @available_if(lambda model: hasattr(model.estimator_, "predict_top_k"))
+    def predict_top_k(self, X: Any, k: int) -> np.ndarray:
+        """Encode the columns of X, and return each row's `k` most probable classes."""
+        return self.estimator_.predict_top_k(self.encode(X), k)
 
     def score(self, X: Any, y: Any = None) -> float:
         """Return the estimator's own score."""

@@ -11,6 +11,7 @@ from sklearn.utils import Tags, check_scalar, column_or_1d, compute_class_weight
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted
 
+from jointfit.data import check_not_label_lists
 from jointfit.lifted.base import EncodedData, LiftedModel
 from jointfit.lifted.fitted import X_CHECKS
 from jointfit.lifted.selection import Scored
@@ -69,7 +70,7 @@ class LiftedClassifier(ClassifierMixin, LiftedModel):
         check_is_fitted(self)
         classes = self.classes_
         check_scalar(k, "k", (int, np.integer), min_val=1, max_val=len(classes))
-        return self._map_scores(X, lambda scores: look_up(classes, _top(scores, int(k))))
+        return self._map_scores(X, lambda scores: look_up(classes, top_columns(scores, int(k))))
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """Return the accuracy; for a multi-label model, the share of rows that are all right."""
@@ -82,6 +83,7 @@ class LiftedClassifier(ClassifierMixin, LiftedModel):
         return tags
 
     def _task(self, X: Any, y: Any, sample_weight: Any, reset: bool) -> EncodedData:
+        check_not_label_lists(y)
         X, y = self._validated(X, y, reset, multi_output=True, **X_CHECKS)
         weight = sample_weight = check_weights(sample_weight, X.shape[0])
         multilabel = y.ndim == 2 and y.shape[1] > 1
@@ -144,7 +146,7 @@ def _exceeds(scores: Array, cut: float) -> Array:
     return xp.astype(scores > cut, xp.int64)
 
 
-def _top(scores: Array, k: int) -> Array:
+def top_columns(scores: Array, k: int) -> Array:
     """Return the columns of each row's `k` largest scores, best first."""
     if not isinstance(scores, np.ndarray):
         return namespace(scores).argsort(-scores, axis=1, stable=True)[:, :k]

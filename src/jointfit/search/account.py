@@ -89,8 +89,8 @@ def _describe(step: Any) -> str:
     match type(step).__name__:
         case "Strings" | "TfidfTransformer":
             return ""
-        case "HashedTerms":
-            return f"{len(step.terms_):,} terms"
+        case "Terms":
+            return f"{step.trie_.n_terms:,} terms"
         case "ColumnTransformer":
             return f"{max(at.stop for at in step.output_indices_.values()):,} columns"
         case "CoarseScaler":

@@ -1,5 +1,6 @@
 """The rows that train and that judge, as each candidate sees them through its features."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -31,6 +32,8 @@ from jointfit.tasks.scoring import HeldOut
 
 # Folds are added until they hold out this much evidence.
 N_FOLDS, ENOUGH_EVIDENCE = 5, 1000
+# The data is padded to whole floats.
+ALIGNMENT = 4
 
 
 def plan_splits(data: Data, task: Task, fraction: Any, seed: int) -> list[Split]:
@@ -123,4 +126,15 @@ class Fold:
 
     @cached_property
     def _ranking(self) -> np.ndarray:
-        return rank_columns(self._training(self.features.columns))
+        return rank_columns(self._training(self.features.columns), self.features.text_share > 0)
+
+    def column_bytes(self, count: int) -> float:
+        """Return what the steps cost that give the `count` most useful columns."""
+        return self._running_bytes(count)
+
+    @cached_property
+    def _running_bytes(self) -> Callable[[int], float]:
+        running = self.features.running_bytes(self._ranking)
+        # A table's other columns are there whatever the count.
+        fixed = self.through(1, View(self.features.scalings[0])).n_bytes - running(1)
+        return lambda count: fixed + ALIGNMENT + running(count)

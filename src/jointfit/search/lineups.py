@@ -12,6 +12,7 @@ from jointfit.families import FAMILIES
 from jointfit.families.base import ModelSpec, SearchProblem
 from jointfit.families.chains import StageChain
 from jointfit.families.sizes import largest
+from jointfit.families.text import TextModel
 from jointfit.features.base import Features
 from jointfit.features.given import GivenFeatures
 from jointfit.features.read import features_of_input
@@ -88,8 +89,10 @@ class AllFamilies(Lineup):
 
     def specs(self, entrants: Entrants) -> tuple[list[Any], list[Any]]:
         problem = entrants.problem
-        specs = [spec for family in FAMILIES for spec in family.propose(problem)]
-        smallest = [spec for family in FAMILIES for spec in family.smallest()]
+        # On texts alone, the other families take longer and do not win.
+        families = (TextModel,) if problem.text_share == 1 and not self.names else FAMILIES
+        specs = [spec for family in families for spec in family.propose(problem)]
+        smallest = [spec for family in families for spec in family.smallest()]
         return self._with_names(specs, problem), smallest * problem.has_limit
 
     def _with_names(self, specs: list[ModelSpec], problem: SearchProblem) -> list[ModelSpec]:

@@ -7,6 +7,7 @@ import numpy as np
 
 from jointfit.families.base import SearchProblem, TrainingRows
 from jointfit.families.nets import Net
+from jointfit.families.text import rank_terms
 from jointfit.families.training import row_sample
 from jointfit.losses import Squared
 from jointfit.solvers.trees.boosting import TreeSettings, boost
@@ -20,8 +21,10 @@ PROBE_TREES = TreeSettings(8, 8, 0.5, 10, threshold_bits=5, column_share=0.7)
 MOST_DIRECTIONS, MOST_TREE_VALUES = 6, 200_000
 
 
-def rank_columns(rows: TrainingRows) -> np.ndarray:
+def rank_columns(rows: TrainingRows, has_text: bool = False) -> np.ndarray:
     """Return the columns, the most useful first."""
+    if has_text:
+        return rank_terms(rows)
     if rows.data.is_sparse:
         return np.argsort(-_low_rank_gains(rows), kind="stable")
     X, surrogate, share, _ = rows.shared(row_sample)

@@ -11,12 +11,9 @@ from jointfit.families.base import Model, ModelSpec, SearchProblem
 from jointfit.features.base import Features
 from jointfit.holdout import is_imbalanced
 from jointfit.rows import Place
-from jointfit.search.folds import Fold, FoldFeatures, measure
+from jointfit.search.folds import ALIGNMENT, Fold, FoldFeatures, measure
 from jointfit.steps import Step
 from jointfit.tasks.scoring import HeldOut, Score
-
-# The data is padded to whole floats.
-ALIGNMENT = 4
 
 
 @dataclass(frozen=True, eq=False)
@@ -62,8 +59,9 @@ class Entrants:
         rows, room = replace(fold.data, X=columns), self.budget - self.reader_bytes
         shape = len(rows), columns.shape[1], rows.is_sparse
         task, each = fold.settings.task, self.features.column_bytes
+        is_rare = is_imbalanced(task.strata(rows.y))
         return SearchProblem(
-            task, *shape, room, each, self.place, is_imbalanced(task.strata(rows.y))
+            task, *shape, room, each, self.place, is_rare, self.features.text_share
         )
 
     def distinct(self, specs: Any) -> list[ModelSpec]:
@@ -79,11 +77,14 @@ class Entrants:
         self, spec: ModelSpec, fold: Fold
     ) -> tuple[ModelSpec, FoldFeatures, SearchProblem] | None:
         """Return the spec with its sizes, its features and its problem, unless it cannot fit."""
-        budget, count = spec.share * self.budget, spec.n_columns or self.problem.n_inputs
+        budget = spec.share * self.budget
+        room = budget if budget == inf else budget // ALIGNMENT * ALIGNMENT
+        whole = self.problem._replace(room=room - self.reader_bytes)
+        n_columns = spec.columns_within(whole, fold.column_bytes)
+        count = n_columns or self.problem.n_inputs
         if not self.features.offers(spec.view) or count * self.features.least_column_bytes > budget:
             return None
-        features = fold.through(spec.n_columns, spec.view)
-        room = budget if budget == inf else budget // ALIGNMENT * ALIGNMENT
+        features = fold.through(n_columns, spec.view)
         room -= self.reader_bytes + features.n_bytes
         data = features.train.data
         problem = self.problem._replace(

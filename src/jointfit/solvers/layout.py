@@ -48,7 +48,7 @@ class FlatRows(NamedTuple):
     share: np.ndarray
     """Each row's weight in the loss of a minibatch."""
     noise: np.ndarray
-    """Draws to add to dense rows, from a random offset for each. It may be empty."""
+    """Draws to add to dense rows, or to multiply sparse ones by. It may be empty."""
 
 
 class State(NamedTuple):

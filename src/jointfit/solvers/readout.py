@@ -69,6 +69,9 @@ class Readout(Unit):
             A = A - cast(self.affine.origin, A)
         if random is not None and self.noise:
             A = A + cast(self.noise * random.standard_normal(tuple(A.shape), np.float32), A)
+        if random is not None and self.dropout and sparse.issparse(A):
+            A = A.copy()
+            A.data *= (random.random(A.nnz) >= self.dropout) / (1 - self.dropout)
         W = cast(parameters["weights"], A)
         scores = A @ W
         scores += cast(parameters["bias"], A)

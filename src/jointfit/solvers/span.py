@@ -76,6 +76,8 @@ class Unit(ABC):
         but affine units must.
     noise : float
         The standard deviation of the Gaussian noise on each input in minibatch steps.
+    dropout : float
+        The share of the entries of sparse rows that minibatch steps leave out.
     codes : mapping
         By name, the trained parameters that take few bits, as integers.
     """
@@ -84,6 +86,7 @@ class Unit(ABC):
     constraints: Mapping[str, Constraint] = field(default_factory=dict)
     schedule: TrainingSchedule | None = None
     noise: float = 0.0
+    dropout: float = 0.0
     codes: Mapping[str, Quantized] = field(default_factory=dict)
 
     @abstractmethod

@@ -1,6 +1,5 @@
 """The report's picture of the words that move a model's prediction most."""
 
-import re
 from collections import Counter
 from collections.abc import Sequence
 from typing import Any
@@ -12,6 +11,7 @@ from jointfit.cli.inputs import reads_text
 from jointfit.cli.report.subject import Subject
 from jointfit.cli.scores import confidences
 from jointfit.plot.canvas import AS_WRITTEN, axes_for, label
+from jointfit.text.alphabet import words_of
 
 MOST_TRIED = 3000
 BARS_EACH_WAY = 10
@@ -28,7 +28,7 @@ def text_columns(subject: Subject) -> list[str | None]:
 def top_words(subject: Subject, column: str | None, *, ax: Axes) -> Axes:
     """Draw the words with the largest effects, among the commonest. None is from a single row."""
     texts = subject.X if column is None else subject.X.strings(column)
-    counts = Counter(w for text in texts for w in dict.fromkeys(re.findall(r"\w+", text.lower())))
+    counts = Counter(w for text in texts for w in dict.fromkeys(words_of(text)))
     words = np.array([word for word, count in counts.most_common(MOST_TRIED) if count > 1], object)
     outputs = _outputs(subject, column, np.array(["", *words], object))
     effects = outputs[1:] - outputs[0]

@@ -127,6 +127,32 @@ static inline int32_t jf_find(const uint8_t *keys, const uint8_t *checks, int32_
     return -1;
 }
 
+/* How many of the first `size` bits of an array are set. */
+static inline uint8_t jf_ones(const uint8_t *array, uint8_t size) {
+    uint8_t count = 0;
+    for (int left = size; left > 0; left -= 8) {
+        uint8_t byte = *array++;
+        if (left < 8) byte &= (uint8_t)((1u << left) - 1u);
+        for (; byte; byte &= (uint8_t)(byte - 1u)) count++;
+    }
+    return count;
+}
+
+/* The place after the next `count` zeros in an array of bits, from the place `at` on. */
+static inline uint32_t jf_after_zeros(const uint8_t *array, uint32_t at, uint8_t count) {
+    while (count) {
+        /* Each set bit is a zero of the array. The lowest are cleared, until one is the last. */
+        uint8_t zeros = (uint8_t)((uint8_t)~array[at >> 3] >> (at & 7u));
+        for (; zeros; zeros &= (uint8_t)(zeros - 1u)) {
+            if (--count) continue;
+            for (at++; !(zeros & 1u); zeros >>= 1) at++;
+            return at;
+        }
+        at = (at | 7u) + 1u;
+    }
+    return at;
+}
+
 /* MurmurHash3 (x86, 32 bits) of a word's UTF-8, under the seeds 0 and 1, a byte at a time. */
 typedef struct { uint32_t state[2], block, bytes; int32_t letters; } jf_word;
 

@@ -6,7 +6,7 @@ from typing import Any
 
 from sklearn.base import is_classifier
 
-from jointfit.export.c import operations, text, words  # noqa: F401
+from jointfit.export.c import operations, terms, text, words  # noqa: F401
 from jointfit.export.c.categories import finder
 from jointfit.export.c.function import Function, Unit
 from jointfit.export.c.rewrites import for_c
@@ -47,7 +47,8 @@ class Source:
     def __init__(self, program: Program, name: str) -> None:
         check_name(name)
         self.program, self.name = program, name
-        self.texts = sorted({node.inputs[0]["position"] for node in program.nodes("counts")})
+        readers = program.nodes(*graph.TEXT_READERS)
+        self.texts = sorted({node.inputs[0]["position"] for node in readers})
         self.dates = sorted({node.inputs[0]["position"] for node in program.nodes("calendar")})
         self.takes_text = len(program.columns) == 1 and bool(self.texts)
         arguments = {

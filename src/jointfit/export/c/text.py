@@ -2,15 +2,15 @@
 
 import re
 import sys
-from collections.abc import Iterable
 from functools import cache
 
 import numpy as np
 
 from jointfit.export.c.data import Data, pack
 from jointfit.export.c.function import STREAMS, Consumer, Function, Stream, Unit, writes
-from jointfit.features.terms import MULTIPLIER, capitals, term_key
+from jointfit.features.hashed_terms import MULTIPLIER, capitals, term_key
 from jointfit.graph.operations import Node, Vocabulary
+from jointfit.text.alphabet import DOT_ABOVE
 
 # The stack of a pass over a text: a tally, and the frames that fill it.
 SCAN_BYTES = 448
@@ -23,9 +23,10 @@ def _counts(f: Function, node: Node) -> Stream:
     vocabulary, text = node["vocabulary"], f.unit.arguments[node.inputs[0]["position"]]
     if id(vocabulary) not in f.unit.helpers:
         name = f"jf_scan{len(f.unit.helpers)}"
-        f.unit.helpers[id(vocabulary)] = name, _scanner(f.unit, name, vocabulary)
+        scanner = _word_scanner if vocabulary.analyzer == "word" else _character_scanner
+        f.unit.helpers[id(vocabulary)] = name, scanner(f.unit, name, vocabulary)
     scan, _ = f.unit.helpers[id(vocabulary)]
-    column = f.data.indices(_keys(vocabulary.terms, vocabulary.key_bits)[0])
+    column = f.data.indices(_keys(vocabulary)[0])
     f.scratch = SCAN_BYTES + 8 * vocabulary.ngram_range[1]
 
     def run(consume: Consumer) -> None:
@@ -39,19 +40,22 @@ def _counts(f: Function, node: Node) -> Stream:
     return run
 
 
-def _keys(terms: Iterable[str], bits: int | None) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+def _keys(vocabulary: Vocabulary) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Return the order of the terms by key, the sorted keys, and a second hash of each term."""
-    keys, checks = (np.array([term_key(term, seed) for term in terms]) for seed in (0, 1))
-    order = np.argsort(keys := keys % 2 ** (bits or 32), kind="stable")
+    keys, checks = (
+        np.array([term_key(term, seed, vocabulary.analyzer) for term in vocabulary.terms])
+        for seed in (0, 1)
+    )
+    order = np.argsort(keys := keys % 2 ** (vocabulary.key_bits or 32), kind="stable")
     return order, keys[order], checks[order]
 
 
-def _finder(data: Data, terms: Iterable[str], bits: int | None, hashes: str) -> str:
+def _finder(data: Data, vocabulary: Vocabulary, hashes: str) -> str:
     """Return the expression of a term's place among the keys, which is -1 for any other.
 
-    Without `bits`, all 64 bits count: one unknown term in 10**14 passes for one of 100,000.
+    Without `key_bits`, all 64 bits count: one unknown term in 10**14 passes for one of 100,000.
     """
-    _, keys, checks = _keys(terms, bits)
+    (_, keys, checks), bits = _keys(vocabulary), vocabulary.key_bits
     second = "NULL" if bits else data.member(pack(checks, 32))
     first = data.member(pack(keys, bits or 32))
     return f"jf_find({first}, {second}, {len(keys)}, {bits or 32}, {hashes})"
@@ -70,6 +74,11 @@ def _is_among(data: Data, codes: np.ndarray) -> str:
 def _word_letters() -> np.ndarray:
     everything = "".join(map(chr, range(128, sys.maxunicode + 1)))
     return np.array([*map(ord, re.findall(r"\w", everything))])
+
+
+@cache
+def _spaces() -> np.ndarray:
+    return np.flatnonzero([chr(code).isspace() for code in range(0x3001)])
 
 
 @cache
@@ -104,21 +113,16 @@ def _lower(f: Function, vocabulary: Vocabulary) -> None:
         f.line(f"else if (c > 127) c = jf_replace(c, {large}, {small}, {len(pairs)}, {bits});")
 
 
-def _scanner(unit: Unit, name: str, vocabulary: Vocabulary) -> str:
+def _word_scanner(unit: Unit, name: str, vocabulary: Vocabulary) -> str:
     """Return a function that adds a text's terms to a tally, and is non-zero for bad UTF-8."""
-    f, (shortest, longest) = Function(unit, []), vocabulary.ngram_range
+    f = _scanning(unit, vocabulary)
     given = np.array(sorted(ord(c) for c in vocabulary.letters or () if not c.isascii()), int)
     is_letter = _is_among(f.data, given if vocabulary.letters else _word_letters())
     is_kept = f"word.letters >= {vocabulary.shortest_word}"
     if vocabulary.stop_words:
-        is_kept += f" && {_finder(f.data, vocabulary.stop_words, None, 'last')} < 0"
-    f.line('const uint8_t *next = (const uint8_t *)(text ? text : "");')
-    f.line(f"uint32_t grams[{longest}][2] = {{{{0}}}}; /* of the n-grams that end here */")
-    f.line("int n_words = 0, was_cased = 0;")
-    f.line("jf_word word = jf_new_word();")
-    f.line("(void)was_cased;")
+        stops = Vocabulary([*vocabulary.stop_words], (1, 1))
+        is_kept += f" && {_finder(f.data, stops, 'last')} < 0"
     with f.block("for (;;)"):
-        f.line("uint32_t last[2];")
         f.line("int32_t c = jf_decode(&next);")
         f.line("if (c < 0) return -1;")
         # Python lowers a dotted capital I to an i and a combining dot, which is no letter.
@@ -131,17 +135,74 @@ def _scanner(unit: Unit, name: str, vocabulary: Vocabulary) -> str:
             f.line("if (!ends_word) continue;")
         f.line("jf_hash(&word, last);")
         with f.block(f"if ({is_kept})"):
-            f.line(f"if (n_words < {longest}) n_words++;")
-            with f.block("for (int n = n_words - 1; n >= 0; n--)"):
-                with f.block("for (int k = 0; k < 2; k++)"):
-                    before = (
-                        f"(n > 0 ? grams[n - 1][k] * {MULTIPLIER}u : 0u) + " if longest > 1 else ""
-                    )
-                    f.line(f"grams[n][k] = {before}last[k];")
-                place = _finder(f.data, vocabulary.terms, vocabulary.key_bits, "grams[n]")
-                f.line(f"if (n >= {shortest - 1}) jf_count(tally, {place});")
+            _count_ngrams(f, vocabulary)
         f.line("if (c == 0) return 0;")
         f.line("word = jf_new_word();")
-    return "\n".join(
-        [f"static inline int {name}(const char *text, jf_tally *tally) {{", *f.lines, "}"]
-    )
+    return _definition(f, name)
+
+
+def _character_scanner(unit: Unit, name: str, vocabulary: Vocabulary) -> str:
+    """The same for n-grams of characters. Each is hashed as a word of one letter would be."""
+    f, pads_words = _scanning(unit, vocabulary), vocabulary.analyzer == "char_wb"
+    is_space = _is_among(f.data, _spaces())
+    f.line("int in_word = 0;")
+    f.line("(void)in_word;")
+    with f.block("for (;;)"):
+        f.line("int32_t c = jf_decode(&next), characters[3];")
+        f.line("int count = 0;")
+        f.line("if (c < 0) return -1;")
+        f.line(f"const int is_gap = c == 0 || {is_space};")
+        f.line(f"const int has_dot = {f'c == {DOTTED_I}' if vocabulary.lowercase else 0};")
+        if vocabulary.lowercase:
+            _lower(f, vocabulary)
+        if pads_words:
+            f.line("if (!in_word) n_parts = 0;")
+            f.line("if (in_word == is_gap) characters[count++] = 32;")
+            f.line("if (!is_gap) characters[count++] = c;")
+            f.line("in_word = !is_gap;")
+        else:
+            f.line("if (c == 0) return 0;")
+            f.line("characters[count++] = c;")
+            # Two or more spaces of any kind are one plain space.
+            with f.block("for (const uint8_t *after = next; is_gap; next = after)"):
+                f.line("c = jf_decode(&after);")
+                f.line(f"if (c <= 0 || !{is_space}) break;")
+                f.line("characters[0] = 32;")
+        f.line(f"if (has_dot) characters[count++] = {ord(DOT_ABOVE)};")
+        with f.loop("count") as at:
+            f.line("word = jf_new_word();")
+            f.line(f"jf_add_letter(&word, characters[{at}]);")
+            f.line("jf_hash(&word, last);")
+            # A word that is shorter than the shortest n-gram counts as it is.
+            _count_ngrams(f, vocabulary, " || (is_gap && n == n_parts - 1)" * pads_words)
+        if pads_words:
+            f.line("if (c == 0) return 0;")
+    return _definition(f, name)
+
+
+def _scanning(unit: Unit, vocabulary: Vocabulary) -> Function:
+    """Begin a scanner."""
+    f, longest = Function(unit, []), vocabulary.ngram_range[1]
+    f.line('const uint8_t *next = (const uint8_t *)(text ? text : "");')
+    f.line(f"uint32_t last[2], grams[{longest}][2] = {{{{0}}}}; /* of the n-grams that end here */")
+    f.line("int n_parts = 0, was_cased = 0;")
+    f.line("jf_word word = jf_new_word();")
+    f.line("(void)was_cased;")
+    return f
+
+
+def _count_ngrams(f: Function, vocabulary: Vocabulary, or_else: str = "") -> None:
+    """Add the word or character whose hashes are `last`, and count the terms that end with it."""
+    shortest, longest = vocabulary.ngram_range
+    f.line(f"if (n_parts < {longest}) n_parts++;")
+    with f.block("for (int n = n_parts - 1; n >= 0; n--)"):
+        with f.block("for (int k = 0; k < 2; k++)"):
+            before = f"(n > 0 ? grams[n - 1][k] * {MULTIPLIER}u : 0u) + " if longest > 1 else ""
+            f.line(f"grams[n][k] = {before}last[k];")
+        place = _finder(f.data, vocabulary, "grams[n]")
+        f.line(f"if (n >= {shortest - 1}{or_else}) jf_count(tally, {place});")
+
+
+def _definition(f: Function, name: str) -> str:
+    head = f"static inline int {name}(const char *text, jf_tally *tally) {{"
+    return "\n".join([head, *f.lines, "}"])

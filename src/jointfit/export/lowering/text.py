@@ -9,7 +9,6 @@ from jointfit.graph.operations import Node, Vocabulary
 
 PLAIN = {
     "input": "content",
-    "analyzer": "word",
     "preprocessor": None,
     "tokenizer": None,
     "strip_accents": None,
@@ -32,15 +31,22 @@ def _vectorizer(model: Any, data: Data) -> Outputs:
     for name, value in PLAIN.items():
         if getattr(model, name) != value:
             raise UnsupportedError(f"its {name} is not {value!r}")
+    x = graph.counts(_text(data), _vocabulary(model))
+    return {"transform": _weighted(model, graph.apply("sign", x) if model.binary else x)}
+
+
+def _vocabulary(model: Any) -> Vocabulary:
+    terms = sorted(model.vocabulary_, key=model.vocabulary_.get)
+    if model.analyzer in ("char", "char_wb"):
+        return Vocabulary(terms, model.ngram_range, model.lowercase, analyzer=model.analyzer)
+    if model.analyzer != "word":
+        raise UnsupportedError("its analyzer is not 'word', 'char' or 'char_wb'")
     if not (shortest := SHORTEST_WORDS.get(model.token_pattern.removeprefix("(?u)"))):
         raise UnsupportedError("its token_pattern is not one of plain words")
-    terms = sorted(model.vocabulary_, key=model.vocabulary_.get)
     stop_words = frozenset(model.get_stop_words() or ())
     if model.ngram_range[1] == 1 and stop_words.isdisjoint(terms):
         stop_words = frozenset()  # they are unknown words like any other
-    vocabulary = Vocabulary(terms, model.ngram_range, model.lowercase, shortest, stop_words)
-    x = graph.counts(_text(data), vocabulary)
-    return {"transform": _weighted(model, graph.apply("sign", x) if model.binary else x)}
+    return Vocabulary(terms, model.ngram_range, model.lowercase, shortest, stop_words)
 
 
 @lowers("sklearn", "TfidfTransformer")
@@ -54,6 +60,11 @@ def _weighted(model: Any, x: Node) -> Node:
     if getattr(model, "use_idf", False):
         x *= model.idf_
     return formulas.normalized(x, getattr(model, "norm", None))
+
+
+@lowers("jointfit", "Terms")
+def _terms(model: Any, data: Data) -> Outputs:
+    return {"transform": graph.terms(_text(data), model.trie_)}
 
 
 @lowers("jointfit", "HashedTerms")

@@ -12,7 +12,7 @@ from onnx import helper
 from sklearn.base import is_classifier, is_regressor
 
 from jointfit.export.check import Answers, Check, call
-from jointfit.export.onnx import foreign, strings, words  # noqa: F401
+from jointfit.export.onnx import foreign, strings, terms, words  # noqa: F401
 from jointfit.export.onnx.builder import DOUBLE, INT64, ML, OPSETS, Builder
 from jointfit.export.program import Program
 from jointfit.graph import operations as graph

@@ -6,8 +6,8 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 
 from jointfit.export.onnx.builder import DOUBLE, INT64, ML, Builder, writes
+from jointfit.features.hashed_terms import MULTIPLIER, letter_class, term_key
 from jointfit.features.tables.categories import appearance, letter_forms
-from jointfit.features.terms import MULTIPLIER, letter_class, term_key
 from jointfit.graph.operations import Node, Vocabulary
 
 RUNTIME = "com.microsoft"
@@ -93,6 +93,11 @@ def _lookup(build: Builder, node: Node) -> str:
 @writes("counts")
 def _counts(build: Builder, node: Node) -> str:
     vocabulary: Vocabulary = node["vocabulary"]
+    if vocabulary.analyzer != "word":
+        raise ValueError(
+            f"A CountVectorizer or TfidfVectorizer with analyzer={vocabulary.analyzer!r} cannot be "
+            "exported to ONNX. Export it to C, or pass the texts with no steps."
+        )
     texts = build.op("Reshape", *node.inputs, [-1])
     if vocabulary.lowercase:
         # The default locale, en_US, is absent from most containers.

@@ -15,7 +15,7 @@ USES = {
     "number": "of numbers (standardised, with missing values filled in and flagged)",
     "date": "of dates (their trend and, where they vary, month, weekday and hour)",
     "category": "of categories (one column for each value that recurs)",
-    "text": "of text (the words that recur, weighted by TF-IDF)",
+    "text": "of text (the words, pairs and parts of words that recur)",
 }
 
 

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from sklearn.base import clone
 from sklearn.compose import ColumnTransformer
-from sklearn.feature_extraction.text import TfidfVectorizer
+from sklearn.feature_extraction.text import TfidfTransformer
 from sklearn.impute import SimpleImputer
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
@@ -16,20 +16,15 @@ from jointfit.features.tables.categories import recurring_categories
 from jointfit.features.tables.dates import cycles_shown, read_dates
 from jointfit.features.tables.kinds import Kind
 from jointfit.features.tables.readers import Calendar, Categories, Numbers, Strings
-from jointfit.features.tables.words import (
-    WORD,
-    Notation,
-    check_words_recur,
-    distinct_words,
-    words_recur,
-)
+from jointfit.features.tables.words import Notation, distinct_words, terms_recur
+from jointfit.features.terms import Terms
 
 # A column gets indicators for this many values, or for more while those recur and are needed to
 # cover most rows. Rarer values share one.
 USUAL_CATEGORIES, LEAST_RECURRENCE, RARE_SHARE = 100, 3, 0.1
-MOST_WORDS = 50_000
+MOST_TERMS = 50_000
 # With more indicator columns than this, features are sparse. If they cannot be, it bounds the
-# words or categories of each column.
+# terms or categories of each column.
 MOST_DENSE = 1000
 
 
@@ -69,7 +64,7 @@ def table_encoder(
     dense : bool
         Whether the output must not be sparse.
     vectorizer : estimator or None
-        Encodes each text column. None: TF-IDF of words.
+        Encodes each text column. None: TF-IDF of its `Terms`.
     """
     numbers, categories, texts, dates = (
         [feature for feature in features if feature.kind == kind]
@@ -88,9 +83,9 @@ def table_encoder(
 
     as_numbers = Numbers(tuple(f.name for f in numbers), tuple(f.notation for f in numbers))
     if vectorizer is None:
-        if len(texts) == len(features):
-            check_words_recur(*map(cells, texts))
-        texts = [text for text in texts if words_recur(cells(text))]
+        usable = [text for text in texts if terms_recur(cells(text))]
+        # If that leaves nothing to learn from, `Terms` is the one to say so.
+        texts = usable if usable or len(texts) < len(features) else texts
     strings = [Strings().transform(cells(feature)) for feature in categories]
     known = [*map(recurring_categories, strings)]
     counts = [np.bincount(distinct_words(column)[1]) for column in strings]
@@ -98,19 +93,16 @@ def table_encoder(
     most = max([USUAL_CATEGORIES, *map(_categories_needed, counts)])
     most = min(most, MOST_DENSE) if dense else most
     one_hot = OneHotEncoder(categories=known, handle_unknown="ignore", max_categories=most + 1)
-    words = word_weights(MOST_DENSE if dense else MOST_WORDS) if vectorizer is None else vectorizer
+    terms = Terms(max_terms=MOST_DENSE if dense else MOST_TERMS), TfidfTransformer()
+    words = terms if vectorizer is None else (vectorizer,)
     parts = [
         ("number", behind(as_numbers, *filled(scale)), [feature.key for feature in numbers]),
         ("category", behind(as_known, one_hot), [feature.key for feature in categories]),
-        *((f"text{at}", behind(Strings(), words), text.key) for at, text in enumerate(texts)),
+        *((f"text{at}", behind(Strings(), *words), text.key) for at, text in enumerate(texts)),
         *(part for at, date in enumerate(dates) for part in _date_parts(X, date, at, filled(True))),
     ]
     is_wide = texts or sum(min(len(column), most) for column in known) > MOST_DENSE
     return ColumnTransformer(parts, sparse_threshold=1.0 if is_wide and not dense else 0.0)
-
-
-def word_weights(most_words: int = MOST_WORDS) -> TfidfVectorizer:
-    return TfidfVectorizer(sublinear_tf=True, min_df=2, max_features=most_words, token_pattern=WORD)
 
 
 def _categories_needed(counts: np.ndarray) -> int:

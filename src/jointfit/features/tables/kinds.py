@@ -11,6 +11,7 @@ from jointfit.features.tables.dates import date_formats, looks_like_date, read_d
 from jointfit.features.tables.numerals import Amount, amount, number_notation, plain_number
 from jointfit.features.tables.words import (
     Notation,
+    count_words,
     distinct_words,
     have_value,
     spelling,
@@ -29,6 +30,8 @@ ROW_LABELS = re.compile(r"__index_level_\d+__|__null_dask_index__|Unnamed: 0(\.\
 PADDED = re.compile(r"0\d+")
 # With so few different values, a column for each loses nothing.
 FEW_VALUES = 20
+# A column in which nearly every row has its own word is text from this many rows on.
+MANY_NAMES, CODE = 500, re.compile(r"[\d@]")
 # The looks of a column are judged by this many of its cells.
 SAMPLE = 2000
 
@@ -76,7 +79,9 @@ def infer(column: Any, decimal: str = ".", formats: Sequence[str] = ()) -> Readi
     if reading := _as_numbers(words[present], counts[present], sample, decimal):
         return reading
     reading = _as_words(words[words != ""], counts[words != ""].sum())
-    if reading.kind == "text" and not words_recur(column):
+    if not reading.kind and _are_names(words[present]):
+        return Reading("text")
+    if reading.kind == "text" and not (words_recur(column) or _are_names(words[present])):
         return Reading(None, note="no word occurs in two rows")
     return reading
 
@@ -161,8 +166,14 @@ def _is_quantity(found: Amount, n_units: int, is_few: bool) -> bool:
     return has_fraction or n_units <= (1 if is_few else 3)  # not seat 12C, or 1st and 2nd
 
 
+def _are_names(words: np.ndarray) -> bool:
+    """Whether these are no codes or addresses, and enough to learn from their parts."""
+    sample = words[:: len(words) // SAMPLE + 1]
+    return len(words) >= MANY_NAMES and 5 * sum(map(bool, map(CODE.search, sample))) < len(sample)
+
+
 def _as_words(words: np.ndarray, n_cells: int, note: str = "") -> Reading:
-    length = np.mean([len(word.split()) for word in words[:SAMPLE]])
+    length = np.mean([*map(count_words, words[:SAMPLE])])
     is_varied = len(words) > min(FEW_VALUES, n_cells / 2)
     seldom_repeats = len(words) > max(n_cells / (2 if length < 3 else 10), 9)
     if is_varied and (length >= 4 or (length >= 2 and seldom_repeats)):

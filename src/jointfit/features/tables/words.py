@@ -1,14 +1,22 @@
 """A column's cells as strings, and the notation that its numbers or dates are written in."""
 
 import re
+from collections.abc import Callable, Collection
 from dataclasses import dataclass
 from numbers import Number
 from typing import Any
 
 import numpy as np
 
-# scikit-learn's own pattern skips words of one character, which may be all there is.
-WORD = r"\w+"
+from jointfit.text.alphabet import letters_of
+
+# Scripts that are written without spaces, and about how many letters their words have: Chinese and
+# Japanese, and then Thai, Lao, Tibetan, Burmese and Khmer.
+UNSPACED = (
+    (re.compile("[\u3040-\u30ff\u3400-\u9fff]+"), 2),
+    (re.compile("[\u0e00-\u109f\u1780-\u17ff]+"), 4),
+)
+WORD = re.compile("|".join([*(script.pattern[:-1] for script, _ in UNSPACED), r"\w+"]))
 # Among numbers or dates, these can only mean that there is none.
 NO_VALUE = frozenset(
     {"", "-", "--", "\u2013", "\u2014", ".", "?", "#n/a", "<na>", "n/a", "na", "nan", "nat"}
@@ -58,22 +66,30 @@ def distinct_words(column: Any) -> tuple[np.ndarray, np.ndarray]:
     return np.array([*words], object), np.fromiter(map(places.__getitem__, cells), int, len(cells))
 
 
+def count_words(text: str) -> float:
+    """Count the words between spaces, and guess at those of scripts that have none."""
+    return len(text.split()) + sum(
+        max(len(run) / length - 1, 0) for script, length in UNSPACED for run in script.findall(text)
+    )
+
+
 def words_recur(texts: Any) -> bool:
-    """Whether any word is in two of the texts. A model knows no other words."""
+    """Whether any word is in two of the texts. In scripts without spaces, a letter will do."""
+    return _recur(texts, lambda text: WORD.findall(text.casefold()))
+
+
+def terms_recur(texts: Any) -> bool:
+    """Whether any letter or symbol is in two of the texts. If not, a model can know no term."""
+    return _recur(texts, letters_of)
+
+
+def _recur(texts: Any, parts_of: Callable[[str], Collection[str]]) -> bool:
     seen: set[str] = set()
     for text in np.asarray(texts, dtype=object):
-        if not seen.isdisjoint(words := re.findall(WORD, spelling(text).lower())):
+        if not seen.isdisjoint(parts := parts_of(spelling(text))):
             return True
-        seen.update(words)
+        seen.update(parts)
     return False
-
-
-def check_words_recur(*columns: Any) -> None:
-    if not any(map(words_recur, columns)):
-        raise ValueError(
-            "No word occurs in two texts, so there is nothing to learn from. Add rows, put spaces "
-            "between the words, or begin the steps with TfidfVectorizer(analyzer='char')."
-        )
 
 
 def have_value(words: np.ndarray) -> np.ndarray:

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 from scipy import sparse
+from scipy.special import ndtri
 
 from jointfit.losses.base import SOFTMAX
 from jointfit.losses.compiled import compiled_form
@@ -27,7 +28,7 @@ from jointfit.solvers.layout import (
     State,
     Steps,
 )
-from jointfit.solvers.span import Span
+from jointfit.solvers.span import Span, Unit
 
 # The multiplications of forward passes in one call, after which Python can answer Ctrl-C.
 CALL_WORK = 2**28
@@ -107,7 +108,7 @@ class Trainer:
         )
         size //= n_shards
         share = (weight / (weight.mean() * size * n_shards)).astype(np.float32)
-        self.sample = _sample(X, targets, share, span.units[0].noise)
+        self.sample = _sample(X, targets, share, span.units[0])
         step, top, group = (
             np.ones_like(theta),
             np.zeros_like(theta),
@@ -180,14 +181,16 @@ class Trainer:
                 state.top[part], n_groups = projector.limits.grid.top, n_groups + steps.size
 
 
-def _sample(X: Array, targets: np.ndarray, share: np.ndarray, noise: float) -> FlatRows:
+def _sample(X: Array, targets: np.ndarray, share: np.ndarray, first: Unit) -> FlatRows:
     targets = np.require(targets.reshape(len(share), -1), np.float32, ["C", "W"])
     if sparse.issparse(X):
-        values, places = X.data, (X.indices, X.indptr)
+        values, places, noise = X.data, (X.indices, X.indptr), first.dropout
+        draws = (_normal_draws() >= ndtri(noise)) / np.float32(1 - noise)
     else:
-        values, places = X.ravel(), (np.zeros(0), np.zeros(0))
+        values, places, noise = X.ravel(), (np.zeros(0), np.zeros(0)), first.noise
+        draws = np.float32(noise) * _normal_draws()
     indices, indptr = (np.require(part, np.uint32, ["C", "W"]) for part in places)
-    draws = np.float32(noise) * np.resize(_normal_draws(), (NOISE_DRAWS + X.shape[1]) * bool(noise))
+    draws = np.resize(draws, (NOISE_DRAWS + X.shape[1]) * bool(noise))
     return FlatRows(
         np.require(values, np.float32, ["C", "W"]), indices, indptr, targets, share, draws
     )

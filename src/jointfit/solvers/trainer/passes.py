@@ -75,7 +75,7 @@ def shard_gradient(
         if at:
             np.dot(W.T, before, out)
         elif is_sparse:
-            _sparse_product(sample, batch[0], W, X, out)
+            _sparse_product(sample, batch, W, X, out)
         else:
             _gather(sample, batch, X)
             np.dot(W.T, X.T, out)
@@ -120,7 +120,7 @@ def shard_gradient(
             np.dot(before, G.T, slope)
             np.dot(_matrix(theta, layer[MATRIX], n_inputs, n_outputs), G, onward)
         elif is_sparse:
-            _sparse_gradient(sample, batch[0], G, X, slope)
+            _sparse_gradient(sample, batch, G, X, slope)
         else:
             np.dot(X.T, G.T, slope)
         _finish_slopes(layer, net.origins, G, slope, gradient)
@@ -143,13 +143,16 @@ def _gather(sample: FlatRows, batch: np.ndarray, X: np.ndarray) -> None:
 
 @part_of_kernel
 def _sparse_product(
-    sample: FlatRows, rows: np.ndarray, W: np.ndarray, by_row: np.ndarray, out: np.ndarray
+    sample: FlatRows, batch: np.ndarray, W: np.ndarray, by_row: np.ndarray, out: np.ndarray
 ) -> None:
-    for b in range(rows.size):
+    indices, values, noise = sample.indices, sample.values, sample.noise
+    for b in range(len(by_row)):
         for k in range(len(out)):
             by_row[b, k] = 0
-        for entry in range(sample.indptr[rows[b]], sample.indptr[rows[b] + 1]):
-            j, value = sample.indices[entry], sample.values[entry]
+        start, offset = sample.indptr[batch[0, b]], np.uint64(batch[1, b])
+        for entry in range(start, sample.indptr[batch[0, b] + 1]):
+            j, value = indices[entry], values[entry]
+            value *= noise[offset + np.uint64(entry - start)] if noise.size else ONE
             for k in range(len(out)):
                 by_row[b, k] += value * W[j, k]
         for k in range(len(out)):
@@ -158,13 +161,16 @@ def _sparse_product(
 
 @part_of_kernel
 def _sparse_gradient(
-    sample: FlatRows, rows: np.ndarray, G: np.ndarray, by_row: np.ndarray, slope: np.ndarray
+    sample: FlatRows, batch: np.ndarray, G: np.ndarray, by_row: np.ndarray, slope: np.ndarray
 ) -> None:
-    for b in range(rows.size):
+    indices, values, noise = sample.indices, sample.values, sample.noise
+    for b in range(len(by_row)):
         for k in range(len(G)):
             by_row[b, k] = G[k, b]
-        for entry in range(sample.indptr[rows[b]], sample.indptr[rows[b] + 1]):
-            j, value = sample.indices[entry], sample.values[entry]
+        start, offset = sample.indptr[batch[0, b]], np.uint64(batch[1, b])
+        for entry in range(start, sample.indptr[batch[0, b] + 1]):
+            j, value = indices[entry], values[entry]
+            value *= noise[offset + np.uint64(entry - start)] if noise.size else ONE
             for k in range(len(G)):
                 slope[j, k] += value * by_row[b, k]
 
