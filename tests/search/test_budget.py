@@ -114,8 +114,9 @@ def test_text_keeps_the_terms_that_tell():
         f"{words} Clé{label}x{random.integers(3)}" for words, label in zip(noise, y, strict=True)
     ]
     model = fitted(JointClassifier, 200, texts[:500], y[:500])
-    terms = set(model.named_steps_["hashedterms"].terms_)
-    assert len({f"clé{label}x{k}" for label in range(4) for k in range(3)} & terms) >= 9
+    terms = model.named_steps_["hashedterms"].terms_
+    for label in range(4):
+        assert sum(f"é{label}" in term or f"{label}x" in term for term in terms) >= 3
     assert model.score(texts[500:], y[500:]) > 0.9
 
 

@@ -82,6 +82,20 @@ def test_nets(activation, container, assert_agree):
     assert_agree(units, Softmax(), CLASSES, container(X))
 
 
+@pytest.mark.parametrize("compiled", [False, True])
+def test_dropout_is_a_ridge_that_goes_with_each_columns_squares(compiled, train):
+    def units():
+        start = Affine(np.zeros((7, 3)), np.zeros(3), np.zeros(7))
+        return [Readout(None, start, np.zeros(7), dropout=0.5)]
+
+    A, schedule = np.column_stack([X, np.ones(90)]), TrainingSchedule(600, 90, 0.05)
+    found = train(
+        units, Squared(), VALUES, compiled=compiled, X=sparse.csr_array(X), schedule=schedule
+    )
+    gram = A.T * WEIGHT @ A + np.diag([*(WEIGHT @ X**2), 0])
+    assert_allclose(found, np.linalg.solve(gram, A.T * WEIGHT @ VALUES).ravel(), atol=0.04)
+
+
 @pytest.mark.parametrize("own", [Huber(0.3), Quantile(0.8), Poisson()])
 def test_regression_losses(own, assert_agree):
     y = abs(VALUES)

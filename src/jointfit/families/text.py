@@ -10,21 +10,25 @@ import numpy as np
 from jointfit.families.base import ModelSpec, SearchProblem, TrainingRows
 from jointfit.families.nets import RATE, Net
 from jointfit.families.sizes import largest
-from jointfit.families.training import descend, schedule_for
+from jointfit.families.training import SPARSE_BATCH, descend, schedule_for
 from jointfit.graph.quantized import LEAST_BITS, MOST_BITS
 from jointfit.maps import Affine
 from jointfit.solvers.readout import Readout
 from jointfit.solvers.span import TrainingSchedule
 
-# Leaving out terms is also what a typo does.
-DROPOUT = 0.4
 MOST_RANK, OUTPUT_BITS = 64, 6
+# With more outputs than this, a term's weights take the fewest bits, or are of low rank.
+FEW_OUTPUTS = 8
+# The best rank grows as this power of the room, of which the second layer may take this share.
+RANK_POWER, OUTPUT_SHARE = 0.36, 0.3
 # Every step moves all weights. So a schedule has at most this many such moves, in larger batches.
 MOST_MOVES, LEAST_STEPS, MOST_BATCH = 4e8, 150, 1024
-# Each round of the ranking trains this model, and passes on this share of the terms.
-PROBE_RANK, PROBE_SCHEDULE, KEPT, FEW_TERMS = 32, TrainingSchedule(150, 256, RATE), 1 / 3, 1000
-# A term's worth is the length of its weights times this power of how many texts have it.
-FREQUENCY_POWER = 0.4
+# Few rows, which may be long, make this many batches.
+LEAST_BATCHES, LEAST_BATCH = 16, 32
+# Each round of the ranking trains such a model, and passes on this share of the terms.
+PROBE_RANK, PROBE_STRENGTH, KEPT, FEW_TERMS = 32, 0.5, 1 / 3, 100
+# A term's worth is the length of its weights times this power of its column's variance.
+VARIANCE_POWER = 0.4
 
 
 @dataclass(frozen=True)
@@ -33,6 +37,8 @@ class TextModel(Net):
 
     activation: str | None = None
     strength: float = 2.0
+    dropout: float = 0.4
+    """The share of a text's terms that a step of training leaves out, as typos would."""
 
     strength_stride = 4.0
 
@@ -41,13 +47,14 @@ class TextModel(Net):
         if not problem.text_share:
             return
         n_outputs = problem.n_outputs
-        # The rank that does best grows with the room and with the outputs.
-        rank = round(min((problem.room * n_outputs) ** 0.37 / 7.5, 6 * n_outputs**0.5, MOST_RANK))
-        if n_outputs <= 2 * rank and (n_outputs <= MOST_RANK or problem.has_limit):
-            bits = LEAST_BITS if n_outputs > 8 else 4
-            yield from (cls(depth=0, bits=bits, strength=strength) for strength in (2.0, 8.0))
-        if n_outputs > (8 if problem.has_limit else MOST_RANK) or n_outputs > 2 * rank:
-            yield cls(bits=LEAST_BITS, width=max(min(rank, n_outputs - 1), 1))
+        rank = min(problem.room**RANK_POWER * n_outputs**0.25 / 3.6, MOST_RANK, n_outputs - 1)
+        rank = round(min(rank, OUTPUT_SHARE * problem.room / (n_outputs * OUTPUT_BITS / 8)))
+        is_narrow = n_outputs <= (max(2 * rank, FEW_OUTPUTS) if problem.has_limit else MOST_RANK)
+        if is_narrow:
+            yield cls(depth=0, bits=LEAST_BITS if n_outputs > FEW_OUTPUTS else 4)
+            yield cls(depth=0, bits=4, strength=8.0)
+        if not is_narrow or (problem.has_limit and n_outputs > FEW_OUTPUTS):
+            yield cls(bits=LEAST_BITS, width=max(rank, 1))
 
     @classmethod
     def smallest(cls) -> Iterator[Self]:
@@ -89,32 +96,37 @@ class TextModel(Net):
         n_inputs, width, _ = self._layers(problem)[0]
         full = schedule_for(problem, 1.0, RATE, n_inputs * width)
         steps = min(full.steps, max(MOST_MOVES / (n_inputs * width), LEAST_STEPS))
-        size = min(round(full.batch_size * (full.steps / steps) ** 0.5), MOST_BATCH)
+        size = min(round(_batch_size(problem.n_rows) * (full.steps / steps) ** 0.5), MOST_BATCH)
         return TrainingSchedule(max(round(steps * effort**0.8), LEAST_STEPS // 3), size, RATE)
 
     def _untrained(self, rows: TrainingRows, problem: SearchProblem) -> Iterator[Readout]:
         first, *others = super()._untrained(rows, problem)
-        yield from (replace(first, dropout=DROPOUT), *others)
+        yield from (replace(first, dropout=self.dropout), *others)
 
     def neighbours(self) -> Iterator[Self]:
         yield from ModelSpec.neighbours(self)
         if self.bits:
+            yield replace(self, dropout=self.dropout / 2)
             yield replace(self, bits=self.bits + 1)
 
     def shrunk(self, share: float) -> Self:
-        return replace(
-            self, share=share, width=self.depth * max(round(self.width * share**0.37), 1)
-        )
+        width = max(round(self.width * share**RANK_POWER), 1) if self.depth else 0
+        return replace(self, share=share, width=width)
+
+
+def _batch_size(n_rows: int) -> int:
+    return int(np.clip(n_rows // LEAST_BATCHES, LEAST_BATCH, SPARSE_BATCH))
 
 
 def rank_terms(rows: TrainingRows) -> np.ndarray:
     """Return the columns, the most useful first. The worst leave, and the others train on."""
     X, task = rows.data.X, rows.settings.task
     problem = SearchProblem(task, X.shape[0], X.shape[1], True, inf)
-    spec = TextModel(depth=int(problem.n_outputs > PROBE_RANK), bits=None, width=PROBE_RANK)
-    units = [replace(one, schedule=PROBE_SCHEDULE) for one in spec._untrained(rows, problem)]
-    # For numbers beside the terms, this is how far they spread.
-    worth = np.bincount(X.indices, X.data**2, X.shape[1]) ** FREQUENCY_POWER
+    depth = int(problem.n_outputs > PROBE_RANK)
+    spec = TextModel(strength=PROBE_STRENGTH, depth=depth, bits=None, width=PROBE_RANK)
+    schedule = TrainingSchedule(LEAST_STEPS, _batch_size(problem.n_rows), RATE)
+    units = [replace(one, schedule=schedule) for one in spec._untrained(rows, problem)]
+    worth = np.maximum((X * X).mean(axis=0) - X.mean(axis=0) ** 2, 0) ** VARIANCE_POWER
     ranking, count = np.arange(X.shape[1]), X.shape[1]
     while True:
         first, *others = descend(units, rows, task.objective(), X)
