@@ -82,9 +82,10 @@ def main(folder, cases, seeds):
         (error, typo, seconds, _), n_different = results.mean(axis=0), results[:, -1].sum()
         others = peers.fasttexts(split, budget, 0, subwords=True) if budget else svms(split)
         best = min(others, key=lambda result: result.error)
+        peer = f"{'fastText' if budget else 'SVM'}, {best.model}"
         click.echo(
             f"| {case} | {error:.2f} | {typo:.2f} | {seconds:.1f} | {n_different:.0f} | "
-            f"{'fastText' if budget else 'SVM'}, {best.model} | {best.error:.2f} | {best.seconds:.1f} |"
+            f"{peer} | {best.error:.2f} | {best.seconds:.1f} |"
         )
 
 

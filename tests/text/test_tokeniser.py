@@ -14,8 +14,6 @@ from jointfit.features.terms import Terms
 from jointfit.text import vocabulary
 from jointfit.text.trie import Trie
 
-# ruff: noqa: RUF001
-
 
 def terms_in(text, model=None):
     model = model or Terms().fit([text, text])

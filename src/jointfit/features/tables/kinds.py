@@ -31,7 +31,7 @@ PADDED = re.compile(r"0\d+")
 # With so few different values, a column for each loses nothing.
 FEW_VALUES = 20
 # A column in which nearly every row has its own word is text from this many rows on.
-MANY_NAMES, CODE = 500, re.compile(r"[\d@]")
+MANY_NAMES, CODE = 300, re.compile(r"[\d@]")
 # The looks of a column are judged by this many of its cells.
 SAMPLE = 2000
 
