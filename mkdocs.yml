@@ -46,6 +46,7 @@ nav:
       - methods.md
   - Guides:
       - budget.md
+      - text.md
       - map.md
       - many-labels.md
       - small-data.md

@@ -11,6 +11,7 @@ from pathlib import Path
 import click
 import numpy as np
 from sklearn.feature_extraction.text import TfidfVectorizer
+from sklearn.model_selection import train_test_split
 from sklearn.pipeline import make_pipeline
 from sklearn.svm import LinearSVC
 
@@ -26,6 +27,7 @@ CASES = [
     "clinc150:65536",
     *(f"{name}:0" for name in TEXTS),
 ]
+TEACHER_CASES = "clinc150:8192", "languages:4096", "thai:4096", "brands:4096"
 SANITISERS = "-O1", "-fsanitize=address,undefined", "-fno-sanitize-recover=all"
 
 
@@ -64,14 +66,34 @@ def svms(split):
         yield peers.Result(f"C = {C}", split.error(model), 0, None, seconds)
 
 
+def taught(split, budget, seed):
+    """Return the errors of a teacher and a small model of a fifth of the rows, and of its student."""
+    X, unlabelled, y, _ = train_test_split(
+        np.array(split.X, object), split.y, train_size=0.2, stratify=split.y, random_state=seed
+    )
+    teacher, alone, student = (
+        jointfit.JointClassifier(budget=one, random_state=seed) for one in (None, budget, budget)
+    )
+    student.fit([*X, *unlabelled], [*y, *teacher.fit(X, y).predict(unlabelled)])
+    return [split.error(model) for model in (teacher, alone.fit(X, y), student)]
+
+
 @click.command()
 @click.argument("folder", type=click.Path(exists=True, file_okay=False, path_type=Path))
 @click.argument("cases", nargs=-1, metavar="[DATA:BYTES]...")
 @click.option("--seeds", default=3, show_default=True)
-def main(folder, cases, seeds):
+@click.option("--teacher", is_flag=True, help="Learn from a larger model's labels instead.")
+def main(folder, cases, seeds, teacher):
     warnings.simplefilter("ignore")
     np.seterr(all="warn")  # importing emlearn makes them errors
     jointfit.JointClassifier(budget=999).fit([*"abc"] * 9, [0, 1, 2] * 9)  # compiles the kernels
+    if teacher:
+        click.echo("| case | teacher | alone | student |\n" + "|---" * 4 + "|")
+        for name, budget in (case.split(":") for case in cases or TEACHER_CASES):
+            errors = [taught(load(folder, name), int(budget), seed) for seed in range(seeds)]
+            figures = " | ".join(f"{error:.1f}" for error in np.mean(errors, axis=0))
+            click.echo(f"| {name}:{budget} | {figures} |")
+        return
     click.echo(
         "| case | error, % | with a typo | s | C differs | peer | error | s |\n" + "|---" * 8 + "|"
     )
