@@ -10,6 +10,7 @@ from pathlib import Path
 
 import click
 import numpy as np
+import pandas as pd
 from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.model_selection import train_test_split
 from sklearn.pipeline import make_pipeline
@@ -17,6 +18,7 @@ from sklearn.svm import LinearSVC
 
 import jointfit
 from benchmarks.budget import peers
+from benchmarks.io import boards
 from benchmarks.nested.datasets import TEXTS, load
 from jointfit.export.c import Source, harness
 from jointfit.export.program import program_of
@@ -27,7 +29,6 @@ CASES = [
     "clinc150:65536",
     *(f"{name}:0" for name in TEXTS),
 ]
-TEACHER_CASES = "clinc150:8192", "languages:4096", "thai:4096", "brands:4096"
 SANITISERS = "-O1", "-fsanitize=address,undefined", "-fno-sanitize-recover=all"
 
 
@@ -66,49 +67,73 @@ def svms(split):
         yield peers.Result(f"C = {C}", split.error(model), 0, None, seconds)
 
 
-def taught(split, budget, seed):
-    """Return the errors of a teacher and a small model of a fifth of the rows, and of its student."""
-    X, unlabelled, y, _ = train_test_split(
-        np.array(split.X, object), split.y, train_size=0.2, stratify=split.y, random_state=seed
-    )
-    teacher, alone, student = (
-        jointfit.JointClassifier(budget=one, random_state=seed) for one in (None, budget, budget)
-    )
-    student.fit([*X, *unlabelled], [*y, *teacher.fit(X, y).predict(unlabelled)])
-    return [split.error(model) for model in (teacher, alone.fit(X, y), student)]
+def accuracy(split, budget, seeds):
+    results = np.array([ours(split, budget, seed) for seed in seeds])
+    others = peers.fasttexts(split, budget, 0, subwords=True) if budget else svms(split)
+    best = min(others, key=lambda result: result.error)
+    yield dict(zip(("error", "with a typo", "s"), results.mean(axis=0), strict=False)) | {
+        "labels that differ in C": results[:, -1].sum(),
+        "peer": f"{'fastText' if budget else 'SVM'}, {best.model}",
+        "its error": best.error,
+        "its s": best.seconds,
+    }
 
 
-@click.command()
+def teacher(split, budget, seeds):
+    """A fifth of the rows keep their labels. A model without a budget labels the others."""
+    errors = []
+    for seed in seeds:
+        X, unlabelled, y, _ = train_test_split(
+            np.array(split.X, object), split.y, train_size=0.2, stratify=split.y, random_state=seed
+        )
+        large, alone, student = (
+            jointfit.JointClassifier(budget=one, random_state=seed)
+            for one in (None, budget, budget)
+        )
+        student.fit([*X, *unlabelled], [*y, *large.fit(X, y).predict(unlabelled)])
+        errors.append([split.error(model) for model in (large, alone.fit(X, y), student)])
+    yield dict(zip(("teacher", "alone", "student"), np.mean(errors, axis=0), strict=True))
+
+
+def chips(split, budget, seeds):
+    """The first seed's model runs on the first 200 test texts of at most 100 bytes."""
+    model = jointfit.JointClassifier(budget=budget, random_state=seeds[0]).fit(split.X, split.y)
+    X = np.array([text for text in split.X_test if len(text.encode()) <= 100][:200], object)
+    source = Source(program_of(model, X), "model")
+    for chip in boards.BOARDS:
+        run, cost = boards.run_source(chip, source, X), source.cost(chip)
+        yield {
+            "chip": chip,
+            "labels that differ": np.sum(model.classes_[run.status] != model.predict(X)),
+            "flash": f"{run.flash} ({cost.flash})",
+            "RAM": f"{run.stack + run.static} ({cost.ram})",
+            "mean instructions": round(run.instructions.mean()),
+            "most": f"{run.instructions.max():.0f} ({cost.instructions})",
+        }
+
+
+TABLES = {
+    "accuracy": (accuracy, CASES),
+    "teacher": (teacher, ["clinc150:8192", "languages:4096", "thai:4096", "brands:4096"]),
+    "chips": (chips, ["languages:16384", "thai:16384", "brands:16384", "clinc150:16384"]),
+}
+
+
+@click.command(help=__doc__)
 @click.argument("folder", type=click.Path(exists=True, file_okay=False, path_type=Path))
 @click.argument("cases", nargs=-1, metavar="[DATA:BYTES]...")
+@click.option("--table", type=click.Choice(TABLES), default="accuracy", show_default=True)
 @click.option("--seeds", default=3, show_default=True)
-@click.option("--teacher", is_flag=True, help="Learn from a larger model's labels instead.")
-def main(folder, cases, seeds, teacher):
+def main(folder, cases, table, seeds):
     warnings.simplefilter("ignore")
     np.seterr(all="warn")  # importing emlearn makes them errors
     jointfit.JointClassifier(budget=999).fit([*"abc"] * 9, [0, 1, 2] * 9)  # compiles the kernels
-    if teacher:
-        click.echo("| case | teacher | alone | student |\n" + "|---" * 4 + "|")
-        for name, budget in (case.split(":") for case in cases or TEACHER_CASES):
-            errors = [taught(load(folder, name), int(budget), seed) for seed in range(seeds)]
-            figures = " | ".join(f"{error:.1f}" for error in np.mean(errors, axis=0))
-            click.echo(f"| {name}:{budget} | {figures} |")
-        return
-    click.echo(
-        "| case | error, % | with a typo | s | C differs | peer | error | s |\n" + "|---" * 8 + "|"
-    )
-    for case in cases or CASES:
+    (rows_of, usual), rows = TABLES[table], []
+    for case in cases or usual:
         name, budget = case.split(":")
-        split, budget = load(folder, name), int(budget) or None
-        results = np.array([ours(split, budget, seed) for seed in range(seeds)])
-        (error, typo, seconds, _), n_different = results.mean(axis=0), results[:, -1].sum()
-        others = peers.fasttexts(split, budget, 0, subwords=True) if budget else svms(split)
-        best = min(others, key=lambda result: result.error)
-        peer = f"{'fastText' if budget else 'SVM'}, {best.model}"
-        click.echo(
-            f"| {case} | {error:.2f} | {typo:.2f} | {seconds:.1f} | {n_different:.0f} | "
-            f"{peer} | {best.error:.2f} | {best.seconds:.1f} |"
-        )
+        found = rows_of(load(folder, name), int(budget) or None, range(seeds))
+        rows += [{"case": case} | row for row in found]
+    click.echo(pd.DataFrame(rows).round(2).to_string(index=False))
 
 
 if __name__ == "__main__":

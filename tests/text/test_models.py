@@ -61,6 +61,12 @@ def test_a_number_is_learned_from_parts_of_words():
     assert model.fit(X[:500], y[:500]).score(X[500:], y[500:]) > 0.9
 
 
+def test_a_series_with_a_gap_and_the_fewest_texts_are_fitted():
+    model = JointClassifier(budget=256).fit(pd.Series([None, "ab", "ab", "ac"]), [0, 0, 0, 1])
+    assert model.predict(pd.Series([None, "ab"])).tolist() == [0, 0]
+    assert JointClassifier(budget=256).fit(["ab", "ac"], [0, 1]).n_bytes_ < 256
+
+
 def test_the_terms_fill_the_budget():
     y = [text[:2] for text in TEXTS["endings"]]
     assert 0.97 * 2048 < quick(2048).fit(TEXTS["endings"], y).n_bytes_ <= 2048

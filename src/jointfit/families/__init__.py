@@ -7,6 +7,7 @@ from jointfit.families.nets import Net
 from jointfit.families.prototypes import Centres
 from jointfit.families.text import TextModel
 from jointfit.families.trees import Boosting, SingleTree
+from jointfit.families.votes import Votes
 
 # From the simplest on. When time is short, the first are the ones that run.
 FAMILIES: tuple[type[ModelSpec], ...] = (
@@ -16,5 +17,6 @@ FAMILIES: tuple[type[ModelSpec], ...] = (
     TextModel,
     Boosting,
     Centres,
+    Votes,
     StageChain,
 )

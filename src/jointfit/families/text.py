@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
-from math import inf
 from typing import Self
 
 import numpy as np
@@ -10,8 +9,12 @@ import numpy as np
 from jointfit.families.base import ModelSpec, SearchProblem, TrainingRows
 from jointfit.families.nets import RATE, Net
 from jointfit.families.sizes import largest
-from jointfit.families.training import SPARSE_BATCH, descend, schedule_for
+from jointfit.families.target import Target
+from jointfit.families.training import SPARSE_BATCH, descend, last_rescale, schedule_for
 from jointfit.graph.quantized import LEAST_BITS, MOST_BITS
+from jointfit.integer.cost import Usage
+from jointfit.integer.layers import product_usage, rescale_usage
+from jointfit.integer.text import term_sums_usage
 from jointfit.maps import Affine
 from jointfit.solvers.readout import Readout
 from jointfit.solvers.span import TrainingSchedule
@@ -46,9 +49,9 @@ class TextModel(Net):
     def propose(cls, problem: SearchProblem) -> Iterator[Self]:
         if not problem.text_share:
             return
-        n_outputs = problem.n_outputs
-        rank = min(problem.room**RANK_POWER * n_outputs**0.25 / 3.6, MOST_RANK, n_outputs - 1)
-        rank = round(min(rank, OUTPUT_SHARE * problem.room / (n_outputs * OUTPUT_BITS / 8)))
+        n_outputs, room = problem.n_outputs, max(problem.room, 1)
+        rank = min(room**RANK_POWER * n_outputs**0.25 / 3.6, MOST_RANK, n_outputs - 1)
+        rank = round(min(rank, OUTPUT_SHARE * room / (n_outputs * OUTPUT_BITS / 8)))
         is_narrow = n_outputs <= (max(2 * rank, FEW_OUTPUTS) if problem.has_limit else MOST_RANK)
         if is_narrow:
             yield cls(depth=0, bits=LEAST_BITS if n_outputs > FEW_OUTPUTS else 4)
@@ -73,23 +76,25 @@ class TextModel(Net):
         """A step for each term would cost as much as four more weights, and gains less."""
         return False
 
-    def columns_within(self, problem: SearchProblem, cost: Callable[[int], float]) -> int | None:
-        def size(count: int) -> float:
-            return cost(count) + self._n_bytes(problem._replace(n_inputs=count))
+    def usage(self, problem: SearchProblem) -> Usage:
+        (n_terms, width, bits), *others = self._layers(problem)
+        usage = term_sums_usage(n_terms, width, bits or MOST_BITS) + last_rescale(problem)
+        for _, n_outputs, bits in others:
+            usage += rescale_usage(width, None)
+            usage += product_usage(width, n_outputs, bits or MOST_BITS, False)
+        return usage
 
-        return (
-            (largest(size, problem.room, 1, problem.n_inputs) or 1) if problem.has_limit else None
-        )
+    def columns_within(self, problem: SearchProblem, target: Callable[[int], Target]) -> int | None:
+        def load(count: int) -> float:
+            return self.load(problem._replace(n_inputs=count, target=target(count)))
+
+        return (largest(load, 1, 1, problem.n_inputs) or 1) if problem.has_limit else None
 
     def sized(self, problem: SearchProblem) -> Self | None:
         if not problem.has_limit:
             return replace(self, bits=None)
-        bits = largest(
-            lambda bits: replace(self, bits=bits)._n_bytes(problem),
-            problem.room,
-            self.bits or LEAST_BITS,
-            MOST_BITS,
-        )
+        least = self.bits or LEAST_BITS
+        bits = largest(lambda bits: replace(self, bits=bits).load(problem), 1, least, MOST_BITS)
         return replace(self, bits=bits) if bits else None
 
     def _schedule(self, problem: SearchProblem, effort: float) -> TrainingSchedule:
@@ -121,7 +126,7 @@ def _batch_size(n_rows: int) -> int:
 def rank_terms(rows: TrainingRows) -> np.ndarray:
     """Return the columns, the most useful first. The worst leave, and the others train on."""
     X, task = rows.data.X, rows.settings.task
-    problem = SearchProblem(task, X.shape[0], X.shape[1], True, inf)
+    problem = SearchProblem(task, X.shape[0], X.shape[1], True, Target())
     depth = int(problem.n_outputs > PROBE_RANK)
     spec = TextModel(strength=PROBE_STRENGTH, depth=depth, bits=None, width=PROBE_RANK)
     schedule = TrainingSchedule(LEAST_STEPS, _batch_size(problem.n_rows), RATE)

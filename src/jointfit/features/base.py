@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from jointfit.integer.inputs import ReaderUsage
 from jointfit.steps import Step
 
 
@@ -15,6 +16,7 @@ class View(NamedTuple):
     scaling: str = "own"
     clip: bool = True
     dense: bool = False
+    exact_log: bool = True
 
 
 class FittedFeatures(NamedTuple):
@@ -59,9 +61,9 @@ class Features(ABC):
         """What no column costs less than, so that hopeless steps need not be fitted."""
         return 0.0
 
-    def running_bytes(self, ranking: np.ndarray) -> Callable[[int], float]:
-        """Return a quick way to what the first so many of these columns cost."""
-        return lambda count: count * self.column_bytes
+    def running_usage(self, ranking: np.ndarray) -> Callable[[int], ReaderUsage]:
+        """Return a quick way to what the terms among the first so many of these columns take."""
+        raise TypeError("These columns have no terms.")
 
     @abstractmethod
     def keep(self, kept: np.ndarray | None, view: View) -> FittedFeatures:

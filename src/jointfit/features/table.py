@@ -17,6 +17,7 @@ from jointfit.features.tables.encoder import Feature, table_encoder
 from jointfit.features.tables.readers import Strings
 from jointfit.features.terms import Terms
 from jointfit.features.text import LEAST_TERM_BYTES, TERM_BYTES, Text
+from jointfit.integer.inputs import ReaderUsage
 from jointfit.steps import Step
 
 ENCODER = "encoder"
@@ -80,13 +81,18 @@ class TableWithText(Features):
         others = (block for name, block in self._blocks.items() if name not in self._texts)
         return not view.dense or any(map(has_full_columns, others))
 
-    def running_bytes(self, ranking: np.ndarray) -> Callable[[int], float]:
+    def running_usage(self, ranking: np.ndarray) -> Callable[[int], ReaderUsage]:
         parts = []
         for name, text in self._texts.items():
             at = self._places[name]
             is_own = (ranking >= at.start) & (ranking < at.stop)
-            parts.append((text.running_bytes(ranking[is_own] - at.start), np.cumsum(is_own)))
-        return lambda count: sum(cost(max(counts[count - 1], 1)) for cost, counts in parts)
+            parts.append((text.running_usage(ranking[is_own] - at.start), np.cumsum(is_own)))
+
+        def usage(count: int) -> ReaderUsage:
+            first, *others = (own(max(counts[count - 1], 1)) for own, counts in parts)
+            return first._replace(scan=sum((one.scan for one in others), first.scan))
+
+        return usage
 
     def keep(self, kept: np.ndarray | None, view: View) -> FittedFeatures:
         is_kept, stays = np.zeros(self.columns.shape[1], bool), np.ones(self.columns.shape[1], bool)

@@ -8,8 +8,9 @@ import numpy as np
 from jointfit.features.base import Features, FittedFeatures, View
 from jointfit.features.tables.readers import Strings
 from jointfit.features.terms import Terms, checked_texts, unit_rows, vocabulary_of
+from jointfit.integer.inputs import ReaderUsage
+from jointfit.integer.text import reader_usage
 from jointfit.steps import Step
-from jointfit.text import packed
 
 # About what a term takes in a trie, and what none takes less than.
 TERM_BYTES, LEAST_TERM_BYTES = 2.5, 0.5
@@ -35,9 +36,9 @@ class Text(Features):
     def offers(self, view: View) -> bool:
         return not view.dense
 
-    def running_bytes(self, ranking: np.ndarray) -> Callable[[int], float]:
+    def running_usage(self, ranking: np.ndarray) -> Callable[[int], ReaderUsage]:
         size = self.trie.sizes(ranking)
-        return lambda count: packed.n_bytes(size(count))
+        return lambda count: reader_usage(size(count))
 
     def keep(self, kept: np.ndarray | None, view: View) -> FittedFeatures:
         trie, X = self.trie, self._columns

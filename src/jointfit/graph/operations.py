@@ -20,7 +20,9 @@ ARITHMETIC = {"add", "sub", "mul", "div", "max", "min", "to_single"}
 TESTS = {"greater", "greater_equal", "equal", "is_nan", "is_inf", "not_finite"}
 # These keep zeros. `log_count` is 1 + log(x) for counts above 0.
 SPARSE_FUNCTIONS = {"abs", "square", "sqrt", "sign", "log_count"}
-ELEMENTWISE = ARITHMETIC | TESTS | SPARSE_FUNCTIONS | {"exp", "log", "tanh", "pow", "where"}
+ELEMENTWISE = (
+    ARITHMETIC | TESTS | SPARSE_FUNCTIONS | {"exp", "floor", "log", "tanh", "pow", "where"}
+)
 TEXT_READERS = "counts", "term_flags"
 
 
@@ -40,6 +42,8 @@ class Node:
     """They may be NaN or infinite."""
     compressed: bool = False
     """The Python model holds them in a SciPy sparse matrix, which some steps treat differently."""
+    narrow: bool = False
+    """They are a column of booleans or short integers, which become float32 beside float32."""
 
     __array_ufunc__ = None  # so that `array * node` comes here
 
@@ -76,6 +80,12 @@ class Tree(NamedTuple):
     column: np.ndarray
     threshold: np.ndarray
     gap_left: np.ndarray
+
+
+def trees_of(sizes: np.ndarray, *splits: np.ndarray) -> list[Tree]:
+    """Cut the first three arrays of trees that see no gaps, and have so many splits each."""
+    arrays = *splits, np.zeros(len(splits[0]), bool)
+    return [*map(Tree, *(np.split(array, np.cumsum(sizes)[:-1]) for array in arrays))]
 
 
 class Vocabulary(NamedTuple):
@@ -165,7 +175,7 @@ def take(x: Node, columns: Any) -> Node:
 def concat(parts: Sequence[Node]) -> Node:
     if len(parts) == 1:
         return parts[0]
-    single = all(part.single for part in parts)
+    single = all(part.single or part.narrow for part in parts) and any(p.single for p in parts)
     if all(part.op == "take" and part.inputs == parts[0].inputs for part in parts):
         columns = np.concatenate([part["columns"] for part in parts])
         whole = Node("take", len(columns), parts[0].inputs, {"columns": columns})
@@ -268,6 +278,12 @@ def terms(strings: Node, trie: Trie) -> Node:
     """For each term that a text has, 1 over the root of how many it has."""
     flags = Node("term_flags", trie.n_terms, (strings,), {"trie": trie})
     return Node("terms", flags.width, (flags,), single=True, sparse=True, compressed=True)
+
+
+def whole_unit_rows(x: Node, bits: int) -> Node:
+    """For a row whose n entries are equal, ``floor(2**bits / sqrt(n))`` in place of each."""
+    flags = apply("sign", x)
+    return flags * apply("floor", apply("sqrt", 4**bits / apply("max", reduce(flags, "sum"), 1)))
 
 
 def calendar(dates: Node, parts: Sequence[str], origin: int = 0) -> Node:

@@ -9,6 +9,8 @@ from jointfit.text.trie import Trie, read
 
 # In letters, with any spaces: the longest part of a word, and the longest term.
 LONGEST_NGRAM, LONGEST_TERM = 4, 24
+# At any place in a text, these may go on: the empty match, parts of a word, a word and a pair.
+MOST_MATCHES = LONGEST_NGRAM + 2
 # Where there are too many terms, a word stays before a part that is up to so many times as common.
 MOST_TERMS, WORD_WORTH = 100_000, 8
 # Terms are counted in about this many code points, of which a text may give at least the second.

@@ -5,9 +5,9 @@
 static inline uint32_t jf_bits(const uint8_t *array, int32_t at, int bits) {
     const uint32_t start = (uint32_t)at * (uint32_t)bits;
     const uint8_t *byte = array + (start >> 3);
-    uint32_t value = (uint32_t)*byte >> (start & 7u);
+    uint32_t value = (uint32_t)JOINTFIT_UINT8(*byte) >> (start & 7u);
     for (int have = 8 - (int)(start & 7u); have < bits; have += 8)
-        value |= (uint32_t)*++byte << have;
+        value |= (uint32_t)JOINTFIT_UINT8(*++byte) << have;
     return value & (0xFFFFFFFFu >> (32 - bits));
 }
 
@@ -79,21 +79,6 @@ static inline float jf_weekday(int64_t seconds) {
 
 static inline float jf_hour(int64_t seconds) { return (float)(jf_rest(seconds, 86400) / 3600); }
 
-/* The next code point of UTF-8 text: 0 at its end, and -1 if it is malformed. */
-static inline int32_t jf_decode(const uint8_t **text) {
-    int32_t c = *(*text)++, least;
-    int more;
-    if (c < 0x80) return c;
-    if (c < 0xC2 || c > 0xF4) return -1;
-    more = c < 0xE0 ? 1 : c < 0xF0 ? 2 : 3;
-    least = more == 1 ? 0x80 : more == 2 ? 0x800 : 0x10000;
-    for (c &= 0x3F >> more; more > 0; more--) {
-        if ((**text & 0xC0) != 0x80) return -1;
-        c = c << 6 | (*(*text)++ & 0x3F);
-    }
-    return c < least || c > 0x10FFFF || (c >= 0xD800 && c < 0xE000) ? -1 : c;
-}
-
 /* A digit, a Latin letter or an underscore. */
 static inline int jf_is_ascii_letter(int32_t c) {
     return (c >= 48 && c <= 57) || ((c | 32) >= 97 && (c | 32) <= 122) || c == 95;
@@ -125,32 +110,6 @@ static inline int32_t jf_find(const uint8_t *keys, const uint8_t *checks, int32_
     while (at-- > 0 && jf_bits(keys, at, bits) == key)
         if (!checks || jf_bits(checks, at, 32) == hashes[1]) return at;
     return -1;
-}
-
-/* How many of the first `size` bits of an array are set. */
-static inline uint8_t jf_ones(const uint8_t *array, uint8_t size) {
-    uint8_t count = 0;
-    for (int left = size; left > 0; left -= 8) {
-        uint8_t byte = *array++;
-        if (left < 8) byte &= (uint8_t)((1u << left) - 1u);
-        for (; byte; byte &= (uint8_t)(byte - 1u)) count++;
-    }
-    return count;
-}
-
-/* The place after the next `count` zeros in an array of bits, from the place `at` on. */
-static inline uint32_t jf_after_zeros(const uint8_t *array, uint32_t at, uint8_t count) {
-    while (count) {
-        /* Each set bit is a zero of the array. The lowest are cleared, until one is the last. */
-        uint8_t zeros = (uint8_t)((uint8_t)~array[at >> 3] >> (at & 7u));
-        for (; zeros; zeros &= (uint8_t)(zeros - 1u)) {
-            if (--count) continue;
-            for (at++; !(zeros & 1u); zeros >>= 1) at++;
-            return at;
-        }
-        at = (at | 7u) + 1u;
-    }
-    return at;
 }
 
 /* MurmurHash3 (x86, 32 bits) of a word's UTF-8, under the seeds 0 and 1, a byte at a time. */

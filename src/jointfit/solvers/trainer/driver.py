@@ -101,7 +101,7 @@ class Trainer:
         (theta, average, ridge), (X, targets, weight) = vectors, rows
         self.net, self.span, self.adam = net, span, adam
         size, is_sparse = min(batch_size, len(weight)), sparse.issparse(X)
-        self.work = size * theta.size // (1 + 9 * is_sparse)
+        self.work = max(size * theta.size // (1 + 9 * is_sparse), 1)
         # The cuts do not depend on the number of threads, and so neither does the result.
         n_shards = (
             1 if is_sparse else int(np.clip(self.work // SHARD_WORK, 1, min(MOST_SHARDS, size)))
