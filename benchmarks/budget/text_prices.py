@@ -24,7 +24,7 @@ SCRIPTS = (
     "ab",
     "etaoinshr",
     "abcdefghijklmnopqrstuvwxyz0123456789",
-    "abcdeéèêëẽệfgабвгдёйεζηήθ",
+    "abcdeéèêëẽệfgабвгдёйεζηήθ",  # noqa: RUF001
     "".join(map(chr, range(0x4E00, 0x5200))),
     "".join(map(chr, range(0xAC00, 0xAD00))),
     "!?$%&+<>😀👍❤",

@@ -15,7 +15,7 @@ from jointfit.export.rounding import WEIGHT_BITS, WEIGHT_REACH_BITS, Rounder, Te
 from jointfit.features.base import View
 from jointfit.features.scaler import CoarseScaler
 from jointfit.features.tables.origins import origins_of
-from jointfit.features.terms import sole_text
+from jointfit.features.text import sole_text
 from jointfit.integer.budget import Budget, Cost
 from jointfit.integer.inputs import Origins, ReaderUsage
 from jointfit.integer.layers import Trees

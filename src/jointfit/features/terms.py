@@ -9,7 +9,6 @@ from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
-from jointfit.features.tables.readers import Strings
 from jointfit.text.trie import Trie
 from jointfit.text.vocabulary import MOST_TERMS, recurring_terms
 
@@ -64,17 +63,6 @@ class Terms(TransformerMixin, BaseEstimator):
         tags = super().__sklearn_tags__()
         tags.input_tags.string, tags.input_tags.two_d_array = True, False
         return tags
-
-
-def sole_text(steps: Sequence[Any]) -> tuple[Trie, int] | None:
-    """If a chain reads one text and nothing else, return its trie and the steps that this takes."""
-    if hasattr(encoder := steps[0], "transformers_"):
-        widths = {name: at.stop - at.start for name, at in encoder.output_indices_.items()}
-        parts = [one for name, one, _ in encoder.transformers_ if widths[name]]
-        own = [step for _, step in getattr(parts[0], "steps", ())] if len(parts) == 1 else []
-        return (found[0], 1) if len(own) == 2 and (found := sole_text(own)) else None
-    is_text = [*map(type, steps[:2])] == [Strings, Terms]
-    return (steps[1].trie_, 2) if is_text else None
 
 
 def vocabulary_of(X: Iterable[str], max_terms: int = MOST_TERMS) -> Trie:

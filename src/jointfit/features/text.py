@@ -1,6 +1,6 @@
 """A list of texts. Its columns are words, pairs of words, and parts of words."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -11,6 +11,7 @@ from jointfit.features.terms import Terms, checked_texts, unit_rows, vocabulary_
 from jointfit.integer.inputs import ReaderUsage
 from jointfit.integer.text import reader_usage
 from jointfit.steps import Step
+from jointfit.text.trie import Trie
 
 # About what a term takes in a trie, and what none takes less than.
 TERM_BYTES, LEAST_TERM_BYTES = 2.5, 0.5
@@ -46,3 +47,14 @@ class Text(Features):
             trie, X = trie.keeping(kept), unit_rows(X[:, kept])
         steps = [Step("strings", self._strings), Step(TERMS_STEP, Terms.holding(trie))]
         return FittedFeatures(steps, X)
+
+
+def sole_text(steps: Sequence[Any]) -> tuple[Trie, int] | None:
+    """If a chain reads one text and nothing else, return its trie and the steps that this takes."""
+    if hasattr(encoder := steps[0], "transformers_"):
+        widths = {name: at.stop - at.start for name, at in encoder.output_indices_.items()}
+        parts = [one for name, one, _ in encoder.transformers_ if widths[name]]
+        own = [step for _, step in getattr(parts[0], "steps", ())] if len(parts) == 1 else []
+        return (found[0], 1) if len(own) == 2 and (found := sole_text(own)) else None
+    is_text = [*map(type, steps[:2])] == [Strings, Terms]
+    return (steps[1].trie_, 2) if is_text else None
