@@ -88,9 +88,12 @@ class TextModel(Net):
         def load(count: int) -> float:
             return self.load(problem._replace(n_inputs=count, target=target(count)))
 
-        return (largest(load, 1, 1, problem.n_inputs) or 1) if problem.has_limit else None
+        is_open = problem.has_limit and problem.text_share
+        return (largest(load, 1, 1, problem.n_inputs) or 1) if is_open else None
 
     def sized(self, problem: SearchProblem) -> Self | None:
+        if not problem.text_share:
+            return None
         if not problem.has_limit:
             return replace(self, bits=None)
         least = self.bits or LEAST_BITS

@@ -11,7 +11,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.utils import _safe_indexing
 
 from jointfit.features.base import Features, FittedFeatures, View
-from jointfit.features.numbers import NumericFeatures, densified, has_full_columns
+from jointfit.features.numbers import NumericFeatures, densified
 from jointfit.features.scaler import CoarseScaler
 from jointfit.features.tables.encoder import Feature, table_encoder
 from jointfit.features.tables.readers import Strings
@@ -66,6 +66,9 @@ class TableWithText(Features):
         }
         self._places = _places(self._blocks)
         self._columns = sparse.hstack([*self._blocks.values()], "csr")
+        self._is_number = np.diff(self._columns.tocsc().indptr) > self._columns.shape[0] / 2
+        for name in self._texts:
+            self._is_number[self._places[name]] = False
         n_terms = sum(text.trie.n_terms for text in self._texts.values())
         self.text_share = n_terms / self._columns.shape[1]
 
@@ -78,8 +81,7 @@ class TableWithText(Features):
         return LEAST_TERM_BYTES * self.text_share
 
     def offers(self, view: View) -> bool:
-        others = (block for name, block in self._blocks.items() if name not in self._texts)
-        return not view.dense or any(map(has_full_columns, others))
+        return not view.dense or bool(self._is_number.any())
 
     def running_usage(self, ranking: np.ndarray) -> Callable[[int], ReaderUsage]:
         parts = []
@@ -108,7 +110,8 @@ class TableWithText(Features):
         X = sparse.hstack([*blocks.values()], "csr")
         if not view.dense:
             return FittedFeatures(steps, X)
-        more, X = densified(X, np.flatnonzero(is_kept[stays]), view)
+        # The ranking is linear, but trees find more than that in the numbers.
+        more, X = densified(X, np.flatnonzero((is_kept | self._is_number)[stays]), view)
         return FittedFeatures([*steps, *more], X)
 
 
