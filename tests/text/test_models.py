@@ -61,6 +61,15 @@ def test_a_number_is_learned_from_parts_of_words():
     assert model.fit(X[:500], y[:500]).score(X[500:], y[500:]) > 0.9
 
 
+def test_a_label_may_depend_on_two_words_together():
+    X = [
+        f"{first} {second}"
+        for first, second in zip(TEXTS["endings"], TEXTS["emoji"][::-1], strict=True)
+    ]
+    labels = np.column_stack([Y, Y ^ Y[::-1]])
+    assert quick().fit(X[:500], labels[:500]).score(X[500:], labels[500:]) > 0.9
+
+
 def test_a_series_with_a_gap_and_the_fewest_texts_are_fitted():
     model = JointClassifier(budget=256).fit(pd.Series([None, "ab", "ab", "ac"]), [0, 0, 0, 1])
     assert model.predict(pd.Series([None, "ab"])).tolist() == [0, 0]

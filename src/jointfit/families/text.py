@@ -1,4 +1,4 @@
-"""Linear and low-rank models of the terms of texts, with as many terms as fit."""
+"""Linear and low-rank models, and small nets, on the terms of texts, with as many terms as fit."""
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
@@ -50,14 +50,18 @@ class TextModel(Net):
         if not problem.text_share:
             return
         n_outputs, room = problem.n_outputs, max(problem.room, 1)
-        rank = min(room**RANK_POWER * n_outputs**0.25 / 3.6, MOST_RANK, n_outputs - 1)
-        rank = round(min(rank, OUTPUT_SHARE * room / (n_outputs * OUTPUT_BITS / 8)))
+        width = min(room**RANK_POWER * n_outputs**0.25 / 3.6, MOST_RANK)
+        width = max(round(min(width, OUTPUT_SHARE * room / (n_outputs * OUTPUT_BITS / 8))), 1)
+        rank = min(width, n_outputs - 1)
         is_narrow = n_outputs <= (max(2 * rank, FEW_OUTPUTS) if problem.has_limit else MOST_RANK)
         if is_narrow:
             yield cls(depth=0, bits=LEAST_BITS if n_outputs > FEW_OUTPUTS else 4)
             yield cls(depth=0, bits=4, strength=8.0)
         if not is_narrow or (problem.has_limit and n_outputs > FEW_OUTPUTS):
-            yield cls(bits=LEAST_BITS, width=max(rank, 1))
+            yield cls(bits=LEAST_BITS, width=rank)
+        # In a softmax, the evidence for one class silences another. Labels need hidden units.
+        if problem.task.multilabel:
+            yield cls(bits=LEAST_BITS, width=max(width, FEW_OUTPUTS), activation="relu")
 
     @classmethod
     def smallest(cls) -> Iterator[Self]:
@@ -80,7 +84,7 @@ class TextModel(Net):
         (n_terms, width, bits), *others = self._layers(problem)
         usage = term_sums_usage(n_terms, width, bits or MOST_BITS) + last_rescale(problem)
         for _, n_outputs, bits in others:
-            usage += rescale_usage(width, None)
+            usage += rescale_usage(width, self.activation)
             usage += product_usage(width, n_outputs, bits or MOST_BITS, False)
         return usage
 
