@@ -88,16 +88,12 @@ def main():
         texts, y = made_up(letters, n_classes, random)
         model = jointfit.JointClassifier(budget=budget, max_time=0, random_state=0)
         observed += observe(model.fit(texts, y), texts)
+    table = pd.DataFrame(observed, columns=["chip", "measure", "counts", "figure", "unit"])
     prices = {
-        chip: pd.concat(
-            {
-                name: solved([row for row in observed if row[:2] == (chip, name)], (margin, 0), {})
-                for name, margin in MARGINS.items()
-            }
-        )
-        for chip in CHIPS
+        key: solved(rows.counts, rows.figure.values, rows.unit.values, (MARGINS[key[1]], 0), {})
+        for key, rows in table.groupby(["chip", "measure"])
     }
-    table = pd.DataFrame(prices).abs().sort_index().rename_axis(["measure", "part"])
+    table = pd.concat(prices, names=["chip", "measure", "part"]).unstack("chip")[[*CHIPS]]
     table.to_csv(files("jointfit.integer") / "text_prices.csv", float_format="%g")
 
 

@@ -53,7 +53,7 @@ def reader_usage(size: TrieSize, most_matches: int = MOST_MATCHES) -> ReaderUsag
     n_flags = -(-size.n_terms // 8)
     usage = Usage(packed.n_bytes(size), -(-n_flags // WORD) * WORD + 2 * WORD * most_matches)
     usage += Usage.of("text", text=1, probe=n_probes + n_flags, match=n_matches)
-    return ReaderUsage(Usage(), Usage(), usage, True, False)
+    return ReaderUsage(Usage.of("entry", entry=1), Usage(), usage, True, False)
 
 
 @dataclass(frozen=True, eq=False)
