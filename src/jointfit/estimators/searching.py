@@ -27,7 +27,7 @@ from jointfit.thresholds import DEFAULT_THRESHOLD
 
 def search_for(model: Any, rows: FitInput, table: Any) -> SearchResult:
     """Search, and make `model` hold the winner unless that is yet to be trained as a chain."""
-    search = _search(model, rows, table)
+    search, factor = _search(model, rows, table), 1
     while (outcome := search.run()).is_fitted:
         _adopt(model, outcome, search.settings, rows.X)
         if not isinstance(meter := search.meter, Meter):
@@ -35,12 +35,13 @@ def search_for(model: Any, rows: FitInput, table: Any) -> SearchResult:
         _ship(model, meter.form(outcome.steps), outcome)
         # Models are sized by their shapes, but the one that ships has the last word.
         excess = (
-            max(taken - limit, 0)
+            factor * max(taken - limit, 0)
             for taken, limit in zip(model.cost_, meter.budget.limits, strict=True)
         )
         if model.cost_.load(meter.budget.limits) <= 1 or outcome.was_interrupted:
             break
         search = replace(search, reserved=Cost(*map(add, search.reserved, excess)))
+        factor *= 4  # since sizes go in steps, which a few bytes less may not change
     return outcome
 
 
