@@ -36,8 +36,6 @@ HIDDEN_PEAK, HIDDEN_BOUND = 2**12, 2**14
 FLOAT_BITS, HALF_BITS = 20, 16
 # A linear model in floats is followed to this many standard deviations of its outputs.
 LINEAR_REACH = 2**10
-# Outputs share one unit if that costs none of them more than this many bits.
-SHARED_UNIT_BITS = 10
 # Of an output's unit, such that all its values are normal floats.
 LEAST_EXPONENT, MOST_EXPONENT = -126, 96
 MOST_PROTOTYPES, MOST_SHIFT = 2**11 - 1, 18
@@ -140,6 +138,13 @@ class Branch:
         """Return the largest size that each output can have, as a real number."""
         zero = np.median(self.real - self.unit * self.whole, axis=0)
         return self.unit * self.bound + abs(zero)
+
+    def finest_exponent(self) -> np.ndarray:
+        """Return that of the smallest units which need no multipliers of more than `FINE` bits."""
+        fraction, exponent = np.frexp(self.unit)
+        if (fraction == 0.5).all():
+            return exponent - 1
+        return exponent + max(int(_bit_length(self.bound.max())) - 30, -FINE[0])
 
     def free_unit(self, least: float) -> float:
         """Return a unit of `least` or a little more, in which coded steps are exact multipliers."""
@@ -306,11 +311,10 @@ def finished(
         branch.join_two_classes()
     if kind in ("numbers", "logarithms"):
         exponent = _bit_length(np.max([one._reach() for one in branches], axis=0) * count) - 30
+        exponent = np.max([exponent, *(one.finest_exponent() for one in branches)], axis=0)
         if (exponent := np.maximum(exponent, LEAST_EXPONENT)).max() > MOST_EXPONENT:
             raise NotIntegerError("its outputs may be too large for a float")
-        unit = np.ldexp(
-            1.0, np.where(np.ptp(exponent) > SHARED_UNIT_BITS, exponent, exponent.max())
-        )
+        unit = np.ldexp(1.0, np.where(reader.takes_integers, exponent.max(), exponent))
         for branch in branches:
             branch.rescale(unit, FINE)
     elif count > 1 or first.is_sum:
