@@ -47,6 +47,7 @@ nav:
   - Guides:
       - budget.md
       - firmware.md
+      - text.md
       - map.md
       - many-labels.md
       - small-data.md

@@ -31,3 +31,10 @@ def exports():
 @pytest.fixture(params=EXPORTS.STEPS, ids=repr)
 def step(request):
     return request.param
+
+
+@pytest.fixture(params=["in_c", "in_onnx"])
+def answers(request, exports):
+    if request.param == "in_c":
+        request.getfixturevalue("compiler")
+    return getattr(exports, request.param)

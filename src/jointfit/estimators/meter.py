@@ -11,16 +11,18 @@ from sklearn.pipeline import Pipeline
 
 from jointfit.data import Data
 from jointfit.export import cost_of
-from jointfit.export.rounding import WEIGHT_BITS, WEIGHT_REACH_BITS, Rounder
+from jointfit.export.rounding import WEIGHT_BITS, WEIGHT_REACH_BITS, Rounder, TextRounder
 from jointfit.features.base import View
 from jointfit.features.scaler import CoarseScaler
 from jointfit.features.tables.origins import origins_of
+from jointfit.features.text import sole_text
 from jointfit.integer.budget import Budget, Cost
 from jointfit.integer.inputs import Origins, ReaderUsage
 from jointfit.integer.layers import Trees
 from jointfit.integer.model import IntegerNet
 from jointfit.integer.rounding import NotIntegerError
 from jointfit.integer.step import IntegerStep
+from jointfit.integer.text import TextReader
 from jointfit.steps import Step
 from jointfit.tasks import Task
 
@@ -76,6 +78,8 @@ class Meter:
     def _rounder(self, steps: Sequence[Step]) -> tuple[Rounder, int]:
         """Return it for a chain's first steps, and how many of them C has no need of."""
         first = steps[0].estimator
+        if text := sole_text([step for _, step in steps]):
+            return TextRounder(Origins.of_matrix(1), False, False, TextReader(text[0])), text[1]
         if hasattr(first, "transformers_"):
             if first not in self._origins:
                 self._origins[first] = origins_of(first)
@@ -92,6 +96,8 @@ class Meter:
         """Return what the steps in front of a model take in integers, if they have such a form."""
         try:
             rounder, n_skipped = self._rounder(steps)
+            if isinstance(rounder, TextRounder):
+                return rounder.text.usage()
             if len(steps) != n_skipped + 1 or not isinstance(
                 scaler := steps[-1].estimator, CoarseScaler
             ):
@@ -123,7 +129,11 @@ class Meter:
 
     def _in_integers(self, model: Any) -> tuple[Form, bool]:
         rounder, n_skipped = self._rounder(model._steps)
-        X = model._steps[0].estimator.transform(self.data.X) if n_skipped else self.data.X
+        X = (
+            Pipeline([*model._steps[:n_skipped]]).transform(self.data.X)
+            if n_skipped
+            else self.data.X
+        )
         steps = [step for _, step in model._steps[n_skipped:]]
         n_output_steps = (
             len(model._through_output()) - n_skipped if len(steps) > 1 or model.output_step else 0
@@ -153,7 +163,7 @@ def _with_trees(net: IntegerNet, **changes: Any) -> IntegerNet:
 
 
 def _are_short_integers(X: Any) -> bool:
-    if hasattr(X, "dtypes"):
+    if hasattr(X, "dtypes") and X.ndim == 2:
         if any(dtype.kind not in "biuf" for dtype in X.dtypes):
             return False
         X = X.to_numpy(float, na_value=np.nan)

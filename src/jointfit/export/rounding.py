@@ -19,6 +19,7 @@ from jointfit.integer.functions import LOG_ONE
 from jointfit.integer.inputs import Origins, Reader
 from jointfit.integer.model import IntegerNet
 from jointfit.integer.rounding import Branch, NotIntegerError, Scaling, finished
+from jointfit.integer.text import GAIN_BITS, TextBranch, TextReader
 from jointfit.maps import Affine, Composed, Forest
 
 LINEAR = ElasticNet, Lasso, LinearRegression, LogisticRegression, PCA, Ridge
@@ -145,6 +146,17 @@ class Rounder:
             reader = self._reader_by_sample(real, slope, bits, REACH_BITS if is_sparse else reach)
             unit = 0.5**reader.exponent
         return reader, Branch(reader.forward(arrays, X), real, unit, reader.bound)
+
+
+@dataclass(frozen=True)
+class TextRounder(Rounder):
+    """For the steps after the `Terms` of one text."""
+
+    text: TextReader
+
+    def _start(self, scaler: Any, X: Any, chains: list[list[Any]]) -> tuple[Any, Branch]:
+        unit, bound = np.full((2, self.text.width), [[0.5**GAIN_BITS], [2**GAIN_BITS]])
+        return self.text, TextBranch(self.text.forward(arrays, X), X, unit, bound)
 
 
 def _keeping_zeros(reader: Reader) -> Reader:

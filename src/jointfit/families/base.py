@@ -36,6 +36,8 @@ class SearchProblem(NamedTuple):
         Where the user's rows live. Those of the race are in memory.
     is_imbalanced : bool
         Whether one class has nearly all the rows.
+    text_share : float
+        The share of the columns that are terms of texts.
     """
 
     task: Task
@@ -46,6 +48,7 @@ class SearchProblem(NamedTuple):
     column_bytes: float = 0.0
     place: Place = Place.MEMORY
     is_imbalanced: bool = False
+    text_share: float = 0.0
 
     @property
     def has_limit(self) -> bool:
@@ -193,6 +196,10 @@ class ModelSpec(ABC):
         if problem.target.front is None:
             return Model(predictor, self.n_bytes(problem), steps)
         return Model(predictor, (usage := self.usage(problem)).data, steps, usage)
+
+    def columns_within(self, problem: SearchProblem, target: Callable[[int], Target]) -> int | None:
+        """Return how many columns to read, if the most useful so many leave this `target`."""
+        return self.n_columns
 
     @abstractmethod
     def sized(self, problem: SearchProblem) -> Self | None:

@@ -1,10 +1,12 @@
 """What a search asks of a kind of input. A new kind is one file, and a line in `features.read`."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from jointfit.integer.inputs import ReaderUsage
 from jointfit.steps import Step
 
 
@@ -35,11 +37,14 @@ class Features(ABC):
         What is done to the input, for `explain`.
     scalings : tuple of str
         Those that are worth trying, the likeliest first.
+    text_share : float
+        The share of the columns that are terms of texts.
     """
 
     reader: FittedFeatures
     description: str
     scalings: tuple[str, ...] = ("own",)
+    text_share: float = 0.0
 
     @property
     @abstractmethod
@@ -55,6 +60,10 @@ class Features(ABC):
     def least_column_bytes(self) -> float:
         """What no column costs less than, so that hopeless steps need not be fitted."""
         return 0.0
+
+    def running_usage(self, ranking: np.ndarray) -> Callable[[int], ReaderUsage]:
+        """Return a quick way to what the terms among the first so many of these columns take."""
+        raise TypeError("These columns have no terms.")
 
     @abstractmethod
     def keep(self, kept: np.ndarray | None, view: View) -> FittedFeatures:

@@ -51,6 +51,12 @@ def product(x: np.ndarray, weight: np.ndarray) -> np.ndarray:
     return x @ weight
 
 
+def whole_unit_rows(x: sparse.csr_array, bits: int) -> sparse.csr_array:
+    counts = np.diff(x.indptr)
+    values = np.floor(np.sqrt(4**bits / np.maximum(counts, 1)))
+    return sparse.csr_array((np.repeat(values, counts), x.indices, x.indptr), x.shape)
+
+
 def squared_distances(x: np.ndarray, points: np.ndarray) -> np.ndarray:
     return x @ (-2 * points.T) + np.vecdot(points, points) + np.vecdot(x, x)[:, None]
 

@@ -95,7 +95,8 @@ def products(count: float, bits: int) -> Usage:
 
 @cache
 def _prices(chip: str) -> list[dict[str, float]]:
-    rows = [*csv.DictReader(files(__package__).joinpath("prices.csv").read_text().splitlines())]
+    tables = (files(__package__).joinpath(name) for name in ("prices.csv", "text_prices.csv"))
+    rows = [row for table in tables for row in csv.DictReader(table.read_text().splitlines())]
     return [
         {row["part"]: float(row[chip]) for row in rows if row["measure"] == measure}
         for measure in (*Cost._fields[1:], "frame")

@@ -13,7 +13,7 @@ from scipy.special import logit
 from jointfit.integer import arrays
 from jointfit.integer.cost import Usage
 from jointfit.integer.functions import MOST
-from jointfit.integer.inputs import Origins, Reader
+from jointfit.integer.inputs import Origins
 from jointfit.integer.layers import Layer, Prototypes
 from jointfit.integer.packing import Packed
 
@@ -41,7 +41,8 @@ class IntegerNet:
         For numbers and logarithms, powers of two.
     """
 
-    reader: Reader
+    reader: Any
+    """A `Reader`, or a `TextReader`."""
     branches: tuple[tuple[Layer, ...], ...]
     kind: str
     unit: np.ndarray

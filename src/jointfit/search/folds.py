@@ -1,8 +1,8 @@
 """The rows that train and that judge, as each candidate sees them through its features."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cache, cached_property
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
@@ -34,6 +34,8 @@ from jointfit.tasks.scoring import HeldOut
 
 # Folds are added until they hold out this much evidence.
 N_FOLDS, ENOUGH_EVIDENCE = 5, 1000
+# The data is padded to whole floats.
+ALIGNMENT = 4
 
 
 def plan_splits(data: Data, task: Task, fraction: Any, seed: int) -> list[Split]:
@@ -148,4 +150,16 @@ class Fold:
 
     @cached_property
     def _ranking(self) -> np.ndarray:
-        return rank_columns(self._training(self.features.columns))
+        return rank_columns(self._training(self.features.columns), self.features.text_share > 0)
+
+    def front_of(self, count: int) -> tuple[int, ReaderUsage | None]:
+        """Return at most the `n_bytes` and `front` of so many columns with terms, quickly."""
+        one, usage = self.through(1, View(self.features.scalings[0])), self._running_usage(count)
+        if one.front is not None:
+            return usage.n_bytes, usage
+        # A table's other columns are there whatever the count.
+        return one.n_bytes - self._running_usage(1).n_bytes + ALIGNMENT + usage.n_bytes, None
+
+    @cached_property
+    def _running_usage(self) -> Callable[[int], ReaderUsage]:
+        return cache(self.features.running_usage(self._ranking))

@@ -12,13 +12,11 @@ from jointfit.families.target import Target
 from jointfit.features.base import Features, View
 from jointfit.holdout import is_imbalanced
 from jointfit.integer.budget import Cost
+from jointfit.integer.inputs import ReaderUsage
 from jointfit.rows import Place
-from jointfit.search.folds import Fold, FoldFeatures, Meter, measure
+from jointfit.search.folds import ALIGNMENT, Fold, FoldFeatures, Meter, measure
 from jointfit.steps import Step
 from jointfit.tasks.scoring import HeldOut, Score
-
-# The data is padded to whole floats.
-ALIGNMENT = 4
 
 
 @dataclass(frozen=True, eq=False)
@@ -78,6 +76,7 @@ class Entrants:
         problem = SearchProblem(
             task, *shape, Target(), each, self.place, is_imbalanced(task.strata(rows.y))
         )
+        problem = problem._replace(text_share=self.features.text_share)
         if fold.meter is None:
             return problem
         front = None
@@ -106,28 +105,27 @@ class Entrants:
         return self._sized[spec, id(fold)]
 
     def _sized_anew(self, spec: ModelSpec, fold: Fold) -> Any:
-        limits, count = (
-            Cost(*(spec.share * one for one in self.limits)),
-            spec.n_columns or self.problem.n_inputs,
+        limits = Cost(*(spec.share * one for one in self.limits))
+        n_columns = spec.columns_within(
+            self.problem, lambda count: self._target(limits, *fold.front_of(count))
         )
-        if not self.features.offers(spec.view) or count * self.features.least_column_bytes > min(
-            limits[:2]
-        ):
+        least = (n_columns or self.problem.n_inputs) * self.features.least_column_bytes
+        if not self.features.offers(spec.view) or least > min(limits[:2]):
             return None
-        features = fold.through(spec.n_columns, spec.view)
-        n_bytes, data = features.n_bytes, features.train.data
-        if features.front is None:
-            n_bytes += self.reader_bytes
-            limits = limits._replace(
-                data=limits.data if limits.data == inf else limits.data // ALIGNMENT * ALIGNMENT
-            )
-        target = self.problem.target._replace(
-            limits=limits, front_bytes=n_bytes, front=features.front
-        )
+        features = fold.through(n_columns, spec.view)
+        data, target = features.train.data, self._target(limits, features.n_bytes, features.front)
         problem = self.problem._replace(
             n_rows=len(data), n_inputs=data.X.shape[1], is_sparse=data.is_sparse, target=target
         )
         return (sized, features, problem) if (sized := spec.sized(problem)) else None
+
+    def _target(self, limits: Cost, n_bytes: int, front: ReaderUsage | None) -> Target:
+        if front is None:
+            n_bytes += self.reader_bytes
+            limits = limits._replace(
+                data=limits.data if limits.data == inf else limits.data // ALIGNMENT * ALIGNMENT
+            )
+        return self.problem.target._replace(limits=limits, front_bytes=n_bytes, front=front)
 
     def job_on(
         self, spec: ModelSpec, fold: Fold, effort: float, earlier: ModelScore | None = None

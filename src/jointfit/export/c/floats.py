@@ -5,6 +5,7 @@ from importlib.resources import files
 from jointfit.export.c import operations, text, words  # noqa: F401
 from jointfit.export.c.function import Function, Unit
 from jointfit.export.c.rewrites import for_c
+from jointfit.export.c.terms import with_text_routines
 from jointfit.export.program import Program
 from jointfit.graph import operations as graph
 from jointfit.graph.operations import Node
@@ -27,7 +28,7 @@ class FloatCode:
 
     @property
     def runtime(self) -> str:
-        return files(__package__).joinpath("runtime.h").read_text()
+        return with_text_routines(files(__package__).joinpath("runtime.h").read_text())
 
     def _function(self, program: Program, method: str, inputs: list[str]) -> Function:
         output = program.outputs[method]

@@ -79,21 +79,6 @@ static inline float jf_weekday(int64_t seconds) {
 
 static inline float jf_hour(int64_t seconds) { return (float)(jf_rest(seconds, 86400) / 3600); }
 
-/* The next code point of UTF-8 text: 0 at its end, and -1 if it is malformed. */
-static inline int32_t jf_decode(const uint8_t **text) {
-    int32_t c = *(*text)++, least;
-    int more;
-    if (c < 0x80) return c;
-    if (c < 0xC2 || c > 0xF4) return -1;
-    more = c < 0xE0 ? 1 : c < 0xF0 ? 2 : 3;
-    least = more == 1 ? 0x80 : more == 2 ? 0x800 : 0x10000;
-    for (c &= 0x3F >> more; more > 0; more--) {
-        if ((**text & 0xC0) != 0x80) return -1;
-        c = c << 6 | (*(*text)++ & 0x3F);
-    }
-    return c < least || c > 0x10FFFF || (c >= 0xD800 && c < 0xE000) ? -1 : c;
-}
-
 /* A digit, a Latin letter or an underscore. */
 static inline int jf_is_ascii_letter(int32_t c) {
     return (c >= 48 && c <= 57) || ((c | 32) >= 97 && (c | 32) <= 122) || c == 95;

@@ -15,8 +15,10 @@ from jointfit.export.c.floats import FloatCode
 from jointfit.export.c.integer import IntegerCode
 from jointfit.export.c.self_test import self_test
 from jointfit.export.program import Program
+from jointfit.graph.operations import TEXT_READERS
 from jointfit.integer.budget import CHIPS, Cost
 from jointfit.integer.cost import Usage
+from jointfit.integer.text import TextReader
 from jointfit.version import __version__
 
 KEYWORDS = """
@@ -48,7 +50,8 @@ class Source:
     def __init__(self, program: Program, name: str) -> None:
         check_name(name)
         self.program, self.name = program, name
-        self.texts = sorted({node.inputs[0]["position"] for node in program.nodes("counts")})
+        readers = program.nodes(*TEXT_READERS)
+        self.texts = sorted({node.inputs[0]["position"] for node in readers})
         self.dates = sorted({node.inputs[0]["position"] for node in program.nodes("calendar")})
         self.takes_text = len(program.columns) == 1 and bool(self.texts)
         arguments = {
@@ -77,7 +80,9 @@ class Source:
         if isinstance(self.code, IntegerCode):
             return self.code.usage(method)
         f = self.code.functions[method]
-        return usage_of(self.code.bodies[method], self._helpers, self.n_bytes, f.stack + f.scratch)
+        own = usage_of(self.code.bodies[method], self._helpers, self.n_bytes, f.stack + f.scratch)
+        scans = (TextReader(node["trie"]).usage().scan for node in self.program.nodes("term_flags"))
+        return sum((scan._replace(data=0) for scan in scans), own)
 
     def cost(self, chip: str) -> Cost:
         return self.usage(self.bound_method).on(chip)

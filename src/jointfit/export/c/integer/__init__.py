@@ -8,6 +8,8 @@ from jointfit.export.c.data import Data, literal
 from jointfit.export.c.integer.expressions import block, entry, loop
 from jointfit.export.c.integer.inputs import Inputs
 from jointfit.export.c.integer.layers import WRITERS, Site
+from jointfit.export.c.integer.text import TEXT_WRITERS, text_inputs
+from jointfit.export.c.terms import with_text_routines
 from jointfit.export.program import Program
 from jointfit.features.tables.origins import origins_of
 from jointfit.integer.cost import Usage
@@ -15,6 +17,7 @@ from jointfit.integer.functions import TANH_TABLE
 from jointfit.integer.inputs import Origins
 from jointfit.integer.layers import Rescale, Trees
 from jointfit.integer.step import IntegerStep
+from jointfit.integer.text import TextReader
 
 REFUSAL = "if (row.is_refused) return -1;"
 
@@ -27,18 +30,22 @@ class IntegerCode:
         "#include <stdint.h>\n#if __STDC_HOSTED__\n#include <math.h>\n#include <string.h>\n#endif"
     )
 
-    def __init__(self, step: IntegerStep, origins: Origins, methods: list[str]) -> None:
+    def __init__(self, step: IntegerStep, origins: Origins, methods: list[str], row: str) -> None:
+        """`row` is the arguments from which the reader begins."""
+        self._arguments = row
         self.step, self.net, self.origins = step, step.net, origins
         self.data, self.categories, net = Data(), origins.categories, step.net
         firsts = [branch[0] for branch in net.branches]
         reads_all = all(first.n_buffered for first in firsts if isinstance(first, Trees))
-        self.helpers = Inputs(net.reader, origins, self.data, reads_all).definitions(
-            net.takes_integers
-        )
+        if isinstance(net.reader, TextReader):
+            self.helpers = text_inputs(net.reader, self.data)
+        else:
+            inputs = Inputs(net.reader, origins, self.data, reads_all)
+            self.helpers = inputs.definitions(net.takes_integers)
         self.names: dict[Any, str] = {}
         for branch in net.branches:
             for layer in branch:
-                stem, write = WRITERS[type(layer)]
+                stem, write = (WRITERS | TEXT_WRITERS)[type(layer)]
                 name = self.names[layer] = f"{stem}_{len(self.names) + 1}"
                 self.helpers.append(write(layer, Site(self.data, name, layer is branch[0])))
         self.helpers += [self._scores(), *([self._label()] if net.kind == "classes" else [])]
@@ -55,6 +62,9 @@ class IntegerCode:
             return None
         *front, step = *front, *(step for _, step in model._pipeline().steps)
         origins: Any = Origins.of_matrix(len(program.columns))
+        if isinstance(step.net.reader, TextReader):
+            row = "x" if len(program.columns) == 1 else "((void)x, texts[0])"
+            return cls(step, origins, [*program.outputs], row)
         if front:
             origins = origins_of(front[0], [column.name for column in program.columns])
         if (
@@ -64,12 +74,13 @@ class IntegerCode:
             return None
         if any(program.columns[at].kind != "strings" for at in origins.categories):
             return None
-        return cls(step, origins, [*program.outputs])
+        return cls(step, origins, [*program.outputs], "x" + ", dates" * bool(origins.dates))
 
     @property
     def runtime(self) -> str:
         table = "\n        ".join(wrap(", ".join(map(str, TANH_TABLE)), 88))
-        return files(__package__).joinpath("runtime.h").read_text().replace("TANH_TABLE", table)
+        runtime = files(__package__).joinpath("runtime.h").read_text()
+        return with_text_routines(runtime.replace("TANH_TABLE", table))
 
     def usage(self, method: str) -> Usage:
         return self.net.usage(self.origins, method == "predict_int")
@@ -114,7 +125,7 @@ class IntegerCode:
 
     @property
     def _row(self) -> list[str]:
-        return ["jf_row row;", f"jf_begin(&row, x{', dates' * bool(self.origins.dates)});"]
+        return ["jf_row row;", f"jf_begin(&row, {self._arguments});"]
 
     def _from_scores(self, *lines: str) -> list[str]:
         scores = f"int32_t scores[{self.net.width}];"
