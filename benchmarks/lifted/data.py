@@ -5,10 +5,13 @@ from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
+from numpy.lib.stride_tricks import sliding_window_view
 from scipy import sparse
 from scipy.ndimage import gaussian_filter
 from scipy.spatial.distance import pdist
+from sklearn.decomposition import PCA
 from sklearn.feature_extraction.text import TfidfVectorizer
+from sklearn.mixture import GaussianMixture
 from sklearn.model_selection import train_test_split
 from sklearn.preprocessing import StandardScaler, normalize
 
@@ -33,6 +36,42 @@ def omniglot(folder):
     train = drawer <= 15
     X = normalize(X - X[train].mean(axis=0))
     X = (X - X[train].mean(axis=0)).astype(np.float32)
+    return Split(X[train], y[train], X[~train], y[~train], drawer[train] > 12)
+
+
+def fisher_vectors(folder):
+    """The same characters and drawers, as Fisher vectors of 8,192 values.
+
+    The images are blurred by a pixel. Each 10 x 10 patch, at stride 2, is described by 30 principal
+    components and its position. A vector holds the gradients in the means and the variances of 128
+    diagonal Gaussians, as signed roots, at unit length.
+    """
+    data = np.load(Path(folder) / "omniglot28.npz")
+    chosen = data["y"] < 500
+    images = gaussian_filter(data["X"][chosen].reshape(-1, 28, 28) / np.float32(255), (0, 1, 1))
+    y, drawer = data["y"][chosen].astype(np.intp), data["drawer"][chosen]
+    train, random = drawer <= 15, np.random.default_rng(0)
+    patches = sliding_window_view(images, (10, 10), (1, 2))[:, ::2, ::2].reshape(len(y), 100, 100)
+    sample = random.choice(np.flatnonzero(train), 600, replace=False)
+    axes = PCA(30, random_state=0).fit(patches[sample].reshape(-1, 100))
+    places = np.indices((10, 10), np.float32).reshape(2, 100).T / 9 - 0.5
+
+    def described(image):
+        return np.hstack([(image - axes.mean_) @ axes.components_.T, places], dtype=float)
+
+    mixture = GaussianMixture(128, covariance_type="diag", reg_covar=1e-4, tol=0.02, random_state=0)
+    mixture.fit(np.vstack([described(image) for image in patches[sample]]))
+    means, variances, weights = mixture.means_, mixture.covariances_, mixture.weights_[:, None]
+    X = np.empty((len(y), 8192), np.float32)
+    for row, points in zip(X, map(described, patches), strict=True):
+        shares = mixture.predict_proba(points).T
+        mass, first = shares.sum(axis=1, keepdims=True), shares @ points
+        second = shares @ points**2 - 2 * means * first + mass * means**2
+        row[:4096] = ((first - mass * means) / np.sqrt(variances * weights)).ravel()
+        row[4096:] = ((second / variances - mass) / np.sqrt(2 * weights)).ravel()
+    X = normalize(np.sign(X) * np.sqrt(abs(X)))
+    # Subnormal numbers, from Gaussians that are far from every patch, would slow every solver.
+    X[abs(X) < 1e-10] = 0
     return Split(X[train], y[train], X[~train], y[~train], drawer[train] > 12)
 
 

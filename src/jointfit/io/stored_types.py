@@ -38,7 +38,7 @@ _LIFTED = _ESTIMATOR | _fields(
     "objective_ dual_gap_ n_iter_"
 )
 _CLASSIFIER = _LIFTED | _fields("class_embedding_ classes_ _multilabel threshold_")
-_REGRESSOR = _LIFTED | _fields("target_embedding_ _is_vector")
+_REGRESSOR = _LIFTED | _fields("target_embedding_ target_scale_ _is_vector")
 _TREES = _ESTIMATOR | _fields("forest_ leaf_rows_ _flat")
 _FOLDS = _fields("alphas_ cv_scores_")
 

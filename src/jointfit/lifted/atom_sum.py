@@ -26,5 +26,13 @@ class AtomSum(NamedTuple):
     def scores(self, center: np.ndarray) -> DenseScores:
         return DenseScores(self.matrix(), self.intercept, center)
 
+    def scaled(self, scale: np.ndarray) -> "AtomSum":
+        """Return the model whose scores are these times each output's `scale`.
+
+        Its terms are no longer atoms of the gauge.
+        """
+        factors = sparse.diags_array(scale.repeat(self.atoms.shape[1] // len(scale)))
+        return AtomSum(sparse.csr_array(self.atoms @ factors), self.values, self.intercept * scale)
+
     def keep(self, atoms: np.ndarray | slice) -> "AtomSum":
         return AtomSum(self.atoms[atoms], self.values[atoms], self.intercept)

@@ -117,12 +117,13 @@ class LiftedModel(LinearScorer):
         """
         with self._fitting() as limits:
             warm = self.warm_start and hasattr(self, "intercept_")
+            start = self._solution() if warm and not self._chooses_alpha() else None
             task = self._task(X, y, sample_weight, reset=not warm)
-            if self.alpha is None and self.alpha_ratio is None:
+            if self._chooses_alpha():
                 task.check_not_identifiers()
             job, ratio = self._job(task, limits, groups), self.alpha_ratio
             alpha = self.alpha if ratio is None else ratio * job.search.largest_alpha
-            self._fit_at(job, alpha, self._solution() if warm and alpha is not None else None)
+            self._fit_at(job, alpha, start)
         return self
 
     def __sklearn_tags__(self) -> Tags:
@@ -263,6 +264,9 @@ class LiftedModel(LinearScorer):
 
     def _fold_search(self, task: EncodedData, rows: Rows) -> Search:
         return self._search(self._problem(task, rows))
+
+    def _chooses_alpha(self) -> bool:
+        return self.alpha is None and self.alpha_ratio is None
 
     def _chooses_threshold(self) -> bool:
         return False

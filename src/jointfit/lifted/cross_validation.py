@@ -4,6 +4,7 @@ import time
 from collections.abc import Iterator
 from copy import copy
 from dataclasses import replace
+from numbers import Integral
 from typing import Any, Self
 
 import numpy as np
@@ -71,6 +72,9 @@ class CrossValidated(SubspaceTransformer):
                 job._replace(splits=lambda: first_splits(splits, truth.shape[0])), alpha, start
             )
         return self
+
+    def _chooses_alpha(self) -> bool:
+        return isinstance(self.alphas, Integral)
 
     def _user_splits(self, task: EncodedData, truth: Any, groups: Any) -> list[Split]:
         splitter = check_cv(self.cv, truth, classifier=is_classifier(self))
@@ -209,6 +213,7 @@ class TraceNormRegressorCV(LiftedRegressor, CrossValidated):
     ----------
     {cv_results}
     {target_embedding}
+    {target_scale}
     {low_rank}
     {fitted}
     """

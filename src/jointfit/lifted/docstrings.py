@@ -81,6 +81,10 @@ ENTRIES = {
     "target_embedding": """
         target_embedding_ : ndarray of shape (n_outputs, rank_)
             Each target as a point of the subspace: ``coef_ = target_embedding_ @ components_``.""",
+    "target_scale": """
+        target_scale_ : ndarray of shape (n_outputs,)
+            What the targets were divided by: ones, unless the fit chose alpha for targets in mixed
+            units. `alpha_`, `objective_` and `dual_gap_` refer to the divided targets.""",
     "low_rank": """
         components_ : ndarray of shape (rank_, n_features)
             An orthonormal basis of the subspace, by decreasing singular value.

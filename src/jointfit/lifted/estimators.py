@@ -106,6 +106,7 @@ class TraceNormRegressor(LiftedRegressor, SubspaceTransformer):
     Attributes
     ----------
     {target_embedding}
+    {target_scale}
     {low_rank}
     {fitted}
     """

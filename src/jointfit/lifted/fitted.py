@@ -54,8 +54,12 @@ class LinearScorer(BaseEstimator):
         gauge = self._gauge()
         return f"{type(gauge).__qualname__}{vars(gauge)}"
 
+    def _in_given_units(self, solution: Any) -> Any:
+        """Return a search's solution for the targets as the user gave them."""
+        return solution
+
     def _store(self, search: Search, alpha: float, outcome: Outcome) -> None:
-        solution = search.solution()
+        solution = self._in_given_units(search.solution())
         low_rank = "components_", "singular_values_", "rank_", self._embedding_name
         for name in (*low_rank, "_atoms", "_coef"):
             self.__dict__.pop(name, None)

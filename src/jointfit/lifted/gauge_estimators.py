@@ -81,6 +81,7 @@ class GaugeRegressor(LiftedRegressor, GaugeModel):
 
     Attributes
     ----------
+    {target_scale}
     {fitted}
     """
 

@@ -32,6 +32,16 @@ class LowRank(NamedTuple):
         U, V = self.factors()
         return FactoredScores(Projection(U, center), V, self.intercept)
 
+    def scaled(self, scale: np.ndarray) -> "LowRank":
+        """Return the model whose scores are these times each output's `scale`."""
+        embedding = self.right * self.values * scale[:, None]
+        _, values, turn = np.linalg.svd(embedding, full_matrices=False)
+        # Turning the embedding keeps the digits of its small rows, which the SVD's own would lose.
+        values = np.maximum(values, np.finfo(float).eps * values.max(initial=0))
+        return LowRank(
+            self.left @ turn.T, values, embedding @ turn.T / values, self.intercept * scale
+        )
+
     def keep(self, atoms: np.ndarray | slice) -> "LowRank":
         return LowRank(
             self.left[:, atoms], self.values[atoms], self.right[:, atoms], self.intercept

@@ -41,7 +41,7 @@ def trace_norm_path(
             f"estimator is {estimator!r}. It must be a TraceNormClassifier, TraceNormRegressor, "
             "GaugeClassifier or GaugeRegressor."
         )
-    template = clone(estimator).set_params(alpha=None, alpha_ratio=None)
+    template = clone(estimator).set_params(alpha=0.0, alpha_ratio=None)
     with template._fitting() as limits:
         job = template._job(template._task(X, y, sample_weight, reset=True), limits)
         grid = alpha_grid(alphas, job.search.largest_alpha)

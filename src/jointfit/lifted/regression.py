@@ -10,6 +10,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from jointfit.lifted.base import EncodedData, LiftedModel
 from jointfit.lifted.fitted import X_CHECKS
+from jointfit.lifted.units import RescaledLoss, target_scales
 from jointfit.losses import DualLoss, ObservedSquared, Squared
 from jointfit.losses.dual import ElementwiseDual
 from jointfit.losses.elementwise import check_loss
@@ -26,6 +27,7 @@ class LiftedRegressor(RegressorMixin, LiftedModel):
     allow_missing: bool
     _is_vector: bool
     loss: Any = "auto"
+    target_scale_: np.ndarray | float = 1.0
 
     def predict(self, X: Any) -> np.ndarray:
         """Return the predictions, with as many dimensions as `y` had in `fit`."""
@@ -83,4 +85,17 @@ class LiftedRegressor(RegressorMixin, LiftedModel):
         if not isinstance(self.loss, str):
             loss = ElementwiseDual(self.loss, y)
         weight = check_weights(sample_weight, len(y))
+        scale = target_scales(loss, y, weight) if self._chooses_alpha() else None
+        self.target_scale_ = np.ones(y.shape[1]) if scale is None else scale
+        if scale is not None:
+            y = y / scale
+            if not isinstance(self.loss, str):
+                loss = ElementwiseDual(RescaledLoss(self.loss, scale), y)
         return EncodedData(X, y, weight, loss, y.shape[1], weight)
+
+    def _solution(self) -> Any:
+        return super()._solution() if np.all(self.target_scale_ == 1) else None
+
+    def _in_given_units(self, solution: Any) -> Any:
+        scale = np.asarray(self.target_scale_)
+        return solution if (scale == 1).all() else solution.scaled(scale)

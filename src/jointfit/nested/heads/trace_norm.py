@@ -59,7 +59,8 @@ class TraceNormHead(Head):
                 twin.set_params(class_weight=None)
             with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
                 y = y if self.task.classifies else y * scale
-                alpha = twin.fit(Z, y, rows.weights(index)).alpha_
+                twin.fit(Z, y, rows.weights(index))
+            alpha = twin.alpha_ * np.sqrt(np.mean(np.square(getattr(twin, "target_scale_", 1.0))))
         plain = Linear(ridge=1 / rows.total_weight)._prepare(
             rows, inputs, self.task.surrogate_targets, context
         )
