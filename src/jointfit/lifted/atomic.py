@@ -29,7 +29,7 @@ class AtomSearch(Search):
     point: AtomSum
     G: np.ndarray
     candidates: sparse.csr_array
-    scores: np.ndarray
+    pulls: np.ndarray
     mass: np.ndarray
     polar: float
     is_stale: bool
@@ -55,8 +55,8 @@ class AtomSearch(Search):
 
     def subspace_step(self, record: Record, deadline: float) -> None:
         point, alpha = self.point, self.alpha
-        wanted = np.flatnonzero(self.scores > alpha * (1 + 64 * self.problem.eps))
-        fresh = self.candidates[wanted[np.argsort(-self.scores[wanted], kind="stable")]]
+        wanted = np.flatnonzero(self.pulls > alpha * (1 + 64 * self.problem.eps))
+        fresh = self.candidates[wanted[np.argsort(-self.pulls[wanted], kind="stable")]]
         fresh = fresh[~np.isin(self._fingerprints(fresh), self._fingerprints(point.atoms))]
         room = max(len(point.values), LEAST_BLOCK)
         atoms = sparse.vstack([point.atoms, fresh[:room]], format="csr")
@@ -91,14 +91,14 @@ class AtomSearch(Search):
 
     def oracle(self, thorough: bool) -> float:
         problem = self.problem
-        self.model, self.is_stale = self.point.scores(problem.center), False
+        self.model, self.is_stale = self.scores(), False
         value, self.G, self.intercept_gradient = problem.dense_slope(self.model)
         self.objective = value + self.alpha * self.norm
         self.mass = floored(problem.rows.map_sum(_mass, problem.loss, self.model))
         direction = np.ascontiguousarray(-self.G.T)
         self.candidates = self._atoms(direction.copy())
-        self.scores = self.candidates @ direction.ravel()
-        self.polar = float(self.scores.max(initial=0))
+        self.pulls = self.candidates @ direction.ravel()
+        self.polar = float(self.pulls.max(initial=0))
         return self.polar
 
     def evidence(self, accuracy: float) -> Evidence:

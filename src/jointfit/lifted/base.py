@@ -26,6 +26,7 @@ from jointfit.lifted.fitted import LinearScorer
 from jointfit.lifted.loop import Limits, Outcome, Search, solve
 from jointfit.lifted.problem import Problem
 from jointfit.lifted.selection import MOST_ROUNDS, Folds, Scored, random_splits
+from jointfit.lifted.wide import WideSearch, is_wide
 from jointfit.losses import DualLoss
 from jointfit.rows import (
     Array,
@@ -37,10 +38,12 @@ from jointfit.rows import (
     settled,
     stand_in,
 )
-from jointfit.rows.arrays import working_dtype
-from jointfit.rows.places import BLOCK_ROWS, holds_sparse
+from jointfit.rows.arrays import is_narrow, working_dtype
+from jointfit.rows.places import BLOCK_ROWS, MOST_DISK_ENTRIES, cuts_for, holds_sparse
 
 CACHE_BYTES = 2**28
+# From so many values on, float16 and 8-bit features are multiplied in float32.
+LEAST_SINGLE_VALUES = 2**22
 
 REMEDIES = {
     "max_iter": "it took max_iter steps. Raise max_iter or tol",
@@ -201,8 +204,13 @@ class LiftedModel(LinearScorer):
     def _rows(self, task: EncodedData) -> Rows:
         self._check_memory(task)
         # Each block returns a sum as large as U, which must not outweigh a sparse block's work.
-        block_rows = max(BLOCK_ROWS, task.X.shape[1] // 2) if holds_sparse(task.X) else None
+        (n_rows, features), is_sparse = task.X.shape, holds_sparse(task.X)
+        block_rows = max(BLOCK_ROWS, features // 2) if is_sparse else None
+        is_single = not is_sparse and is_narrow(task.X) and n_rows * features >= LEAST_SINGLE_VALUES
+        if is_single and place_of(task.X) is not Place.DEVICE:
+            block_rows = min(cuts_for(task.X)[1], -(-MOST_DISK_ENTRIES // features))
         rows = Rows(*task[:3], n_jobs=self.n_jobs, block_rows=block_rows, cache_bytes=CACHE_BYTES)
+        rows = rows.retyped(np.float32, np.float32) if is_single else rows
         if rows.place is not Place.MEMORY:
             rows.check_finite()
         return rows
@@ -231,9 +239,12 @@ class LiftedModel(LinearScorer):
     def _search(self, problem: Problem) -> Search:
         gauge, problem = self._gauge(), compress(problem)
         with problem.rows.passing():
-            if type(gauge) is TraceNorm:
-                return FactoredSearch(problem, getattr(self, "max_rank", None), stochastic=True)
-            return AtomSearch(problem, gauge)
+            if type(gauge) is not TraceNorm:
+                return AtomSearch(problem, gauge)
+            max_rank = getattr(self, "max_rank", None)
+            if is_wide(problem):
+                return WideSearch(problem, max_rank)
+            return FactoredSearch(problem, max_rank, stochastic=True)
 
     def _fit_at(self, job: Job, alpha: float | None, start: Any = None) -> None:
         """Let held-out rows settle what is left open, then fit all rows and store the model."""

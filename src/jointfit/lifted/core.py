@@ -14,7 +14,7 @@ from jointfit.lifted.certificate import intercept_slack
 from jointfit.lifted.covariance import whitener
 from jointfit.lifted.low_rank import LowRank
 from jointfit.lifted.problem import Problem, Slope
-from jointfit.lifted.scores import FactoredScores, Projection
+from jointfit.lifted.scores import FactoredScores
 from jointfit.solvers.lbfgs import Sample, lbfgs
 
 MOST_STEPS = 15
@@ -57,7 +57,7 @@ def _minimize(
         null = problem.null_slope
         point = point._replace(intercept=problem.null_intercept)
         return Polished(point, null.value, null.intercept, problem.null_curvature.mass)
-    projection = Projection(point.left, problem.center)
+    projection = problem.projection(point.left)
     move_weights = penalty is not None
     prices = np.zeros((rank, rank)) if penalty is None else penalty
 

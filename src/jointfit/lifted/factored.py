@@ -14,6 +14,7 @@ from jointfit.lifted.low_rank import LowRank, diagonalize
 from jointfit.lifted.margins import margins
 from jointfit.lifted.oracle import Candidates, Oracle
 from jointfit.lifted.problem import Problem
+from jointfit.lifted.scores import FactoredScores
 from jointfit.lifted.stochastic import stochastic_steps
 
 # Steps between two calls of the oracle, and fewer while it has more atoms than it could give.
@@ -46,7 +47,12 @@ class FactoredSearch(Search):
     point: LowRank
 
     def __init__(
-        self, problem: Problem, max_rank: int | None = None, *, stochastic: bool = False
+        self,
+        problem: Problem,
+        max_rank: int | None = None,
+        *,
+        stochastic: bool = False,
+        largest_alpha: float | None = None,
     ) -> None:
         features, outputs = problem.shape
         self.problem = problem
@@ -56,9 +62,11 @@ class FactoredSearch(Search):
         self.alpha = 0.0
         null = np.zeros((features, 0)), np.zeros(0), np.zeros((outputs, 0))
         self.move(LowRank(*null, problem.null_intercept))
-        self.oracle(thorough=True)
-        largest = self.finder.largest() * (1 + 16 * problem.eps)
-        self.largest_alpha = self.alpha = largest * (largest > problem.null_gradient_noise())
+        if largest_alpha is None:
+            self.oracle(thorough=True)
+            largest = self.finder.largest() * (1 + 16 * problem.eps)
+            largest_alpha = self.alpha = largest * (largest > problem.null_gradient_noise())
+        self.largest_alpha = largest_alpha
 
     @property
     def is_full(self) -> bool:
@@ -73,7 +81,7 @@ class FactoredSearch(Search):
         self.point = point.keep(slice(self.max_rank))
         slope, curvature = problem.null_slope, problem.null_curvature
         if point.rank:
-            slope, curvature = problem.survey(self.point.scores(problem.center), left=False)
+            slope, curvature = problem.survey(problem.scores(self.point), left=False)
         else:
             self.point = point._replace(intercept=problem.null_intercept)
         self.objective, self.mass = slope.value + self.alpha * self.norm, curvature.mass
@@ -92,6 +100,9 @@ class FactoredSearch(Search):
     def solution(self) -> LowRank:
         self._refine()
         return super().solution()
+
+    def scores(self) -> FactoredScores:
+        return self.problem.scores(self.point)
 
     def widen(self) -> None:
         self._refine()
@@ -139,7 +150,7 @@ class FactoredSearch(Search):
                 self._coarsen()
         problem, coarse = self.problem, self.coarse
         for start in self._starts(self.finder.take(min(count, room))):
-            slope, curvature = problem.survey(start.scores(problem.center))
+            slope, curvature = problem.survey(problem.scores(start))
             rise = slope.value + alpha * start.values.sum() - self.objective
             if rise <= 4 * problem.noise(self.objective):
                 break
@@ -193,7 +204,7 @@ class FactoredSearch(Search):
         problem, point = self.problem, self.point
         polar, frobenius = self.finder.norms(point, accuracy)
         return Evidence(
-            point.scores(problem.center),
+            problem.scores(point),
             polar + problem.eps * (8 * polar + self.largest_alpha),
             frobenius,
             float(np.linalg.norm(point.values)),

@@ -24,7 +24,7 @@ from jointfit.rows import (
     settled,
     stand_in,
 )
-from jointfit.rows.arrays import working_dtype
+from jointfit.rows.arrays import is_narrow, working_dtype
 
 # Every dtype is kept as it is, and converted block by block.
 X_CHECKS = {"accept_sparse": "csr", "dtype": "numeric"}
@@ -99,11 +99,12 @@ class LinearScorer(BaseEstimator):
         X = settled(X)
         checked = validate_data(self, stand_in(X), reset=False, **X_CHECKS)
         is_checked = place_of(X) is Place.MEMORY
+        is_single = self.intercept_.dtype == np.float32 and is_narrow(checked if is_checked else X)
 
         def on_block(part: Array) -> Array:
             if not is_checked:
                 check_finite(part)
-            return function(as_float(part, working_dtype(part)))
+            return function(as_float(part, np.float32 if is_single else working_dtype(part)))
 
         return map_rows(on_block, checked if is_checked else X, self.n_jobs)
 

@@ -19,6 +19,8 @@ Gradient: TypeAlias = np.ndarray | LinearOperator
 Residuals: TypeAlias = Callable[[Block], Iterable[Tile]]
 
 MOST_DENSE_ENTRIES = 2**23
+# Dense rows are larger than such a gradient, and a pass over them costs more.
+DENSE_ROWS_FACTOR = 4
 
 
 def is_cheap(problem: Problem, width: int, products: int) -> bool:
@@ -26,7 +28,8 @@ def is_cheap(problem: Problem, width: int, products: int) -> bool:
     features, outputs = problem.shape
     if min(features, outputs) <= 2 * width:
         return True
-    return features * outputs <= min(products * width * (features + outputs), MOST_DENSE_ENTRIES)
+    most = MOST_DENSE_ENTRIES * (1 if problem.rows.is_sparse else DENSE_ROWS_FACTOR)
+    return features * outputs <= min(products * width * (features + outputs), most)
 
 
 def gradient(problem: Problem, point: LowRank, dense: bool) -> Gradient:
@@ -34,7 +37,7 @@ def gradient(problem: Problem, point: LowRank, dense: bool) -> Gradient:
     takes_sparse = problem.rows.place is not Place.DEVICE
     if point.rank == 0 and isinstance(problem.loss, Softmax) and takes_sparse:
         return _from_class_sums(problem, dense)
-    model = point.scores(problem.center)
+    model = problem.scores(point)
     if dense:
         return problem.dense_slope(model)[1].astype(problem.rows.dtype, copy=False)
     residuals = partial(residual_tiles, loss=problem.loss, model=model)

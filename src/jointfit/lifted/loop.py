@@ -10,6 +10,7 @@ import numpy as np
 
 from jointfit.lifted.certificate import Evidence, lower_bound
 from jointfit.lifted.problem import Problem
+from jointfit.lifted.scores import Scores
 
 # So many certificates in a row that narrow nothing mean that rounding has taken over.
 PATIENCE = 8
@@ -63,6 +64,10 @@ class Search(ABC):
         """Return the point, with the intercept for rows that are not centred."""
         x, y = self.problem.origin()
         return self.point._replace(intercept=y + self.point.intercept - self.point.apply(x))
+
+    def scores(self) -> Scores:
+        """Return the point as a model of the problem's rows."""
+        return self.point.scores(self.problem.center)
 
     def restart(self, solution: Any) -> None:
         """Move to a solution, which may come from other rows."""

@@ -86,7 +86,7 @@ class Oracle:
             spectral = exact_norm(G)
         else:
             _, spectral, vectors = lanczos(G, start, point.rank + 1, accuracy)
-            self._probes = _singular_pairs(_outside(vectors, point.right))[0]
+            self._probes = _singular_pairs(outside(vectors, point.right))[0]
         if isinstance(G, np.ndarray):
             return spectral, float(np.linalg.norm(G))
         return spectral, spectral * min(G.shape) ** 0.5
@@ -97,21 +97,33 @@ class Oracle:
 
 def best_atoms(G: Gradient, point: LowRank, probes: np.ndarray, iterations: int) -> Candidates:
     """Return the best atoms outside the subspaces of `point`, by block power iterations."""
-    count, left, right = probes.shape[1], point.left.astype(G.dtype), point.right.astype(G.dtype)
+    count, left = probes.shape[1], point.left.astype(G.dtype)
     if isinstance(G, np.ndarray) and min(G.shape) - point.rank <= 2 * count:
         # With so many probes, a Gram matrix gives the exact answer for less.
-        if G.shape[0] < G.shape[1]:
-            right, scores, left = _pairs_outside(G.T, right, left, count)
-        else:
-            left, scores, right = _pairs_outside(G, left, right, count)
-        return Candidates(-left, scores, right)
-    probes = _outside(probes, point.right)
+        return exact_atoms(G, point, count)
+    probes = outside(probes, point.right)
     for _ in range(iterations):
-        images = _outside(G @ probes.astype(G.dtype), left).astype(G.dtype, copy=False)
+        images = outside(G @ probes.astype(G.dtype), left).astype(G.dtype, copy=False)
         turn = whitener(_gram(images), _resolution(images))
-        back = _outside((G.T @ images) @ turn, point.right)
+        back = outside((G.T @ images) @ turn, point.right)
         probes, scores, rotation = _singular_pairs(back)
     return Candidates(images @ (-turn @ rotation).astype(G.dtype), scores, probes)
+
+
+def exact_atoms(G: np.ndarray, point: LowRank, count: int) -> Candidates:
+    """The same, from the Gram matrix of G's short side."""
+    left, right = point.left.astype(G.dtype), point.right.astype(G.dtype)
+    if G.shape[0] < G.shape[1]:
+        right, scores, left = _pairs_outside(G.T, right, left, count)
+    else:
+        left, scores, right = _pairs_outside(G, left, right, count)
+    return Candidates(-left, scores, right)
+
+
+def atoms_along(images: np.ndarray, probes: np.ndarray, point: LowRank) -> Candidates:
+    """Return the best atoms in the span of orthonormal `probes`, from ``images = G @ probes``."""
+    left, scores, rotation = _singular_pairs(outside(images, point.left))
+    return Candidates(-left, scores, probes @ rotation)
 
 
 def _pairs_outside(
@@ -119,8 +131,8 @@ def _pairs_outside(
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Return the top singular triplets of `tall` outside the spans of `left` and `right`."""
     rest = np.linalg.qr(right, mode="complete")[0][:, right.shape[1] :]
-    outside = _outside(tall @ rest, left) if right.size else tall
-    found, scores, rotation = _singular_pairs(outside, count)
+    beyond = outside(tall @ rest, left) if right.size else tall
+    found, scores, rotation = _singular_pairs(beyond, count)
     return found, scores, rest @ rotation
 
 
@@ -156,7 +168,7 @@ def lanczos(
         bound = np.max((squares[:width] + np.linalg.norm(residual, axis=0))[:leading])
         if step >= 2 and bound <= squares[0] * (1 + accuracy) ** 2:
             break
-        fresh = _outside(_orthonormal(_outside(residual, basis)), basis)
+        fresh = outside(_orthonormal(outside(residual, basis)), basis)
         # What a second projection shortens was rounding error inside the basis.
         fresh = _orthonormal(fresh[:, np.linalg.norm(fresh, axis=0) > 0.5])
         if fresh.shape[1] == 0:
@@ -164,7 +176,7 @@ def lanczos(
     return abs(float(squares[0])) ** 0.5, abs(float(bound)) ** 0.5, basis[:, :width]
 
 
-def _outside(vectors: np.ndarray, basis: np.ndarray) -> np.ndarray:
+def outside(vectors: np.ndarray, basis: np.ndarray) -> np.ndarray:
     inside = basis @ (basis.T @ vectors)
     return np.subtract(vectors, inside, out=inside)
 

@@ -12,6 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from jointfit.lifted.covariance import SAMPLE_ROWS, Sketch, moments, sketch
+from jointfit.lifted.low_rank import LowRank
 from jointfit.lifted.products import subtract_outer, transposed_times
 from jointfit.lifted.scores import (
     DenseScores,
@@ -119,8 +120,14 @@ class Problem:
             seed=self.seed,
         )
 
+    def projection(self, left: np.ndarray) -> Projection:
+        return Projection(left, self.center)
+
     def factored(self, left: np.ndarray, right: np.ndarray, bias: np.ndarray) -> FactoredScores:
-        return FactoredScores(Projection(left, self.center), right, bias)
+        return FactoredScores(self.projection(left), right, bias)
+
+    def scores(self, point: LowRank) -> FactoredScores:
+        return self.factored(*point.factors(), point.intercept)
 
     def slope(self, model: FactoredScores, *, left: bool = True) -> Slope:
         """Evaluate f. Without `left`, a cached projection spares the pass from reading X."""

@@ -34,9 +34,12 @@ class Projection(Cached):
     def __call__(self, block: Block) -> Array:
         if self.width == 0:
             return namespace(block.weight).ones_like(block.weight)[:, None]
-        projected = block.X @ beside(self.left, block.weight)
+        projected = self._product(block)
         projected += beside(self.offset, block.weight)
         return projected
+
+    def _product(self, block: Block) -> Array:
+        return block.X @ beside(self.left, block.weight)
 
 
 class FactoredScores:

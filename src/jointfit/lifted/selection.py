@@ -30,6 +30,9 @@ LEAST_GAIN, CLEAR_LOSS = 1e-3, 2e-3
 # at alphas that cost ever more. So the walk also ends once the error rate has settled.
 SETTLED_STEPS = 2
 NEARLY_SEPARABLE = 0.25
+# With about as many features as rows, it can even gain while the error rate rises. The training
+# rows' rate is then below this share of that, and the most accurate alpha is taken.
+SEPARATED_SHARE = 0.1
 MOST_SCORES = 2**22
 
 # Models by the numbers of their folds.
@@ -110,6 +113,8 @@ class Folds:
         self.searches = [make_search(training_rows(problem.rows, train)) for train, _ in splits]
         self.tests = [split.test for split in splits]
         self.held_out = [problem.rows.take(test) for test in self.tests]
+        self.judged: Solutions = {}
+        self.models: dict[int, Scores] = {}
         self.best = self._solutions()
         null = self._errors(self.best)
         self.units = null if problem.loss.has_units else np.full_like(null, null.mean())
@@ -125,6 +130,7 @@ class Folds:
         all_in = largest * np.quantile(spreads, 0.1) / spreads.max()
         alphas, errors, best = [largest], [1.0], 0
         least_rate, idle, misses, settled = 1.0, 0, 0, 0
+        most_accurate = 1.0, largest, self.best
         while alphas[-1] > 1e-6 * all_in and idle < 3 and misses < 2 and settled < SETTLED_STEPS:
             gains = -np.diff(errors[-3:])
             is_steep = len(gains) == 2 and gains[1] > max(gains[0], 0.02)
@@ -143,8 +149,15 @@ class Folds:
             misses = misses + 1 + (alpha < all_in) if is_worse else 0
             if self.timed_out:
                 break
-            if self.problem.loss.shift_invariant and alpha < all_in and error < NEARLY_SEPARABLE:
-                rate = self._error_rate(solutions)
+            if not self.problem.loss.shift_invariant:
+                continue
+            rate = self._error_rate(solutions)
+            if rate < most_accurate[0]:
+                most_accurate = rate, alpha, solutions
+            elif best == len(errors) - 1 and self._fits_noise(rate, most_accurate[0]):
+                _, alpha, self.best = most_accurate
+                return alpha
+            if alpha < all_in and error < NEARLY_SEPARABLE:
                 settled = 0 if rate < least_rate - 2 * LEAST_GAIN else settled + 1
                 least_rate = least_rate if settled else rate
         if settled == SETTLED_STEPS and best == len(errors) - 1 and errors[-2] < min(errors[:-2]):
@@ -185,13 +198,25 @@ class Folds:
         best = cache(lambda: self._error({fold: self.best[fold]}))
         return lambda search: self._error({fold: search.solution()}) <= best() + CLEAR_LOSS
 
+    def _fits_noise(self, rate: float, least_rate: float) -> bool:
+        """Whether the folds separate their own rows, and held-out ones have clearly lost by it."""
+        n_rows = sum(map(len, self.tests))
+        if rate <= least_rate + np.sqrt(rate * (1 - rate) / n_rows):
+            return False
+        search = self.searches[0]
+        return bool(search.problem.rows.map_sum(_wrong, search.scores()) < SEPARATED_SHARE * rate)
+
     def _solutions(self) -> Solutions:
         return {fold: search.solution() for fold, search in enumerate(self.searches)}
 
     def _mean(self, function: Callable[..., Array], solutions: Solutions, *given: Any) -> Array:
+        if solutions is not self.judged:
+            # Blocks keep a model's projection while it lives, so a second measure reads no X.
+            models = {fold: _model(self.problem, found) for fold, found in solutions.items()}
+            self.judged, self.models = solutions, models
         means = [
-            self.held_out[fold].map_sum(function, _model(self.problem, solution), *given)
-            for fold, solution in solutions.items()
+            self.held_out[fold].map_sum(function, model, *given)
+            for fold, model in self.models.items()
         ]
         return np.average(means, 0, [self.held_out[fold].total_weight for fold in solutions])
 

@@ -124,7 +124,7 @@ class StochasticSteps:
         for attempt in range(TRIES):
             rate = RATE * self.unit / length**0.5 / 3**attempt
             point = self._run(alpha, start, fresh, length, rate, deadline)
-            model = point.scores(problem.center)
+            model = problem.scores(point)
             slope = problem.slope(model, left=False)
             objective = slope.value + alpha * point.values.sum()
             if point.rank and objective < before * (1 + NOISE):

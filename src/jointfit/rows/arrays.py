@@ -18,6 +18,9 @@ from scipy import sparse
 # A dense array of the block's namespace or, for features, a SciPy CSR array.
 Array: TypeAlias = Any
 
+# NumPy converts fewer float16 values in less time than loading a kernel takes.
+LEAST_COMPILED = 2**18
+
 _SENT: ContextVar[dict[Hashable, Any] | None] = ContextVar("sent", default=None)
 
 
@@ -118,6 +121,13 @@ def cast(values: Array, like: Array) -> Array:
 def as_float(array: Array, dtype: Any) -> Array:
     """Return `array` in its own library's equal of the NumPy `dtype`."""
     if _is_on_host(array):
+        is_large_half = array.dtype == np.float16 and array.size >= LEAST_COMPILED
+        if is_large_half and dtype == np.float32 and array.flags.c_contiguous:
+            from jointfit.rows.kernels import widen_halves
+
+            singles = np.empty(array.shape, np.float32)
+            widen_halves(np.asarray(array).view(np.uint16).ravel(), singles.ravel())
+            return singles
         return array.astype(dtype, copy=False)
     xp = namespace(array)
     return xp.astype(array, getattr(xp, np.dtype(dtype).name), copy=False)
@@ -127,6 +137,15 @@ def working_dtype(array: Array) -> np.dtype:
     """Return the dtype in which an array is read: float32 stays, and all else is float64."""
     single = namespace(array).float32 if is_on_device(array) else np.float32
     return np.dtype(np.float32 if array.dtype == single else np.float64)
+
+
+def is_narrow(array: Array) -> bool:
+    """Whether an array is dense, and of 8 bits or float16, which float32 holds exactly."""
+    if sparse.issparse(array):
+        return False
+    xp = namespace(array) if is_on_device(array) else np
+    names = "bool", "int8", "uint8", "float16", "bfloat16"
+    return any(array.dtype == getattr(xp, name) for name in names if hasattr(xp, name))
 
 
 def slice_rows(array: Array, rows: slice) -> Array:

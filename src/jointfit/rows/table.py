@@ -6,6 +6,7 @@ from contextlib import AbstractContextManager, nullcontext
 from copy import copy
 from dataclasses import replace
 from itertools import chain
+from pathlib import Path
 from typing import Any, Self, TypeVar
 from weakref import WeakKeyDictionary
 
@@ -37,6 +38,7 @@ from jointfit.rows.places import (
     holds_sparse,
     place_of,
 )
+from jointfit.rows.scratch import scratch_array
 from jointfit.rows.threads import Threads, serial_blas
 
 Item = TypeVar("Item")
@@ -88,6 +90,8 @@ class Rows:
         self.n_rows: int = X.shape[0]
         self.n_features: int = X.shape[1]
         self.state_dtype = np.dtype(self.dtype if state_dtype is None else state_dtype)
+        name = X.filename if self.place is Place.DISK else None
+        self._file = None if name is None else Path(name)
         # Two threads must not work on one device's or one cluster's blocks at a time.
         is_local = self.place in (Place.MEMORY, Place.DISK)
         self._tasks = Threads(effective_n_jobs(n_jobs) if is_local else 1)
@@ -275,11 +279,21 @@ class Rows:
         """Return a fork that holds its features, where these pick or convert them on each read."""
         return self._changed(lambda block: replace(block, stored=block.X, views=()))
 
-    def mapped(self, column: Column) -> Self:
-        """Return a fork whose features are the dense values of `column`, without the state."""
+    def mapped(self, column: Column, width: int | None = None) -> Self:
+        """Return a fork whose features are the dense values of `column`, without the state.
+
+        They lie where the rows do. For rows on disk that is memory, unless it is too small for
+        values of the given `width`.
+        """
+        scratch = None
+        if width and self.place is Place.DISK:
+            scratch = scratch_array((self.n_rows, width), self.dtype, self._file)
 
         def mapped(block: Block) -> Block:
             values = as_float(column(block), block.dtype)
+            if scratch is not None:
+                scratch[block.start : block.start + len(block)] = values
+                values = scratch[block.start : block.start + len(block)]
             return replace(block, stored=values, views=(), state={})
 
         twin = self._changed(mapped)
