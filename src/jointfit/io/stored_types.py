@@ -35,7 +35,7 @@ _STAGE = _ESTIMATOR | _fields(
 _READOUT = _STAGE | _fields("coef_ intercept_ ridge_")
 _LIFTED = _ESTIMATOR | _fields(
     "components_ singular_values_ rank_ _atoms _coef _atoms_of intercept_ alpha_ history_ "
-    "objective_ dual_gap_ n_iter_"
+    "objective_ dual_gap_ n_iter_ sparse_coef_ sparse_alpha_"
 )
 _CLASSIFIER = _LIFTED | _fields("class_embedding_ classes_ _multilabel threshold_")
 _REGRESSOR = _LIFTED | _fields("target_embedding_ target_scale_ _is_vector")

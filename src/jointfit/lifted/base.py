@@ -19,6 +19,7 @@ from tqdm.auto import tqdm
 from jointfit.gauges import TraceNorm
 from jointfit.holdout import Split, check_not_identifiers, find_units
 from jointfit.lifted.atomic import AtomSearch
+from jointfit.lifted.composite import CompositeSearch
 from jointfit.lifted.compressed import compress
 from jointfit.lifted.covariance import SKETCH_RANK
 from jointfit.lifted.factored import FactoredSearch
@@ -26,6 +27,7 @@ from jointfit.lifted.fitted import LinearScorer
 from jointfit.lifted.loop import Limits, Outcome, Search, solve
 from jointfit.lifted.problem import Problem
 from jointfit.lifted.selection import MOST_ROUNDS, Folds, Scored, random_splits
+from jointfit.lifted.sparse_selection import choose_sparse_alpha
 from jointfit.lifted.wide import WideSearch, is_wide
 from jointfit.losses import DualLoss
 from jointfit.rows import (
@@ -83,6 +85,13 @@ class Job(NamedTuple):
     search: Search
     splits: Callable[[], list[Split]]
     limits: Limits
+    # Infinite for "auto" until it `is_chosen`, and afterwards if held-out rows gain nothing.
+    sparse_alpha: float | None
+    is_chosen: bool = False
+
+    @property
+    def chooses_sparse_alpha(self) -> bool:
+        return self.sparse_alpha == math.inf and not self.is_chosen
 
 
 class LiftedModel(LinearScorer):
@@ -167,6 +176,14 @@ class LiftedModel(LinearScorer):
             check_scalar(getattr(self, name), name, (bool, np.bool_))
         if None not in (getattr(self, "alpha", None), getattr(self, "alpha_ratio", None)):
             raise ValueError("alpha and alpha_ratio both set the penalty. Leave one as None.")
+        given = self.sparse_alpha
+        is_number = isinstance(given, Real) and not isinstance(given, bool)
+        is_auto = isinstance(given, str) and given == "auto"
+        if not (given is None or is_auto or (is_number and 0 < float(given) < math.inf)):
+            raise ValueError(
+                f'sparse_alpha is {given!r}. It must be a positive number, "auto", or None for no '
+                "sparse part."
+            )
         self._gauge()
 
     @contextmanager
@@ -199,7 +216,9 @@ class LiftedModel(LinearScorer):
             units = find_units(problem.rows, task.y, groups)
             return random_splits(units, task.classes, task.weight, problem.seed)
 
-        return Job(task, problem, self._search(problem), splits, limits)
+        given = self.sparse_alpha
+        sparse_alpha = None if given is None else math.inf if given == "auto" else float(given)
+        return Job(task, problem, self._search(problem, sparse_alpha), splits, limits, sparse_alpha)
 
     def _rows(self, task: EncodedData) -> Rows:
         self._check_memory(task)
@@ -217,13 +236,13 @@ class LiftedModel(LinearScorer):
 
     def _check_memory(self, task: EncodedData) -> None:
         features, outputs = task.X.shape[1], task.outputs
-        if type(self._gauge()) is TraceNorm:
+        if type(self._gauge()) is TraceNorm and self.sparse_alpha is None:
             size = 3 * working_dtype(task.X).itemsize * features * min(features, SKETCH_RANK)
             needs = {f"a sketch of the covariance of {features:,} features": size}
             remedy = "Drop the features that no row uses, hash them to fewer, or use float32"
         else:
             needs = {f"gradients of {features:,} features by {outputs:,}": 32 * features * outputs}
-            remedy = "Use fewer features, or the trace norm, which never forms the gradient"
+            remedy = "Use fewer features, or the trace norm alone, which never forms the gradient"
         check_memory(needs, remedy)
 
     def _problem(self, task: EncodedData, rows: Rows) -> Problem:
@@ -236,27 +255,23 @@ class LiftedModel(LinearScorer):
             seed=self._seed(),
         )
 
-    def _search(self, problem: Problem) -> Search:
+    def _search(self, problem: Problem, sparse_alpha: float | None) -> Search:
         gauge, problem = self._gauge(), compress(problem)
         with problem.rows.passing():
             if type(gauge) is not TraceNorm:
                 return AtomSearch(problem, gauge)
             max_rank = getattr(self, "max_rank", None)
-            if is_wide(problem):
+            if sparse_alpha is None and is_wide(problem):
                 return WideSearch(problem, max_rank)
-            return FactoredSearch(problem, max_rank, stochastic=True)
+            search = FactoredSearch(problem, max_rank, stochastic=True)
+            return search if sparse_alpha is None else CompositeSearch(search, sparse_alpha)
 
     def _fit_at(self, job: Job, alpha: float | None, start: Any = None) -> None:
         """Let held-out rows settle what is left open, then fit all rows and store the model."""
         search, limits, folds = job.search, job.limits, None
         is_open = alpha is None or self.early_stopping or self._chooses_threshold()
-        if is_open and search.largest_alpha and (splits := job.splits()):
-            make_search = partial(self._fold_search, job.task)
-            folds = Folds(job.problem, splits, make_search, limits.for_choices())
-            if alpha is not None:
-                folds.train(alpha)
-            elif (alpha := folds.choose_alpha(search.largest_alpha)) and folds.timed_out:
-                self._warn_of_choice(alpha)
+        if (is_open or job.chooses_sparse_alpha) and (folds := self._folds(job)):
+            alpha, _ = self._choose(job, folds, alpha)
             if start is None and self.early_stopping:
                 # The folds have found the rank that predicts. Further atoms would fit noise.
                 limits = replace(limits, may_grow=lambda search: False)
@@ -273,8 +288,27 @@ class LiftedModel(LinearScorer):
         self._store(search, alpha, outcome)
         self._warn_of_gap(outcome)
 
-    def _fold_search(self, task: EncodedData, rows: Rows) -> Search:
-        return self._search(self._problem(task, rows))
+    def _folds(self, job: Job) -> Folds | None:
+        if not (job.search.largest_alpha and (splits := job.splits())):
+            return None
+        return Folds(job.problem, splits, partial(self._fold_search, job), job.limits.for_choices())
+
+    def _choose(self, job: Job, folds: Folds, alpha: float | None) -> tuple[float, float | None]:
+        """Return alpha and sparse_alpha, of which the folds choose any that is open."""
+        is_open, sparse_alpha = alpha is None, job.sparse_alpha
+        if alpha is None:
+            alpha = folds.choose_alpha(job.search.largest_alpha)
+        else:
+            folds.train(alpha)
+        if isinstance(job.search, CompositeSearch) and job.chooses_sparse_alpha:
+            alpha, sparse_alpha = choose_sparse_alpha(folds, alpha, is_open)
+            job.search.set_sparse_alpha(sparse_alpha)
+        if alpha and is_open and folds.timed_out:
+            self._warn_of_choice(alpha)
+        return alpha, sparse_alpha
+
+    def _fold_search(self, job: Job, rows: Rows) -> Search:
+        return self._search(self._problem(job.task, rows), job.sparse_alpha)
 
     def _chooses_alpha(self) -> bool:
         return self.alpha is None and self.alpha_ratio is None

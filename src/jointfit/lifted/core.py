@@ -66,7 +66,7 @@ def _minimize(
 
     def model(x: np.ndarray) -> FactoredScores:
         core, intercept = split(x)
-        return FactoredScores(projection, V @ core, intercept)
+        return FactoredScores(projection, V @ core, intercept, problem.entries)
 
     def sample(x: np.ndarray, slope: Slope) -> Sample:
         pull = (_symmetric(V.T @ slope.right) + prices) * move_weights

@@ -67,10 +67,11 @@ class CrossValidated(SubspaceTransformer):
             truth = check_array(truth, "csr", dtype=None, ensure_all_finite=False, ensure_2d=False)
             splits = self._user_splits(job.task, truth, fetched(groups))
             self.alphas_ = np.sort(alpha_grid(self.alphas, job.search.largest_alpha))[::-1]
-            alpha, start = self._cross_validate(job, splits, truth)
-            self._fit_at(
-                job._replace(splits=lambda: first_splits(splits, truth.shape[0])), alpha, start
-            )
+            job = job._replace(splits=lambda: first_splits(splits, truth.shape[0]))
+            if job.chooses_sparse_alpha and (folds := self._folds(job)):
+                job = job._replace(sparse_alpha=self._choose(job, folds, None)[1], is_chosen=True)
+                del folds
+            self._fit_at(job, *self._cross_validate(job, splits, truth))
         return self
 
     def _chooses_alpha(self) -> bool:
@@ -127,7 +128,7 @@ class CrossValidated(SubspaceTransformer):
         # The fold's models are scored on arrays, whatever X was.
         template = copy(self)
         template.__dict__.pop("feature_names_in_", None)
-        search = self._fold_search(task, training_rows(rows, split.train))
+        search = self._fold_search(job, training_rows(rows, split.train))
         if self.early_stopping or self.tol >= LEAST_ROUGH_TOL:
             limits = rough(limits)
         highest, misses = -np.inf, 0
@@ -162,6 +163,7 @@ class TraceNormClassifierCV(LiftedClassifier, CrossValidated):
     {running}
     {early_stopping}
     {threshold}
+    {sparse_alpha}
 
     Attributes
     ----------
@@ -170,6 +172,7 @@ class TraceNormClassifierCV(LiftedClassifier, CrossValidated):
     {chosen_threshold}
     {class_embedding}
     {low_rank}
+    {sparse_part}
     {fitted}
     """
 
@@ -191,6 +194,7 @@ class TraceNormClassifierCV(LiftedClassifier, CrossValidated):
         random_state: Any = None,
         early_stopping: bool = False,
         threshold: float | str = 0.5,
+        sparse_alpha: float | str | None = None,
     ) -> None:
         self._keep(locals())
 
@@ -208,6 +212,7 @@ class TraceNormRegressorCV(LiftedRegressor, CrossValidated):
     {running}
     {early_stopping}
     {loss}
+    {sparse_alpha}
 
     Attributes
     ----------
@@ -215,6 +220,7 @@ class TraceNormRegressorCV(LiftedRegressor, CrossValidated):
     {target_embedding}
     {target_scale}
     {low_rank}
+    {sparse_part}
     {fitted}
     """
 
@@ -236,5 +242,6 @@ class TraceNormRegressorCV(LiftedRegressor, CrossValidated):
         random_state: Any = None,
         early_stopping: bool = False,
         loss: Any = "auto",
+        sparse_alpha: float | str | None = None,
     ) -> None:
         self._keep(locals())

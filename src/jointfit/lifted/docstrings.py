@@ -65,6 +65,16 @@ ENTRIES = {
         loss : "auto" or a loss of `jointfit.losses`, default="auto"
             "auto" is half the squared error. The others are `Huber`, and a smooth `CustomLoss`
             that has a `conjugate`.""",
+    "sparse_alpha": """
+        sparse_alpha : float or "auto", optional
+            Makes W a low-rank matrix plus a sparse one, whose absolute entries cost this much.
+            "auto" takes the strength that is best on held-out rows, or no sparse part if they
+            gain nothing from one.""",
+    "sparse_part": """
+        sparse_coef_ : sparse array of shape (n_outputs, n_features), or None
+            With `sparse_alpha`, what `coef_` has beside ``embedding @ components_``.
+        sparse_alpha_ : float or None
+            None if there is no sparse part.""",
     "chosen_threshold": """
         threshold_ : float""",
     "cv_results": """

@@ -45,6 +45,7 @@ class TraceNormClassifier(LiftedClassifier, SubspaceTransformer):
     {running}
     {early_stopping}
     {threshold}
+    {sparse_alpha}
 
     Attributes
     ----------
@@ -52,6 +53,7 @@ class TraceNormClassifier(LiftedClassifier, SubspaceTransformer):
     {chosen_threshold}
     {class_embedding}
     {low_rank}
+    {sparse_part}
     {fitted}
 
     Examples
@@ -81,6 +83,7 @@ class TraceNormClassifier(LiftedClassifier, SubspaceTransformer):
         random_state: Any = None,
         early_stopping: bool = False,
         threshold: float | str = 0.5,
+        sparse_alpha: float | str | None = None,
     ) -> None:
         self._keep(locals())
 
@@ -102,12 +105,14 @@ class TraceNormRegressor(LiftedRegressor, SubspaceTransformer):
     {running}
     {early_stopping}
     {loss}
+    {sparse_alpha}
 
     Attributes
     ----------
     {target_embedding}
     {target_scale}
     {low_rank}
+    {sparse_part}
     {fitted}
     """
 
@@ -129,5 +134,6 @@ class TraceNormRegressor(LiftedRegressor, SubspaceTransformer):
         random_state: Any = None,
         early_stopping: bool = False,
         loss: Any = "auto",
+        sparse_alpha: float | str | None = None,
     ) -> None:
         self._keep(locals())

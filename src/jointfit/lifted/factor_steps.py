@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from jointfit.lifted.entries import Entries, MovingEntries
 from jointfit.lifted.loop import Record
 from jointfit.lifted.low_rank import LowRank, diagonalize
 from jointfit.lifted.preconditioner import FactorPreconditioner
@@ -43,18 +44,21 @@ def factor_steps(
     count: int,
     floor: float,
     record: Record,
+    moving: MovingEntries | None = None,
 ) -> Descent:
     """Take at most `count` steps from `start`, where the problem has the given `survey`.
 
     A positive `floor` marks a problem that only stands in for the real one: the steps end when
-    the squared error reaches it, and they forecast no gap.
+    the squared error reaches it, and they forecast no gap. The problem's entries take the
+    steps too if they are `moving`, whose roots are then updated.
     """
     (features, outputs), rank = problem.shape, start.rank
     size = (features + outputs) * rank
+    end = size + outputs
 
     def split(x: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         factors = x[:size].reshape(-1, rank)
-        return factors[:features], factors[features:], x[size:]
+        return factors[:features], factors[features:], x[size:end]
 
     def join(*parts: np.ndarray) -> np.ndarray:
         return np.concatenate(parts, axis=None, dtype=problem.rows.dtype)
@@ -64,20 +68,31 @@ def factor_steps(
         return np.einsum("ij,ij->j", factors, factors, dtype=np.float64)
 
     def sample(x: np.ndarray, slope: Slope) -> Sample:
-        gradient = join(slope.left, slope.right, slope.intercept)
+        value, parts = slope.value, [slope.left, slope.right, slope.intercept]
+        if moving:
+            value += moving.added_penalty(x[end:])
+            parts.append(moving.gradient(x[end:], slope.entries))
+        gradient = join(*parts)
         gradient[:size] += alpha * x[:size]
-        return Sample(x, slope.value + alpha / 2 * squares(x).sum(), gradient)
+        return Sample(x, value + alpha / 2 * squares(x).sum(), gradient)
+
+    def evaluate(x: np.ndarray) -> Sample:
+        model = problem.factored(*split(x))
+        if moving:
+            model.entries = Entries(moving.matrix(x[end:]), problem.center)
+        return sample(x, problem.slope(model))
 
     def error(here: Sample) -> float:
         return float(np.sqrt(2 * np.mean(squares(here.gradient) / squares(here.x)))) / scale
 
     scale = alpha or problem.ridge * float(start.values.mean()) or 1e-30
-    here = sample(join(*start.factors(), start.intercept), survey[0])
+    roots, bends = (moving.roots, moving.bends) if moving else np.zeros((2, 0))
+    here = sample(join(*start.factors(), start.intercept, roots), survey[0])
     preconditioner = FactorPreconditioner(problem, survey[1], *split(here.x)[:2], alpha)
     steps = lbfgs(
-        lambda x: sample(x, problem.slope(problem.factored(*split(x)))),
+        evaluate,
         here,
-        lambda gradient: join(*preconditioner(*split(gradient))),
+        lambda gradient: join(*preconditioner(*split(gradient)), gradient[end:] / bends),
         problem.noise(here.value),
         # Both factors can make the same change within the subspaces, and each block would.
         scale=0.5,
@@ -91,6 +106,8 @@ def factor_steps(
         ):
             break
     del steps
+    if moving:
+        moving.roots = here.x[end:]
     U, V, intercept = split(here.x)
     point, to_right = diagonalize(U, V, intercept)
     pulled = (alpha * U - split(here.gradient)[0]) @ to_right

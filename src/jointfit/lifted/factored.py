@@ -8,6 +8,7 @@ from jointfit.lifted import proximal
 from jointfit.lifted.certificate import Evidence
 from jointfit.lifted.coarse import Coarse, coarsen
 from jointfit.lifted.core import Polished, polish, solve_intercept
+from jointfit.lifted.entries import MovingEntries
 from jointfit.lifted.factor_steps import factor_steps
 from jointfit.lifted.loop import HURRIED_TOL, Record, Search
 from jointfit.lifted.low_rank import LowRank, diagonalize
@@ -19,6 +20,8 @@ from jointfit.lifted.stochastic import stochastic_steps
 
 # Steps between two calls of the oracle, and fewer while it has more atoms than it could give.
 STEPS, STEPS_WHILE_GROWING = 12, 4
+# More where sparse entries move too, since the preconditioner ignores how they trade with factors.
+STEPS_WITH_ENTRIES = 30
 # The oracle's block: at least this wide while the rank grows, and this wide afterwards.
 WIDE_BLOCK, NARROW_BLOCK = 64, 16
 # Atoms that score below this share of the best wait: the better ones will change their gradient.
@@ -45,6 +48,8 @@ class FactoredSearch(Search):
     """
 
     point: LowRank
+    # The problem's entries, if L-BFGS is to move them with the factors.
+    moving: MovingEntries | None = None
 
     def __init__(
         self,
@@ -101,6 +106,13 @@ class FactoredSearch(Search):
         self._refine()
         return super().solution()
 
+    def shift(self, intercept: np.ndarray, objective: float) -> None:
+        """Go on with the same atoms, after the problem's fixed entries have changed."""
+        self.point = self.point._replace(intercept=intercept)
+        self.guess = self.guess._replace(intercept=intercept)
+        self.finder.take(0)
+        self.objective, self.is_stale, self.is_fresh = objective, True, False
+
     def scores(self) -> FactoredScores:
         return self.problem.scores(self.point)
 
@@ -155,10 +167,12 @@ class FactoredSearch(Search):
             if rise <= 4 * problem.noise(self.objective):
                 break
         self.mass = curvature.mass
-        steps = STEPS_WHILE_GROWING if self.growing else STEPS
+        steps = (
+            STEPS_WHILE_GROWING if self.growing else STEPS_WITH_ENTRIES if self.moving else STEPS
+        )
         floor = 0.0 if coarse is None else coarse.unexplained / 10
         self.point, self.objective, scores, error = factor_steps(
-            problem, alpha, start, (slope, curvature), steps, floor, record
+            problem, alpha, start, (slope, curvature), steps, floor, record, self.moving
         )
         self.skip_oracle = error > NOISY and not (self.growing or self.skip_oracle)
         scores += alpha * min(error, 0.1)
@@ -215,6 +229,8 @@ class FactoredSearch(Search):
 
     def _run_stochastic_steps(self, count: int, record: Record, deadline: float) -> bool:
         """Take in `count` atoms and make one run. Return False if L-BFGS must step instead."""
+        if self.problem.entries is not None:  # A run would leave them where they are.
+            self.stochastic = None
         if self.stochastic is None:
             return False
         start, fresh = self.guess, self.finder.candidates.first(count).right

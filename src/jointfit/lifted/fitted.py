@@ -10,8 +10,10 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from jointfit.gauges import Gauge, TraceNorm
 from jointfit.lifted.atom_sum import AtomSum
+from jointfit.lifted.composite import CompositeSearch
+from jointfit.lifted.entries import Entries
 from jointfit.lifted.loop import Outcome, Search
-from jointfit.lifted.low_rank import LowRank
+from jointfit.lifted.low_rank import LowRank, LowRankPlusSparse
 from jointfit.rows import (
     Array,
     Place,
@@ -35,13 +37,17 @@ class LinearScorer(BaseEstimator):
 
     _embedding_name: str
     n_jobs: int | None
+    sparse_alpha: float | str | None = None
+    sparse_alpha_: float | None = None
+    sparse_coef_: sparse.csr_array | None = None
 
     @property
     def coef_(self) -> np.ndarray:
         """The coefficients, of shape (n_outputs, n_features). Each read builds them anew."""
         check_is_fitted(self)
         if hasattr(self, "components_"):
-            return getattr(self, self._embedding_name) @ self.components_
+            low_rank = getattr(self, self._embedding_name) @ self.components_
+            return low_rank if self.sparse_coef_ is None else low_rank + self.sparse_coef_
         return self._coef.copy()
 
     def __sklearn_is_fitted__(self) -> bool:
@@ -61,9 +67,13 @@ class LinearScorer(BaseEstimator):
     def _store(self, search: Search, alpha: float, outcome: Outcome) -> None:
         solution = self._in_given_units(search.solution())
         low_rank = "components_", "singular_values_", "rank_", self._embedding_name
-        for name in (*low_rank, "_atoms", "_coef"):
+        for name in (*low_rank, "sparse_coef_", "sparse_alpha_", "_atoms", "_coef"):
             self.__dict__.pop(name, None)
         dtype = search.problem.rows.dtype
+        if isinstance(search, CompositeSearch):
+            self.sparse_coef_ = sparse.csr_array(solution.entries.T, dtype=dtype)
+            self.sparse_alpha_ = search.sparse_alpha if search.sparse_alpha < np.inf else None
+            solution = solution.low_rank
         if isinstance(solution, LowRank):
             self.components_ = np.ascontiguousarray(solution.left, dtype).T
             self.singular_values_, self.rank_ = solution.values.astype(dtype), solution.rank
@@ -78,7 +88,7 @@ class LinearScorer(BaseEstimator):
         self.objective_, self.dual_gap_ = float(outcome.objective), float(outcome.gap)
         self.n_iter_ = len(outcome.history)
 
-    def _solution(self) -> LowRank | AtomSum | None:
+    def _solution(self) -> LowRank | LowRankPlusSparse | AtomSum | None:
         """Return the fitted model as a start, unless it is made of another gauge's atoms."""
         if self._atoms_of != self._gauge_key():
             return None
@@ -86,7 +96,11 @@ class LinearScorer(BaseEstimator):
         if hasattr(self, "components_"):
             values = self.singular_values_.astype(float)
             right = getattr(self, self._embedding_name) / values
-            return LowRank(self.components_.T.astype(float), values, right, intercept)
+            start = LowRank(self.components_.T.astype(float), values, right, intercept)
+            if self.sparse_alpha is None:
+                return start
+            entries = self.coef_.shape if self.sparse_coef_ is None else self.sparse_coef_
+            return LowRankPlusSparse(*start, sparse.csr_array(entries, dtype=float).T.tocsr())
         *parts, values = self._atoms
         return AtomSum(
             sparse.csr_array(tuple(parts), (len(values), self._coef.size)), values, intercept
@@ -117,9 +131,16 @@ class LinearScorer(BaseEstimator):
         else:
             factors = [self._coef.T]
 
-        def finished(scores: Array) -> Array:
+        matrix = None if self.sparse_coef_ is None else self.sparse_coef_.T.tocsr()
+
+        def finished(X: Array) -> Array:
+            scores = X = as_float(X, np.result_type(working_dtype(X), intercept.dtype))
             for factor in factors:
                 scores = times(scores, factor)
+            if matrix is not None and matrix.nnz:
+                X = sparse.csr_array(X) if sparse.issparse(X) else X
+                entries = Entries(matrix, np.zeros(X.shape[1], working_dtype(X)))
+                scores = entries.adder(X)(slice(0, X.shape[0]), scores)
             scores += cast(intercept, scores)
             return finish(scores)
 

@@ -35,10 +35,11 @@ def is_cheap(problem: Problem, width: int, products: int) -> bool:
 def gradient(problem: Problem, point: LowRank, dense: bool) -> Gradient:
     """Return G at `point`."""
     takes_sparse = problem.rows.place is not Place.DEVICE
-    if point.rank == 0 and isinstance(problem.loss, Softmax) and takes_sparse:
+    is_null = point.rank == 0 and problem.entries is None
+    if is_null and isinstance(problem.loss, Softmax) and takes_sparse:
         return _from_class_sums(problem, dense)
     model = problem.scores(point)
-    if dense:
+    if dense or problem.entries is not None:
         return problem.dense_slope(model)[1].astype(problem.rows.dtype, copy=False)
     residuals = partial(residual_tiles, loss=problem.loss, model=model)
     atoms = point if problem.ridge else point.keep(slice(0))

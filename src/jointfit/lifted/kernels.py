@@ -125,3 +125,25 @@ def sparse_step(
                 gradient[k] += value * pull[k]
             entry, penalty = earlier[entry], penalty + penalties[j]
         squares[j] = _step(U[j], gradient, squares[j], rate, penalty, len(gradient))
+
+
+@compiled
+def add_entries(X: CSR, first: int, S: CSR, scores: np.ndarray) -> None:
+    """Add ``X[first : first + len(scores)] @ S`` to `scores`."""
+    (indptr, indices, data), (starts, outputs, weights) = X, S
+    for i in range(len(scores)):
+        for at in range(indptr[first + i], indptr[first + i + 1]):
+            for entry in range(starts[indices[at]], starts[indices[at] + 1]):
+                scores[i, outputs[entry]] += data[at] * weights[entry]
+
+
+@compiled
+def entry_products(X: CSR, first: int, S: CSR, matrix: np.ndarray) -> np.ndarray:
+    """Return ``X[first : first + len(matrix)].T @ matrix`` at the stored entries of S."""
+    (indptr, indices, data), (starts, outputs, _) = X, S
+    products = np.zeros(len(outputs))
+    for i in range(len(matrix)):
+        for at in range(indptr[first + i], indptr[first + i + 1]):
+            for entry in range(starts[indices[at]], starts[indices[at] + 1]):
+                products[entry] += data[at] * matrix[i, outputs[entry]]
+    return products

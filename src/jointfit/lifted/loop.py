@@ -60,6 +60,14 @@ class Search(ABC):
         """After a rough solve, the alpha that the point suits over the one that was asked for."""
         return 1.0
 
+    def is_null_at(self, alpha: float) -> bool:
+        """Whether W = 0 is optimal."""
+        return alpha >= self.largest_alpha
+
+    def clear(self) -> None:
+        """Move to W = 0."""
+        self.move(self.point.keep(slice(0)))
+
     def solution(self) -> Any:
         """Return the point, with the intercept for rows that are not centred."""
         x, y = self.problem.origin()
@@ -157,9 +165,9 @@ def solve(search: Search, alpha: float, limits: Limits) -> Outcome:
 
 def _solve(search: Search, alpha: float, limits: Limits) -> Outcome:
     tol, progress = limits.tol, _Progress(limits, target=limits.tol)
-    if alpha >= search.largest_alpha:
+    if search.is_null_at(alpha):
         if search.norm:
-            search.move(search.point.keep(slice(0)))
+            search.clear()
         return progress.finish(search, 4 * search.problem.noise(search.objective), "converged")
     search.begin(alpha, exact=limits.rounds == np.inf)
     if search.norm and time.perf_counter() >= limits.deadline:

@@ -3,7 +3,9 @@
 from typing import NamedTuple
 
 import numpy as np
+from scipy import sparse
 
+from jointfit.lifted.entries import Entries
 from jointfit.lifted.scores import FactoredScores, Projection
 
 
@@ -46,6 +48,32 @@ class LowRank(NamedTuple):
         return LowRank(
             self.left[:, atoms], self.values[atoms], self.right[:, atoms], self.intercept
         )
+
+
+class LowRankPlusSparse(NamedTuple):
+    """The same, with the sparse matrix `entries` added to W."""
+
+    left: np.ndarray
+    values: np.ndarray
+    right: np.ndarray
+    intercept: np.ndarray
+    entries: sparse.csr_array
+
+    @property
+    def low_rank(self) -> LowRank:
+        return LowRank(*self[:4])
+
+    def apply(self, x: np.ndarray) -> np.ndarray:
+        return self.low_rank.apply(x) + x @ self.entries
+
+    def scores(self, center: np.ndarray) -> FactoredScores:
+        model = self.low_rank.scores(center)
+        model.entries = Entries(self.entries, center) if self.entries.nnz else None
+        return model
+
+    def scaled(self, scale: np.ndarray) -> "LowRankPlusSparse":
+        entries = sparse.csr_array(self.entries * scale)
+        return LowRankPlusSparse(*self.low_rank.scaled(scale), entries)
 
 
 def diagonalize(U: np.ndarray, V: np.ndarray, intercept: np.ndarray) -> tuple[LowRank, np.ndarray]:

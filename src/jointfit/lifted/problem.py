@@ -6,21 +6,23 @@ the gradient in W.
 """
 
 import math
+from copy import copy
 from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
+from scipy import sparse
 
 from jointfit.lifted.covariance import SAMPLE_ROWS, Sketch, moments, sketch
+from jointfit.lifted.entries import Entries
 from jointfit.lifted.low_rank import LowRank
-from jointfit.lifted.products import subtract_outer, transposed_times
+from jointfit.lifted.products import select, subtract_outer, transposed_times
 from jointfit.lifted.scores import (
     DenseScores,
     FactoredScores,
     Projection,
     Scores,
     residual_tiles,
-    select,
 )
 from jointfit.losses import DualLoss, Softmax
 from jointfit.rows import Array, Block, Rows, beside, namespace
@@ -32,13 +34,14 @@ FLOAT32_OFFSET = 100.0
 class Slope(NamedTuple):
     """f at ``W = U @ V.T``, with ``G @ V``, ``G.T @ U`` and the gradient in the intercept.
 
-    `left` is 0 unless it was asked for.
+    `left` is 0 unless it was asked for, and so is `entries`: G where the model has sparse entries.
     """
 
     value: float
     left: np.ndarray
     right: np.ndarray
     intercept: np.ndarray
+    entries: np.ndarray
 
 
 class Curvature(NamedTuple):
@@ -69,6 +72,9 @@ class Problem:
 
     # A term of f that does not depend on the model.
     constant = 0.0
+    # A fixed sparse matrix that is added to every model, and whether it may yet have entries.
+    entries: Entries | None = None
+    is_shifted = False
 
     def __init__(
         self,
@@ -120,11 +126,27 @@ class Problem:
             seed=self.seed,
         )
 
+    def plus(
+        self, matrix: sparse.csr_array, plain: "Problem", penalty: float, intercept: np.ndarray
+    ) -> "Problem":
+        """Return the problem whose f at W is `penalty` plus that of `plain` at ``W + matrix``.
+
+        `intercept` stands for the best one at W = 0.
+        """
+        twin = copy(self)
+        twin.entries = Entries(matrix, self.center) if matrix.nnz else None
+        twin.constant, twin.is_shifted = plain.constant + penalty, True
+        twin.null_intercept = intercept if matrix.nnz else plain.null_intercept
+        twin.null_slope, twin.null_curvature = plain.null_slope, plain.null_curvature
+        if matrix.nnz:
+            twin.null_slope, twin.null_curvature = twin.survey(twin._null(), left=False)
+        return twin
+
     def projection(self, left: np.ndarray) -> Projection:
         return Projection(left, self.center)
 
     def factored(self, left: np.ndarray, right: np.ndarray, bias: np.ndarray) -> FactoredScores:
-        return FactoredScores(self.projection(left), right, bias)
+        return FactoredScores(self.projection(left), right, bias, self.entries)
 
     def scores(self, point: LowRank) -> FactoredScores:
         return self.factored(*point.factors(), point.intercept)
@@ -157,7 +179,7 @@ class Problem:
 
     def _describe(self, rows: Rows) -> None:
         """Take the features' moments, and the best intercept at W = 0 with f there."""
-        features, outputs = self.shape
+        outputs = self.shape[1]
         self.rows, (self.mean, variance) = rows, moments(rows)
         self.center = (self.mean * self.fit_intercept).astype(rows.dtype)
         self.variance = variance if self.fit_intercept else variance + self.mean**2
@@ -168,8 +190,11 @@ class Problem:
             # All rows of a class have the same loss at W = 0, so one can stand for them.
             shares = self.loss.mean_targets(rows, outputs)
             rows = Rows(np.zeros((outputs, 0), rows.dtype), np.arange(outputs), shares)
-        null = self.factored(np.zeros((features, 0)), np.zeros((outputs, 0)), self.null_intercept)
-        self.null_slope, self.null_curvature = self._survey(rows, null, left=False)
+        self.null_slope, self.null_curvature = self._survey(rows, self._null(), left=False)
+
+    def _null(self) -> FactoredScores:
+        left, right = (np.zeros((size, 0)) for size in self.shape)
+        return self.factored(left, right, self.null_intercept)
 
     def _survey(self, rows: Rows, model: FactoredScores, left: bool) -> tuple[Slope, Curvature]:
         *first, sums, second, along = rows.map_sum(_factor_sums, self.loss, model, left, True)
@@ -187,7 +212,9 @@ class Problem:
             or y_offset > FLOAT32_OFFSET * 2 * self.null_slope.value
         )
 
-    def _slope(self, model: FactoredScores, value: float, right: Array, left: Array) -> Slope:
+    def _slope(
+        self, model: FactoredScores, value: float, right: Array, left: Array, entries: Array
+    ) -> Slope:
         U, V = model.projection.left[:, :-1], model.right[:, :-1]
         right, totals = right[:, :-1], right[:, -1]
         has_left = np.ndim(left) > 0
@@ -198,7 +225,17 @@ class Problem:
             value += self.ridge / 2 * np.vdot(left_gram, right_gram)
             left += U @ (self.ridge * right_gram) if has_left else 0.0
             right += V @ (self.ridge * left_gram)
-        return Slope(float(value) + self.constant, left, right, totals * self.fit_intercept)
+        if model.entries is not None:
+            S, features = model.entries.matrix, model.entries.features
+            entries = entries - self.center[features] * totals[S.indices] if has_left else entries
+        if self.ridge and model.entries is not None:
+            entries = entries + self.ridge * (np.vecdot(U[features], V[S.indices]) + S.data)
+            value += self.ridge * (np.vdot(S.T @ U, V) + S.data @ S.data / 2)
+            left += self.ridge * (S @ V) if has_left else 0.0
+            right += self.ridge * (S.T @ U)
+        return Slope(
+            float(value) + self.constant, left, right, totals * self.fit_intercept, entries
+        )
 
 
 def floored(mass: np.ndarray) -> np.ndarray:
@@ -215,17 +252,21 @@ def _factor_sums(
     right: Array = 0.0
     sums: Array = 0.0
     pulls, row_masses = [], []
+    entries, at_entries = model.entries if left else None, np.zeros(())
+    columns = None if entries is None else entries.columns_of(block.X)
     for tile in residual_tiles(block, loss, model):
         value += tile.loss
         right += projected[tile.rows, :].T @ tile.residual
         if left or curved:
             pulls.append(tile.residual @ V)
+        if entries is not None:
+            at_entries = at_entries + entries.products(columns, tile.rows, tile.residual)
         if curved:
             diagonal = loss.diagonal(tile.residual, tile.y, tile.weight, tile.scores)
             sums += projected[tile.rows, :].T @ diagonal
             row_masses.append(diagonal @ xp.ones_like(diagonal[0, :]))
     pulled: Array = xp.concat(pulls) if pulls else None
-    first = value, right.T, transposed_times(block.X, pulled) if left else 0.0
+    first = value, right.T, transposed_times(block.X, pulled) if left else 0.0, at_entries
     if not curved:
         return first
     second = (projected.T * xp.concat(row_masses)) @ projected

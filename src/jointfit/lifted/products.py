@@ -3,7 +3,7 @@
 import numpy as np
 from scipy import sparse
 
-from jointfit.rows import Array, slice_rows
+from jointfit.rows import Array, beside, namespace, slice_rows
 
 # SciPy serves below this many multiplications, which do not repay loading the kernels.
 LEAST_COMPILED = 2**20
@@ -37,6 +37,14 @@ def subtract_outer(matrix: np.ndarray, left: np.ndarray, right: np.ndarray) -> N
     size = CACHED_ENTRIES // max(len(right), 1) + 1
     for start in range(0, len(left), size):
         matrix[start : start + size] -= left[start : start + size, None] * right
+
+
+def select(X: Array, columns: np.ndarray | None) -> Array:
+    if columns is None:
+        return X
+    return (
+        X[:, columns] if sparse.issparse(X) else namespace(X).take(X, beside(columns, X), axis=-1)
+    )
 
 
 def csr_parts(X: sparse.csr_array) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

@@ -54,7 +54,7 @@ def proximal_steps(
         new_W = ahead_W - step * ahead_G
         left, right, norm = _threshold(new_W[:-1], step * alpha)
         np.matmul(left, right.T, out=new_W[:-1])
-        if left.shape[1] * sum(problem.shape) < 0.8 * W.size:
+        if problem.entries is not None or left.shape[1] * sum(problem.shape) < 0.8 * W.size:
             model: Scores = problem.factored(left, right, new_W[-1] * unit)
         else:
             model = DenseScores(new_W[:-1], new_W[-1] * unit, problem.center)

@@ -11,6 +11,8 @@ from typing import NamedTuple, TypeAlias
 import numpy as np
 from scipy import sparse
 
+from jointfit.lifted.entries import Entries
+from jointfit.lifted.products import select
 from jointfit.losses import DualLoss
 from jointfit.rows import Array, Block, Cached, beside, namespace, slice_rows
 from jointfit.rows.local import block_cuts
@@ -43,24 +45,36 @@ class Projection(Cached):
 
 
 class FactoredScores:
-    """The model ``W = left @ right.T``. Models that share a projection share its cache."""
+    """The model ``W = left @ right.T``, plus any `entries`.
 
-    def __init__(self, projection: Projection, right: np.ndarray, intercept: np.ndarray) -> None:
-        self.projection = projection
+    Models that share a projection share its cache.
+    """
+
+    def __init__(
+        self,
+        projection: Projection,
+        right: np.ndarray,
+        intercept: np.ndarray,
+        entries: Entries | None = None,
+    ) -> None:
+        self.projection, self.entries = projection, entries
         self.right = np.column_stack([right, intercept]).astype(projection.left.dtype)
         self.outputs = len(intercept)
 
     @property
     def weights(self) -> np.ndarray:
-        return self.projection.left[:, :-1] @ self.right[:, :-1].T
+        weights = self.projection.left[:, :-1] @ self.right[:, :-1].T
+        return weights if self.entries is None else weights + self.entries.matrix
 
     def tiles(self, block: Block) -> Iterator[tuple[slice, Array]]:
         projected = block.cached(self.projection)
         right = beside(self.right, projected).T
+        add = None if self.entries is None else self.entries.adder(block.X)
         for tile in _tiles(block, self.outputs):
             # A product over one index is slow in BLAS.
             part = projected[tile, :]
-            yield tile, part @ right if self.projection.width else part * right
+            scores = part @ right if self.projection.width else part * right
+            yield tile, scores if add is None else add(tile, scores)
 
 
 class DenseScores:
@@ -109,14 +123,6 @@ def residual_tiles(block: Block, loss: DualLoss, model: Scores) -> Iterator[Tile
         y, weight = slice_rows(block.y, rows), block.weight[rows]
         y = y.toarray() if sparse.issparse(y) else y
         yield Tile(rows, y, weight, *loss.residuals(scores, y, weight), scores)
-
-
-def select(X: Array, columns: np.ndarray | None) -> Array:
-    if columns is None:
-        return X
-    return (
-        X[:, columns] if sparse.issparse(X) else namespace(X).take(X, beside(columns, X), axis=-1)
-    )
 
 
 def _tiles(block: Block, outputs: int) -> Iterator[slice]:

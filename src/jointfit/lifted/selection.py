@@ -156,13 +156,14 @@ class Folds:
                 most_accurate = rate, alpha, solutions
             elif best == len(errors) - 1 and self._fits_noise(rate, most_accurate[0]):
                 _, alpha, self.best = most_accurate
+                self.least = self._error(self.best)
                 return alpha
             if alpha < all_in and error < NEARLY_SEPARABLE:
                 settled = 0 if rate < least_rate - 2 * LEAST_GAIN else settled + 1
                 least_rate = least_rate if settled else rate
         if settled == SETTLED_STEPS and best == len(errors) - 1 and errors[-2] < min(errors[:-2]):
             # The last step only confirmed that the error rate had settled.
-            self.best = earlier
+            self.best, self.least = earlier, errors[-2]
             return alphas[-2]
         return _lowest(alphas, errors, best)
 
@@ -177,6 +178,14 @@ class Folds:
                 break
             self.best, self.least, rounds = solutions, error, rounds + 1
         self.rounds = max(rounds, 1)
+
+    def attempt(self, alpha: float) -> float:
+        """Fit roughly at `alpha`, keep the models if they are the best, and return their gain."""
+        solutions = self._solve(alpha, rough(self.limits))
+        error = self._error(solutions)
+        if (gain := self.least - error) > LEAST_GAIN:
+            self.best, self.least = solutions, error
+        return gain
 
     def scores(self) -> Scored:
         """Return the best models' scores of held-out rows."""

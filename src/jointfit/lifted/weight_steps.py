@@ -1,5 +1,7 @@
 """The subspace step for any gauge: bound-constrained quasi-Newton on the atoms' weights."""
 
+from typing import Any, Protocol
+
 import numpy as np
 from scipy import sparse
 from scipy.optimize import Bounds, OptimizeResult, minimize
@@ -9,6 +11,21 @@ from jointfit.lifted.certificate import intercept_slack
 from jointfit.lifted.loop import Record
 from jointfit.lifted.problem import Problem
 from jointfit.lifted.scores import DenseScores
+
+
+class Weights(Protocol):
+    """A function of x, whose first `n_atoms` entries are weights and so not negative."""
+
+    problem: Problem
+    x: np.ndarray
+    n_atoms: int
+    forecast: float
+
+    def __call__(self, x: np.ndarray) -> tuple[float, np.ndarray]: ...
+
+    def point(self, x: np.ndarray) -> Any: ...
+
+    def scales(self, gradient: np.ndarray) -> np.ndarray: ...
 
 
 class WeightProblem:
@@ -22,7 +39,7 @@ class WeightProblem:
         self, problem: Problem, alpha: float, start: AtomSum, mass: np.ndarray, spherical: bool
     ) -> None:
         self.problem, self.alpha, self.start, self.mass = problem, alpha, start, mass
-        self.spherical = spherical
+        self.spherical, self.n_atoms = spherical, len(start.values)
         atoms, (features, outputs) = start.atoms, problem.shape
         self.owner = np.repeat(np.arange(atoms.shape[0]), np.diff(atoms.indptr))
         output, feature = np.divmod(atoms.indices, features)
@@ -85,9 +102,9 @@ class WeightProblem:
         return np.bincount(self.owner, entries, self.start.atoms.shape[0])
 
 
-def weight_steps(function: WeightProblem, count: int, record: Record) -> tuple[AtomSum, float]:
+def weight_steps(function: Weights, count: int, record: Record) -> tuple[Any, float]:
     """Take at most `count` steps, and return the last point with its objective."""
-    origin, atoms = function.x, len(function.radius)
+    origin, atoms = function.x, function.n_atoms
     first, gradient = function(origin)
     scales = function.scales(gradient)
     # L-BFGS-B's first step has unit length, which these units make a diagonal Newton step.

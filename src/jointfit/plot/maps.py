@@ -100,6 +100,8 @@ def _in_the_plane(Z: Any, groups: np.ndarray | None, ax: Axes) -> np.ndarray:
 
 def _from_coordinates(model: Any) -> Callable[[np.ndarray], np.ndarray] | None:
     """Return the rest of the model: the function from coordinates to predictions."""
+    if getattr(model, "sparse_alpha_", None):  # The sparse part reads the features themselves.
+        return None
     if hasattr(model, "components_"):
         embedding = getattr(model, model._embedding_name)
 

@@ -55,6 +55,10 @@ def _lifted(model: Any, data: Data) -> Outputs:
         )
     else:
         scores = graph.repeated(np.ravel(model.intercept_), x)
+    if model.sparse_coef_ is not None and model.sparse_coef_.nnz:
+        entries = model.sparse_coef_.tocoo()
+        terms = graph.apply("mul", graph.take(x, entries.col), entries.data)
+        scores = scores + graph.reduce(terms, "sum", entries.row, scores.width)
     if not hasattr(model, "classes_"):
         return {"predict": scores, **outputs}
     if model._multilabel:
