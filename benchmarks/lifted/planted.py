@@ -24,7 +24,7 @@ CLASSES, RANK, SEPARATION, TEST_ROWS, CHUNK = 200, 30, 0.9, 4000, 500
 
 
 def chunks(n_rows, features, dtype, seed):
-    """Yield rows of unit noise around class means that span `RANK` directions, and their classes."""
+    """Yield rows of unit noise around class means that span `RANK` directions, with classes."""
     fixed, random = np.random.default_rng(0), np.random.default_rng(seed)
     axes = np.linalg.qr(fixed.normal(size=(features, RANK)))[0]
     means = (SEPARATION * fixed.normal(size=(CLASSES, RANK)) @ axes.T).astype(np.float32)

@@ -207,6 +207,17 @@ RECIPES = {
     "trace-norm-classifier": (lifted("TraceNormClassifier", 0.05), FRAME, LABELS),
     "trace-norm-labels": (lifted("TraceNormClassifier", 0.05), SPARSE, 1 * (TARGETS > 0.5)),
     "trace-norm-regressor": (lifted("TraceNormRegressor", 0.05), X.astype("f"), TARGETS),
+    "low-rank-plus-sparse": (lifted("TraceNormRegressor", 0.3, sparse_alpha=0.1), X, TARGETS),
+    "sparse-part-of-labels": (
+        lifted("TraceNormClassifier", 0.05, sparse_alpha=0.015),
+        SPARSE,
+        1 * (TARGETS > 0.5),
+    ),
+    "mixed-units": (
+        lifted("TraceNormRegressor"),
+        X,
+        TARGETS * 100.0 ** np.arange(TARGETS.shape[1]),
+    ),
     "rank-0": (lifted("TraceNormRegressor", alpha_ratio=2), X, TARGETS[:, 0]),
     "classifier-cv": (lifted("TraceNormClassifierCV", [0.1, 0.03], cv=2), X, codes > 0),
     "regressor-cv": (lifted("TraceNormRegressorCV", 3, cv=2), X, TARGETS),

@@ -6,6 +6,7 @@ import cvxpy as cp
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
+from scipy import sparse
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import Lasso, LogisticRegression, MultiTaskLasso, Ridge
 
@@ -22,7 +23,10 @@ gauges = pytest.mark.parametrize("gauge", PENALTIES, ids=repr)
 def objective(case, model, gauge, weight=None):
     coef = model.coef_.astype(float)
     loss = np.average(case.losses(case.X @ coef.T + model.intercept_), weights=weight)
-    return loss + model.alpha_ * PENALTIES[gauge](coef).value + model.ridge / 2 * np.sum(coef**2)
+    S = model.sparse_coef_.toarray() if model.sparse_alpha_ else 0 * coef
+    penalty = model.alpha_ * PENALTIES[gauge](coef - S).value
+    penalty += (model.sparse_alpha_ or 0) * abs(S).sum()
+    return loss + penalty + model.ridge / 2 * np.sum(coef**2)
 
 
 def optimum(case, model, gauge, weight=None):
@@ -37,7 +41,11 @@ def optimum(case, model, gauge, weight=None):
         losses = cp.sum(cp.logistic(scores) - cp.multiply(y, scores), axis=1)
     else:
         losses = cp.sum(cp.multiply(~np.isnan(y), scores - np.nan_to_num(y)) ** 2, axis=1) / 2
-    total = share @ losses + model.alpha_ * PENALTIES[gauge](W) + model.ridge / 2 * cp.sum(W**2)
+    penalty = model.alpha_ * PENALTIES[gauge](W)
+    if model.sparse_alpha_:
+        S = cp.Variable(W.shape)
+        penalty = model.alpha_ * PENALTIES[gauge](W - S) + model.sparse_alpha_ * cp.sum(cp.abs(S))
+    total = share @ losses + penalty + model.ridge / 2 * cp.sum(W**2)
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
         return cp.Problem(cp.Minimize(total)).solve(cp.CLARABEL)
@@ -151,3 +159,27 @@ def test_the_largest_alpha_gives_a_model_of_the_intercept_alone(case, gauge, rat
     assert getattr(model, "rank_", 0) == 0
     assert not model.coef_.any()
     assert below.coef_.any()
+
+
+@pytest.mark.parametrize(
+    ("container", "ridge", "fit_intercept", "ratio"),
+    [(np.asarray, 0.05, True, 0.2), (sparse.csr_array, 0, True, 0.2), (np.asarray, 0, False, 2)],
+)
+def test_low_rank_plus_sparse_agrees_with_cvxpy(case, container, ridge, fit_intercept, ratio):
+    weight = np.random.default_rng(1).uniform(0.1, 3, len(case.X))
+    model = case.model(alpha_ratio=0.2, ridge=ridge, fit_intercept=fit_intercept, tol=1e-6)
+    sparse_alpha = model.fit(case.X, case.y, weight).alpha_ * 0.4
+    model.set_params(alpha_ratio=ratio, sparse_alpha=sparse_alpha)
+    model.fit(container(case.X), case.y, weight)
+    best = optimum(case, model, TraceNorm(), weight)
+
+    assert model.sparse_coef_.nnz
+    assert (model.rank_ > 0) == (ratio < 1)
+    assert_allclose(model.objective_, objective(case, model, TraceNorm(), weight), rtol=1e-9)
+    assert_allclose(model.objective_, best, rtol=2e-6)
+    assert model.dual_gap_ <= 1.01e-6 * model.objective_
+
+    with pytest.warns(ConvergenceWarning, match="max_iter"):
+        model.set_params(max_iter=1).fit(container(case.X), case.y, weight)
+    assert_allclose(model.objective_, objective(case, model, TraceNorm(), weight), rtol=1e-9)
+    assert model.objective_ - model.dual_gap_ <= best * (1 + 1e-7)

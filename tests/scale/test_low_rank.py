@@ -12,7 +12,7 @@ from jointfit import (
     TraceNormRegressor,
 )
 from jointfit.gauges import RowGroups
-from jointfit.lifted import batches, stochastic
+from jointfit.lifted import base, batches, stochastic, wide
 from jointfit.rows import Place, arrays, fetched, place_of, places
 
 
@@ -164,3 +164,20 @@ def test_torch_s_own_dtypes_are_read_and_sparse_tensors_are_named(blobs):
     assert_array_equal(model.predict(X).numpy(), expected)
     with pytest.raises(TypeError, match=r"sparse tensor \(torch.sparse_coo\)"):
         model.fit(X.to_sparse(), y)
+
+
+@pytest.mark.parametrize("sparse_alpha", [None, 0.02], ids=["subspace", "sparse part"])
+def test_every_place_holds_a_subspace_or_a_sparse_part(
+    blobs, put, place, sparse_alpha, monkeypatch
+):
+    monkeypatch.setattr(wide, "LEAST_FEATURES", 0)
+    monkeypatch.setattr(wide, "LEAST_VALUES", 0)
+    monkeypatch.setattr(base, "LEAST_SINGLE_VALUES", 0)
+    X, y = np.rint(4 * blobs[0]).astype(np.int8), blobs[1]
+    model = TraceNormClassifier(0.1, sparse_alpha=sparse_alpha, tol=0.01, random_state=0)
+    objective = model.fit(X, y).objective_
+    assert_allclose(model.fit(put(X, place), y).objective_, objective, rtol=1e-3)
+    assert model.components_.dtype == np.float32
+    assert sparse_alpha is None or model.sparse_coef_.nnz
+    scores = fetched(model.decision_function(put(X, place)))
+    assert_allclose(scores, X @ model.coef_.T + model.intercept_, atol=1e-4)

@@ -88,7 +88,7 @@ class Recipe:
 
     def _default(self, task: Task, budget: int | None) -> Any:
         if task == "multi-label" and not self.steps and budget is None:
-            return TraceNormClassifier(early_stopping=True)
+            return TraceNormClassifier(early_stopping=True, sparse_alpha="auto")
         return JointRegressor() if task == "regression" else JointClassifier()
 
 

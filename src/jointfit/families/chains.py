@@ -52,7 +52,8 @@ class StageChain(ModelSpec):
         if task.width < (MANY_CLASSES if problem.has_classes else MANY_TARGETS):
             return
         if task.classifies and problem.place is Place.MEMORY:
-            steps = (TraceNormClassifier(early_stopping=True),)
+            sparse_alpha = "auto" if task.multilabel else None
+            steps = (TraceNormClassifier(early_stopping=True, sparse_alpha=sparse_alpha),)
             yield cls(
                 name="a low-rank linear model under the trace norm",
                 steps=steps,

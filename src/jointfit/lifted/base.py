@@ -46,6 +46,8 @@ from jointfit.rows.places import BLOCK_ROWS, MOST_DISK_ENTRIES, cuts_for, holds_
 CACHE_BYTES = 2**28
 # From so many values on, float16 and 8-bit features are multiplied in float32.
 LEAST_SINGLE_VALUES = 2**22
+# A sparse part needs the whole gradient, so "auto" tries none among more coefficients than this.
+MOST_AUTO_COEFFICIENTS = 2**25
 
 REMEDIES = {
     "max_iter": "it took max_iter steps. Raise max_iter or tol",
@@ -216,9 +218,13 @@ class LiftedModel(LinearScorer):
             units = find_units(problem.rows, task.y, groups)
             return random_splits(units, task.classes, task.weight, problem.seed)
 
-        given = self.sparse_alpha
-        sparse_alpha = None if given is None else math.inf if given == "auto" else float(given)
+        sparse_alpha = self._first_sparse_alpha(task)
         return Job(task, problem, self._search(problem, sparse_alpha), splits, limits, sparse_alpha)
+
+    def _first_sparse_alpha(self, task: EncodedData) -> float | None:
+        if not isinstance(self.sparse_alpha, str):
+            return None if self.sparse_alpha is None else float(self.sparse_alpha)
+        return math.inf if task.X.shape[1] * task.outputs <= MOST_AUTO_COEFFICIENTS else None
 
     def _rows(self, task: EncodedData) -> Rows:
         self._check_memory(task)
@@ -236,7 +242,7 @@ class LiftedModel(LinearScorer):
 
     def _check_memory(self, task: EncodedData) -> None:
         features, outputs = task.X.shape[1], task.outputs
-        if type(self._gauge()) is TraceNorm and self.sparse_alpha is None:
+        if type(self._gauge()) is TraceNorm and self._first_sparse_alpha(task) is None:
             size = 3 * working_dtype(task.X).itemsize * features * min(features, SKETCH_RANK)
             needs = {f"a sketch of the covariance of {features:,} features": size}
             remedy = "Drop the features that no row uses, hash them to fewer, or use float32"
@@ -261,10 +267,11 @@ class LiftedModel(LinearScorer):
             if type(gauge) is not TraceNorm:
                 return AtomSearch(problem, gauge)
             max_rank = getattr(self, "max_rank", None)
-            if sparse_alpha is None and is_wide(problem):
+            if sparse_alpha is not None:
+                return CompositeSearch(problem, max_rank, sparse_alpha)
+            if is_wide(problem):
                 return WideSearch(problem, max_rank)
-            search = FactoredSearch(problem, max_rank, stochastic=True)
-            return search if sparse_alpha is None else CompositeSearch(search, sparse_alpha)
+            return FactoredSearch(problem, max_rank, stochastic=True)
 
     def _fit_at(self, job: Job, alpha: float | None, start: Any = None) -> None:
         """Let held-out rows settle what is left open, then fit all rows and store the model."""

@@ -26,7 +26,7 @@ class Coarse(NamedTuple):
 
 def coarsen(fine: Problem) -> Coarse | None:
     """Return the coarse problem, if it is much narrower and misses little."""
-    if fine.rows.is_sparse or fine.is_shifted or fine.shape[0] < 4 * SKETCH_RANK:
+    if fine.rows.is_sparse or fine.has_sparse_part or fine.shape[0] < 4 * SKETCH_RANK:
         return None
     size = fine.rows.n_rows * SKETCH_RANK * fine.rows.dtype.itemsize
     if fine.rows.place is Place.DISK and size > DISK_CACHE_BYTES:

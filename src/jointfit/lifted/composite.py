@@ -15,6 +15,7 @@ from jointfit.lifted.entry_steps import EntryProblem
 from jointfit.lifted.factored import FactoredSearch
 from jointfit.lifted.loop import Record, Search
 from jointfit.lifted.low_rank import LowRankPlusSparse
+from jointfit.lifted.problem import Problem
 from jointfit.lifted.scores import FactoredScores
 from jointfit.lifted.weight_steps import weight_steps
 
@@ -33,16 +34,17 @@ class CompositeSearch(Search):
         While it is infinite, S is empty and this is the low rank's own search.
     """
 
-    def __init__(self, low_rank: FactoredSearch, sparse_alpha: float) -> None:
-        self.low_rank, self.problem = low_rank, low_rank.problem
-        self.largest_alpha, self.alpha = low_rank.largest_alpha, low_rank.alpha
-        self.sparse_alpha, self.entries = sparse_alpha, sparse.csr_array(self.problem.shape)
-        self._hold(self.entries, self.problem.null_intercept)
+    def __init__(self, problem: Problem, max_rank: int | None, sparse_alpha: float) -> None:
+        self.problem, self.sparse_alpha = problem, sparse_alpha
+        self.entries = sparse.csr_array(problem.shape)
+        held = problem.plus(self.entries, problem, 0.0, problem.null_intercept)
+        self.low_rank = FactoredSearch(held, max_rank, stochastic=True)
+        self.largest_alpha = self.alpha = self.low_rank.largest_alpha
         self.largest_entry = self.steepest_entry()
         self.growing, self.exact, self.needs_rank = True, True, False
 
     @property
-    def point(self) -> LowRankPlusSparse:  # type: ignore[override]
+    def point(self) -> LowRankPlusSparse:
         return LowRankPlusSparse(*self.low_rank.point, self.entries)
 
     @property
@@ -71,7 +73,8 @@ class CompositeSearch(Search):
         self.move(LowRankPlusSparse(*self.low_rank.point.keep(slice(0)), 0 * self.entries))
 
     def move(self, point: LowRankPlusSparse) -> None:
-        self.low_rank.problem = self.problem
+        if self.low_rank.problem.rows is not self.problem.rows:  # It has been widened.
+            self.low_rank.problem, self.low_rank.stochastic = self.problem, None
         is_used = self.sparse_alpha < np.inf and point.entries.count_nonzero()
         self._hold(point.entries * bool(is_used), point.intercept)
         self.low_rank.move(point.low_rank)
@@ -81,11 +84,11 @@ class CompositeSearch(Search):
         """Go on under another penalty on the entries. An infinite one drops them."""
         if sparse_alpha == np.inf and self.entries.nnz:
             self.sparse_alpha = sparse_alpha
-            return self.move(self.point)
+            self.move(self.point)
+            return
         before, self.sparse_alpha = self._penalty(), sparse_alpha
         self.low_rank.problem.constant = self.problem.constant + self._penalty()
         self.low_rank.objective += self._penalty() - before
-        return None
 
     def steepest_entry(self) -> float:
         """Return the largest entry of ``|G|``."""

@@ -69,7 +69,7 @@ ENTRIES = {
         sparse_alpha : float or "auto", optional
             Makes W a low-rank matrix plus a sparse one, whose absolute entries cost this much.
             "auto" takes the strength that is best on held-out rows, or no sparse part if they
-            gain nothing from one.""",
+            gain nothing from one, or if W has over 33 million entries.""",
     "sparse_part": """
         sparse_coef_ : sparse array of shape (n_outputs, n_features), or None
             With `sparse_alpha`, what `coef_` has beside ``embedding @ components_``.

@@ -61,7 +61,7 @@ class FactoredSearch(Search):
     ) -> None:
         features, outputs = problem.shape
         self.problem = problem
-        self.full_rank = min(features, outputs - problem.loss.shift_invariant)
+        self.full_rank = min(features, outputs - problem.centres_outputs)
         self.max_rank = self.full_rank if max_rank is None else min(max_rank, self.full_rank)
         self.stochastic = stochastic_steps(problem) if stochastic else None
         self.alpha = 0.0
@@ -85,7 +85,10 @@ class FactoredSearch(Search):
         problem = self.problem
         self.point = point.keep(slice(self.max_rank))
         slope, curvature = problem.null_slope, problem.null_curvature
-        if point.rank:
+        if point.rank and self.stochastic:  # A run needs no exact curvature.
+            model = problem.scores(self.point)
+            slope, curvature = problem.slope(model, left=False), problem.sampled_curvature(model)
+        elif point.rank:
             slope, curvature = problem.survey(problem.scores(self.point), left=False)
         else:
             self.point = point._replace(intercept=problem.null_intercept)
@@ -119,6 +122,8 @@ class FactoredSearch(Search):
     def widen(self) -> None:
         self._refine()
         is_fresh = self.is_fresh
+        if self.point.rank and self.point.left.dtype == np.float32:
+            self.point = diagonalize(*self.point.factors(), self.point.intercept)[0]
         super().widen()
         self.is_fresh = is_fresh
 

@@ -1,6 +1,6 @@
 """A low-rank model, held as its singular value decomposition."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
@@ -24,7 +24,7 @@ class LowRank(NamedTuple):
     def factors(self) -> tuple[np.ndarray, np.ndarray]:
         """Return the U and V with ``W = U @ V.T`` and the least ``||U||^2 + ||V||^2``."""
         root = np.sqrt(self.values)
-        return self.left * root, self.right * root
+        return self.left * root.astype(self.left.dtype), self.right * root
 
     def apply(self, x: np.ndarray) -> np.ndarray:
         """Return ``x @ W``."""
@@ -76,19 +76,23 @@ class LowRankPlusSparse(NamedTuple):
         return LowRankPlusSparse(*self.low_rank.scaled(scale), entries)
 
 
-def diagonalize(U: np.ndarray, V: np.ndarray, intercept: np.ndarray) -> tuple[LowRank, np.ndarray]:
+def diagonalize(
+    U: np.ndarray, V: np.ndarray, intercept: np.ndarray, dtype: Any = np.float64
+) -> tuple[LowRank, np.ndarray]:
     """Return the decomposition of ``U @ V.T``, and the T with ``right = V @ T``.
 
     Only rank-sized matrices are decomposed. Cholesky factors of the Gram matrices stand in for
-    two QR decompositions at a tenth of the cost, and are never inverted.
+    two QR decompositions at a tenth of the cost, and are never inverted. The left vectors are
+    given in `dtype`.
     """
-    U, V = U.astype(np.float64, copy=False), V.astype(np.float64, copy=False)
-    left_root, right_root = _root(U), _root(V)
+    V = V.astype(np.float64, copy=False)
+    left_root, right_root = _root(U.astype(np.float64, copy=False)), _root(V)
     a, values, b = np.linalg.svd(left_root.T @ right_root)
     keep = values > 1e-11 * values.max(initial=0)
     to_left = right_root @ b[keep].T / values[keep]
     to_right = left_root @ a[:, keep] / values[keep]
-    return LowRank(U @ to_left, values[keep], V @ to_right, intercept.astype(float)), to_right
+    left = U.astype(dtype, copy=False) @ to_left.astype(dtype)
+    return LowRank(left, values[keep], V @ to_right, intercept.astype(float)), to_right
 
 
 def _root(factor: np.ndarray) -> np.ndarray:

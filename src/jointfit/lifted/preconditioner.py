@@ -60,7 +60,7 @@ class FactorPreconditioner:
         right = right @ self.axes.T + V @ turn
         if problem.fit_intercept:
             intercept = intercept / self.mass - np.vecdot(self.means, right + V @ turn.T)
-        if problem.loss.shift_invariant:
+        if problem.centres_outputs:
             # The loss is flat along a shift of all rows of V, so the penalty puts it at zero.
             right -= right.mean(axis=0)
         return left, right, intercept

@@ -8,7 +8,7 @@ the gradient in W.
 import math
 from copy import copy
 from functools import cached_property
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 from scipy import sparse
@@ -72,9 +72,10 @@ class Problem:
 
     # A term of f that does not depend on the model.
     constant = 0.0
-    # A fixed sparse matrix that is added to every model, and whether it may yet have entries.
+    # Whether a fixed sparse matrix is added to every model, and that matrix unless it is empty.
+    has_sparse_part = False
     entries: Entries | None = None
-    is_shifted = False
+    _latest: tuple[LowRank, FactoredScores] | None = None
 
     def __init__(
         self,
@@ -99,6 +100,14 @@ class Problem:
     @property
     def eps(self) -> float:
         return float(np.finfo(self.center.dtype).eps)
+
+    @property
+    def centres_outputs(self) -> bool:
+        """Whether each row of the optimal W sums to zero, since the loss is flat along a shift.
+
+        A ridge on its sum with sparse entries is not.
+        """
+        return self.loss.shift_invariant and not (self.ridge and self.has_sparse_part)
 
     def noise(self, value: float) -> float:
         """Return a bound on the rounding error in f where it is `value`."""
@@ -135,7 +144,7 @@ class Problem:
         """
         twin = copy(self)
         twin.entries = Entries(matrix, self.center) if matrix.nnz else None
-        twin.constant, twin.is_shifted = plain.constant + penalty, True
+        twin.constant, twin.has_sparse_part = plain.constant + penalty, True
         twin.null_intercept = intercept if matrix.nnz else plain.null_intercept
         twin.null_slope, twin.null_curvature = plain.null_slope, plain.null_curvature
         if matrix.nnz:
@@ -149,7 +158,15 @@ class Problem:
         return FactoredScores(self.projection(left), right, bias, self.entries)
 
     def scores(self, point: LowRank) -> FactoredScores:
-        return self.factored(*point.factors(), point.intercept)
+        """Return the model of `point`. The last is kept, and with it the blocks' projections."""
+        if self._latest is None or self._latest[0] is not point:
+            self._latest = point, self.factored(*point.factors(), point.intercept)
+        return self._latest[1]
+
+    def __copy__(self) -> Self:
+        twin = object.__new__(type(self))
+        vars(twin).update(vars(self), _latest=None)
+        return twin
 
     def slope(self, model: FactoredScores, *, left: bool = True) -> Slope:
         """Evaluate f. Without `left`, a cached projection spares the pass from reading X."""

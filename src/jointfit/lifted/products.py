@@ -11,6 +11,17 @@ LEAST_COMPILED = 2**20
 CACHED_ENTRIES = 2**15
 
 
+def times(X: Array, matrix: Array) -> Array:
+    """Return ``X @ matrix``."""
+    if not _is_compiled(X, matrix):
+        return X @ matrix
+    from jointfit.lifted.kernels import project
+
+    product = np.empty((X.shape[0], matrix.shape[1]), X.dtype)
+    project(csr_parts(X), np.arange(X.shape[0]), np.ascontiguousarray(matrix), product)
+    return product
+
+
 def transposed_times(
     X: Array, matrix: Array, rows: slice = slice(None), total: Array = 0.0
 ) -> Array:

@@ -12,7 +12,7 @@ import numpy as np
 from scipy import sparse
 
 from jointfit.lifted.entries import Entries
-from jointfit.lifted.products import select
+from jointfit.lifted.products import select, times
 from jointfit.losses import DualLoss
 from jointfit.rows import Array, Block, Cached, beside, namespace, slice_rows
 from jointfit.rows.local import block_cuts
@@ -41,7 +41,7 @@ class Projection(Cached):
         return projected
 
     def _product(self, block: Block) -> Array:
-        return block.X @ beside(self.left, block.weight)
+        return times(block.X, beside(self.left, block.weight))
 
 
 class FactoredScores:

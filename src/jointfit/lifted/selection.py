@@ -28,8 +28,9 @@ MOST_ROUNDS = 30
 LEAST_GAIN, CLEAR_LOSS = 1e-3, 2e-3
 # On nearly separable classes, the Brier score goes on gaining from sharper probabilities alone,
 # at alphas that cost ever more. So the walk also ends once the error rate has settled.
-SETTLED_STEPS = 2
 NEARLY_SEPARABLE = 0.25
+# Below this error the Brier score of classes is flat around its lowest point, so the walk strides.
+SHARPENING = 0.5
 # With about as many features as rows, it can even gain while the error rate rises. The training
 # rows' rate is then below this share of that, and the most accurate alpha is taken.
 SEPARATED_SHARE = 0.1
@@ -129,12 +130,13 @@ class Folds:
         spreads = np.sqrt(variance[variance > 1e-20 * variance.max()])
         all_in = largest * np.quantile(spreads, 0.1) / spreads.max()
         alphas, errors, best = [largest], [1.0], 0
-        least_rate, idle, misses, settled = 1.0, 0, 0, 0
+        idle, misses = 0, 0
         most_accurate = 1.0, largest, self.best
-        while alphas[-1] > 1e-6 * all_in and idle < 3 and misses < 2 and settled < SETTLED_STEPS:
+        while alphas[-1] > 1e-6 * all_in and idle < 3 and misses < 2:
             gains = -np.diff(errors[-3:])
             is_steep = len(gains) == 2 and gains[1] > max(gains[0], 0.02)
-            alpha = alphas[-1] * (STRIDE if is_steep else STEP)
+            is_sharpening = self.problem.loss.shift_invariant and errors[-1] < SHARPENING
+            alpha = alphas[-1] * (STRIDE if is_steep or is_sharpening else STEP)
             solutions = self._solve(alpha, rough(self.limits))
             # The walk must not outrun its fits, so it goes on from the alpha that they reached.
             excess = float(np.mean([search.excess for search in self.searches]))
@@ -143,7 +145,7 @@ class Folds:
             idle += alpha < all_in
             if error < self.least - LEAST_GAIN:
                 self.rounds = 1 + (excess > 1)
-                earlier, self.best, self.least = self.best, solutions, error
+                self.best, self.least = solutions, error
                 best, idle = len(errors) - 1, 0
             is_worse = error > self.least + CLEAR_LOSS and alpha < 10 * all_in
             misses = misses + 1 + (alpha < all_in) if is_worse else 0
@@ -151,20 +153,16 @@ class Folds:
                 break
             if not self.problem.loss.shift_invariant:
                 continue
-            rate = self._error_rate(solutions)
-            if rate < most_accurate[0]:
+            rate, least_rate = self._error_rate(solutions), most_accurate[0]
+            if rate < least_rate:
                 most_accurate = rate, alpha, solutions
-            elif best == len(errors) - 1 and self._fits_noise(rate, most_accurate[0]):
+            elif best == len(errors) - 1 and self._fits_noise(rate, least_rate):
                 _, alpha, self.best = most_accurate
                 self.least = self._error(self.best)
                 return alpha
-            if alpha < all_in and error < NEARLY_SEPARABLE:
-                settled = 0 if rate < least_rate - 2 * LEAST_GAIN else settled + 1
-                least_rate = least_rate if settled else rate
-        if settled == SETTLED_STEPS and best == len(errors) - 1 and errors[-2] < min(errors[:-2]):
-            # The last step only confirmed that the error rate had settled.
-            self.best, self.least = earlier, errors[-2]
-            return alphas[-2]
+            is_settled = rate >= least_rate - 2 * LEAST_GAIN
+            if is_settled and alpha < all_in and errors[-2] < NEARLY_SEPARABLE:
+                break
         return _lowest(alphas, errors, best)
 
     def train(self, alpha: float) -> None:
@@ -207,10 +205,12 @@ class Folds:
         best = cache(lambda: self._error({fold: self.best[fold]}))
         return lambda search: self._error({fold: search.solution()}) <= best() + CLEAR_LOSS
 
+    def _standard_error(self, rate: float) -> float:
+        return float(np.sqrt(max(rate * (1 - rate), 0) / sum(map(len, self.tests))))
+
     def _fits_noise(self, rate: float, least_rate: float) -> bool:
         """Whether the folds separate their own rows, and held-out ones have clearly lost by it."""
-        n_rows = sum(map(len, self.tests))
-        if rate <= least_rate + np.sqrt(rate * (1 - rate) / n_rows):
+        if rate <= least_rate + self._standard_error(rate):
             return False
         search = self.searches[0]
         return bool(search.problem.rows.map_sum(_wrong, search.scores()) < SEPARATED_SHARE * rate)

@@ -17,7 +17,7 @@ Penalties = tuple[float, float]
 
 
 def choose_sparse_alpha(folds: Folds, alpha: float, moves_alpha: bool) -> Penalties:
-    """Return the best alpha and sparse_alpha, from folds that are fitted at `alpha` without entries.
+    """Return the best alpha and sparse_alpha, from folds fitted at `alpha` without entries.
 
     Entries take over work from the low rank, whose best alpha then rises. So the walk begins above
     it, and moves the two in turn. The result is infinite unless entries clearly gain.

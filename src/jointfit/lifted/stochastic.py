@@ -151,7 +151,7 @@ class StochasticSteps:
     ) -> LowRank:
         problem, dtype = self.problem, self.batches.rows.dtype
         U, V = point.factors()
-        U = np.hstack([U, np.zeros((len(U), fresh.shape[1]))], dtype=dtype)
+        U = np.hstack([U, np.zeros((len(U), fresh.shape[1]), dtype)], dtype=dtype)
         V = np.hstack([V, fresh * FRESH_SIZE * self.unit * len(V) ** 0.5])
         offset = problem.center * problem.rows.is_sparse
         intercept = point.intercept - V @ (offset @ U)
@@ -169,7 +169,7 @@ class StochasticSteps:
         if problem.loss.shift_invariant:
             # The loss is flat along a shift of all rows of V, so the penalty puts it at zero.
             V = V - V.mean(axis=0)
-        return diagonalize(factors.U, V, intercept + V @ (offset @ factors.U))[0]
+        return diagonalize(factors.U, V, intercept + V @ (offset @ factors.U), dtype)[0]
 
 
 class _Factors:

@@ -32,7 +32,7 @@ class SubspaceProblem(Problem):
     def of(cls, problem: Problem) -> Self:
         """Return `problem` with an empty subspace."""
         twin = object.__new__(cls)
-        vars(twin).update(vars(problem))
+        vars(twin).update(vars(problem), _latest=None)
         twin.basis = np.zeros((problem.shape[0], 0), problem.rows.dtype)
         return twin
 

@@ -26,7 +26,7 @@ def target_scales(loss: DualLoss, y: np.ndarray, weight: np.ndarray | None) -> n
     constant = loss.best_constant(rows, y.shape[1])
     squares, observed = rows.map_sum(_gradient_squares, loss, constant)
     scales = np.sqrt(squares / np.where(observed > 0, observed, 1))
-    varies = scales > 4 * np.finfo(y.dtype).eps * abs(constant)
+    varies = scales > max(np.finfo(y.dtype).eps, 1e-12) * abs(constant)
     if not varies.any() or scales[varies].max() <= MOST_RATIO * scales[varies].min():
         return None
     return np.where(varies, scales, np.maximum(abs(constant), scales.max()))

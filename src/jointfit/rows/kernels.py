@@ -7,7 +7,7 @@ from jointfit.compiler import compiled
 
 @compiled
 def widen_halves(bits: np.ndarray, out: np.ndarray) -> None:
-    """Set `out` to the float16 values that have these `bits`. NumPy's own loop does not vectorise."""
+    """Set `out` to the float16 values with these `bits`. NumPy's own loop does not vectorise."""
     whole, real = np.uint32, np.float32
     for i in range(len(bits)):
         size = whole(bits[i] & 0x7FFF)
