@@ -286,7 +286,8 @@ class LiftedModel(LinearScorer):
         held_out = folds.scores() if folds and self._chooses_threshold() else None
         self._set_threshold(job.task, held_out)
         if self.early_stopping:
-            limits = replace(limits, rounds=MOST_ROUNDS if folds is None else folds.rounds)
+            rounds = MOST_ROUNDS if folds is None else max(folds.rounds, search.restart_rounds)
+            limits = replace(limits, rounds=rounds)
         del folds
         if start is not None:
             search.restart(start)

@@ -45,6 +45,8 @@ class Search(ABC):
     alpha: float
     objective: float
     growing: bool
+    # The subspace steps that a solution from other rows needs, at the least, to take in these.
+    restart_rounds = 1
 
     @property
     def norm(self) -> float:

@@ -44,6 +44,7 @@ class WideSearch(FactoredSearch):
     problem: SubspaceProblem
     # ``G @ point.right``, at the oracle's last look.
     pulls: np.ndarray
+    restart_rounds = 2
 
     def __init__(self, problem: Problem, max_rank: int | None = None) -> None:
         self.random = np.random.default_rng(problem.seed)
