@@ -3,7 +3,7 @@
     python -m benchmarks.lifted.tagging DATA_FOLDER [SET ...] [--seeds N]
 
 The choice of the penalties is on the clock. napkinXC runs with its defaults, and with the best of
-three costs on a fifth of the training rows. Macro-F1 is the mean over labels of the F1 of each
+three costs on a fifth of the training rows; that also on the given 0/1 features. Macro-F1 is the mean over labels of the F1 of each
 row's five best labels. All figures are means over the seeds.
 """
 
@@ -59,6 +59,7 @@ MODELS = {
     'sparse_alpha="auto"': lambda *given: ours(*given, sparse_alpha="auto"),
     "napkinXC": napkin,
     "napkinXC, tuned": tuned_napkin,
+    "napkinXC, tuned, on 0/1 features": tuned_napkin,
 }
 
 
@@ -69,14 +70,15 @@ def main():
     parser.add_argument("--seeds", type=int, default=3)
     arguments = parser.parse_args()
     for name in arguments.sets:
-        X, y, X_test, y_test, _ = multi_label(arguments.folder, name)
+        given = X, y, X_test, y_test = multi_label(arguments.folder, name)[:4]
         weights = TfidfTransformer().fit(X)
         X, X_test = weights.transform(X), weights.transform(X_test)
         # Loads the compiled kernels.
         TraceNormClassifier(alpha_ratio=0.1, sparse_alpha=1e-4, tol=0.5).fit(X, y[:, :20])
         print(f"\n{name}\n| model | CPU seconds | P@1, % | P@5, % | macro-F1, % | rank | entries |")
         for label, run in MODELS.items():
-            found = [run(X, y, X_test, y_test, seed + 1) for seed in range(arguments.seeds)]
+            split = given if "0/1" in label else (X, y, X_test, y_test)
+            found = [run(*split, seed + 1) for seed in range(arguments.seeds)]
             cells = (f"{value:.1f}" for value in np.mean(found, axis=0))
             print(f"| {label} |", " | ".join(cells), "|", flush=True)
 

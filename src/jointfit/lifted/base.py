@@ -131,12 +131,15 @@ class LiftedModel(LinearScorer):
         """
         with self._fitting() as limits:
             warm = self.warm_start and hasattr(self, "intercept_")
-            start = self._solution() if warm and not self._chooses_alpha() else None
+            # A model of divided targets is no start for others.
+            is_plain = np.all(getattr(self, "target_scale_", 1) == 1)
             task = self._task(X, y, sample_weight, reset=not warm)
             if self._chooses_alpha():
                 task.check_not_identifiers()
             job, ratio = self._job(task, limits, groups), self.alpha_ratio
             alpha = self.alpha if ratio is None else ratio * job.search.largest_alpha
+            resumes = warm and is_plain and alpha is not None
+            start = self._solution(job.sparse_alpha is not None) if resumes else None
             self._fit_at(job, alpha, start)
         return self
 

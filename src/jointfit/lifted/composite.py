@@ -19,14 +19,17 @@ from jointfit.lifted.problem import Problem
 from jointfit.lifted.scores import FactoredScores
 from jointfit.lifted.weight_steps import weight_steps
 
-# The steps on the entries between two steps on the low rank.
+# The steps on the entries alone, with which a subspace step begins.
 STEPS = 10
 # The oracle may double the number of entries, or add this many for each output.
 LEAST_ENTRIES = 8
 
 
 class CompositeSearch(Search):
-    """Steps on the entries and on the low rank in turn. The latter's problem holds S fixed.
+    """The low rank's search, on a problem that holds S as a term of every model.
+
+    Each subspace step first adds and drops entries, by bounded steps on them alone. L-BFGS then
+    moves them together with the factors.
 
     Attributes
     ----------

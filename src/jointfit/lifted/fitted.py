@@ -88,7 +88,7 @@ class LinearScorer(BaseEstimator):
         self.objective_, self.dual_gap_ = float(outcome.objective), float(outcome.gap)
         self.n_iter_ = len(outcome.history)
 
-    def _solution(self) -> LowRank | LowRankPlusSparse | AtomSum | None:
+    def _solution(self, has_sparse_part: bool) -> LowRank | LowRankPlusSparse | AtomSum | None:
         """Return the fitted model as a start, unless it is made of another gauge's atoms."""
         if self._atoms_of != self._gauge_key():
             return None
@@ -97,7 +97,7 @@ class LinearScorer(BaseEstimator):
             values = self.singular_values_.astype(float)
             right = getattr(self, self._embedding_name) / values
             start = LowRank(self.components_.T.astype(float), values, right, intercept)
-            if self.sparse_alpha is None:
+            if not has_sparse_part:
                 return start
             entries = self.coef_.shape if self.sparse_coef_ is None else self.sparse_coef_
             return LowRankPlusSparse(*start, sparse.csr_array(entries, dtype=float).T.tocsr())

@@ -98,7 +98,7 @@ class Oracle:
 def best_atoms(G: Gradient, point: LowRank, probes: np.ndarray, iterations: int) -> Candidates:
     """Return the best atoms outside the subspaces of `point`, by block power iterations."""
     count, left = probes.shape[1], point.left.astype(G.dtype)
-    if isinstance(G, np.ndarray) and min(G.shape) - point.rank <= 2 * count:
+    if isinstance(G, np.ndarray) and min(G.shape) - point.rank <= 4 * count:
         # With so many probes, a Gram matrix gives the exact answer for less.
         return exact_atoms(G, point, count)
     probes = outside(probes, point.right)

@@ -93,9 +93,6 @@ class LiftedRegressor(RegressorMixin, LiftedModel):
                 loss = ElementwiseDual(RescaledLoss(self.loss, scale), y)
         return EncodedData(X, y, weight, loss, y.shape[1], weight)
 
-    def _solution(self) -> Any:
-        return super()._solution() if np.all(self.target_scale_ == 1) else None
-
     def _in_given_units(self, solution: Any) -> Any:
         scale = np.asarray(self.target_scale_)
         return solution if (scale == 1).all() else solution.scaled(scale)

@@ -9,9 +9,7 @@ from jointfit.lifted.selection import CLEAR_LOSS, LEAST_GAIN, Folds
 
 # The factors from one sparse_alpha to the next, and from one alpha to the next.
 SPARSE_STEP, ALPHA_STEP = 0.6, 1.5
-# The first entries are too few to move the error, so the first walk allows so many idle steps.
-MOST_IDLE = 3
-MOST_STEPS = 30
+MOST_STEPS = 12
 
 Penalties = tuple[float, float]
 
@@ -29,7 +27,7 @@ def choose_sparse_alpha(folds: Folds, alpha: float, moves_alpha: bool) -> Penalt
     # The fits that follow are compared with each other first, since they train for longer.
     folds.least = np.inf
     found = alpha * ALPHA_STEP**moves_alpha, float(steepest) * SPARSE_STEP
-    found = _walk(folds, found, (1, SPARSE_STEP), MOST_IDLE)
+    found = _walk(folds, found, (1, SPARSE_STEP))
     while moves_alpha and not folds.timed_out:
         moved = _walk(folds, found, (ALPHA_STEP, 1))
         if moved == found and found[0] == alpha * ALPHA_STEP:
@@ -44,21 +42,18 @@ def choose_sparse_alpha(folds: Folds, alpha: float, moves_alpha: bool) -> Penalt
     return alpha, np.inf
 
 
-def _walk(
-    folds: Folds, start: Penalties, factors: Penalties, patience: int = 1, most: int = MOST_STEPS
-) -> Penalties:
+def _walk(folds: Folds, start: Penalties, factors: Penalties, most: int = MOST_STEPS) -> Penalties:
     """Multiply the penalties by `factors` while the error falls, and return the best."""
-    searches, best, here, idle = _restarted(folds, start[1]), start, start, 0
+    searches, best, here = _restarted(folds, start[1]), start, start
     for _ in range(most):
         here = here[0] * factors[0], here[1] * factors[1]
         for search in searches:
             search.set_sparse_alpha(here[1])
         gain = folds.attempt(here[0])
-        if gain > LEAST_GAIN:
-            best, idle = here, 0
-        else:
-            idle += patience if gain < -CLEAR_LOSS else 1
-        if idle >= patience or folds.timed_out:
+        best = here if gain > LEAST_GAIN else best
+        # Under one entry for each output, they are too few to move the error.
+        are_few = factors[1] < 1 and searches[0].entries.nnz < folds.problem.shape[1]
+        if gain <= (-CLEAR_LOSS if are_few else LEAST_GAIN) or folds.timed_out:
             break
     return best
 
