@@ -3,8 +3,8 @@
     python -m benchmarks.lifted.tagging DATA_FOLDER [SET ...] [--seeds N]
 
 The choice of the penalties is on the clock. napkinXC runs with its defaults, and with the best of
-three costs on a fifth of the training rows; that also on the given 0/1 features. Macro-F1 is the mean over labels of the F1 of each
-row's five best labels. All figures are means over the seeds.
+three costs on a fifth of the training rows; the latter also on the given 0/1 features. Macro-F1 is
+the mean over labels of the F1 of each row's five best labels. All figures are means over the seeds.
 """
 
 import argparse
