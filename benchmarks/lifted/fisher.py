@@ -8,55 +8,18 @@ another version of jointfit, put its `src` first on `PYTHONPATH`.
 """
 
 import argparse
-from itertools import islice
 
 import numpy as np
-from sklearn.base import BaseEstimator
 from sklearn.linear_model import LogisticRegression, RidgeClassifier
 from threadpoolctl import threadpool_limits
 
 from benchmarks.lifted.data import fisher_vectors
 from benchmarks.lifted.defaults import timed
 from jointfit import TraceNormClassifier
-from jointfit.losses import Logistic
-from jointfit.solvers.lbfgs import Sample, lbfgs
-
-
-class OneVsRest(BaseEstimator):
-    """`LogisticRegression(C)` for each class against the rest, with all products in one."""
-
-    def __init__(self, C):
-        self.C = C
-
-    def fit(self, X, y):
-        self.mean_, labels = X.mean(axis=0), np.eye(y.max() + 1, dtype=np.uint8)[y]
-        # The last feature carries the intercept, and is as large as a row.
-        X, ones = np.c_[X - self.mean_, np.ones(len(X), X.dtype)], np.ones(len(X), X.dtype)
-
-        def sample(x):
-            W = x.reshape(X.shape[1], -1)
-            loss, residual = Logistic().residuals(X @ W, labels, ones)
-            gradient = X.T @ residual
-            gradient[:-1] += W[:-1] / self.C
-            return Sample(x, loss + np.sum(W[:-1] ** 2, dtype=float) / self.C / 2, gradient.ravel())
-
-        start = np.zeros((X.shape[1], labels.shape[1]), X.dtype)
-        start[-1] = np.log(labels.mean(axis=0))
-        here = first = sample(start.ravel())
-        for here in islice(lbfgs(sample, first, np.copy, 0.0), 200):
-            if np.linalg.norm(here.gradient) < 1e-4 * np.linalg.norm(first.gradient):
-                break
-        self.weights_ = here.x.reshape(start.shape)
-        return self
-
-    def decision_function(self, X):
-        return (X - self.mean_) @ self.weights_[:-1] + self.weights_[-1]
-
 
 # Each peer's maker and first value.
 PEERS = {
     "one-vs-rest ridge": (RidgeClassifier, 1.0),
-    "one-vs-rest logistic": (OneVsRest, 100.0),
     "multinomial logistic": (lambda C: LogisticRegression(C=C, max_iter=300), 100.0),
 }
 FACTOR = 10
