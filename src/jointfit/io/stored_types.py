@@ -35,10 +35,10 @@ _STAGE = _ESTIMATOR | _fields(
 _READOUT = _STAGE | _fields("coef_ intercept_ ridge_")
 _LIFTED = _ESTIMATOR | _fields(
     "components_ singular_values_ rank_ _atoms _coef _atoms_of intercept_ alpha_ history_ "
-    "objective_ dual_gap_ n_iter_"
+    "objective_ dual_gap_ n_iter_ sparse_coef_ sparse_alpha_"
 )
 _CLASSIFIER = _LIFTED | _fields("class_embedding_ classes_ _multilabel threshold_")
-_REGRESSOR = _LIFTED | _fields("target_embedding_ _is_vector")
+_REGRESSOR = _LIFTED | _fields("target_embedding_ target_scale_ _is_vector")
 _TREES = _ESTIMATOR | _fields("forest_ leaf_rows_ _flat")
 _FOLDS = _fields("alphas_ cv_scores_")
 

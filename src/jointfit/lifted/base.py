@@ -19,6 +19,7 @@ from tqdm.auto import tqdm
 from jointfit.gauges import TraceNorm
 from jointfit.holdout import Split, check_not_identifiers, find_units
 from jointfit.lifted.atomic import AtomSearch
+from jointfit.lifted.composite import CompositeSearch
 from jointfit.lifted.compressed import compress
 from jointfit.lifted.covariance import SKETCH_RANK
 from jointfit.lifted.factored import FactoredSearch
@@ -26,6 +27,8 @@ from jointfit.lifted.fitted import LinearScorer
 from jointfit.lifted.loop import Limits, Outcome, Search, solve
 from jointfit.lifted.problem import Problem
 from jointfit.lifted.selection import MOST_ROUNDS, Folds, Scored, random_splits
+from jointfit.lifted.sparse_selection import choose_sparse_alpha
+from jointfit.lifted.wide import WideSearch, is_wide
 from jointfit.losses import DualLoss
 from jointfit.rows import (
     Array,
@@ -37,10 +40,14 @@ from jointfit.rows import (
     settled,
     stand_in,
 )
-from jointfit.rows.arrays import working_dtype
-from jointfit.rows.places import BLOCK_ROWS, holds_sparse
+from jointfit.rows.arrays import is_narrow, working_dtype
+from jointfit.rows.places import BLOCK_ROWS, MOST_DISK_ENTRIES, cuts_for, holds_sparse
 
 CACHE_BYTES = 2**28
+# From so many values on, float16 and 8-bit features are multiplied in float32.
+LEAST_SINGLE_VALUES = 2**22
+# A sparse part needs the whole gradient, so "auto" tries none among more coefficients than this.
+MOST_AUTO_COEFFICIENTS = 2**25
 
 REMEDIES = {
     "max_iter": "it took max_iter steps. Raise max_iter or tol",
@@ -80,6 +87,13 @@ class Job(NamedTuple):
     search: Search
     splits: Callable[[], list[Split]]
     limits: Limits
+    # Infinite for "auto" until it `is_chosen`, and afterwards if held-out rows gain nothing.
+    sparse_alpha: float | None
+    is_chosen: bool = False
+
+    @property
+    def chooses_sparse_alpha(self) -> bool:
+        return self.sparse_alpha == math.inf and not self.is_chosen
 
 
 class LiftedModel(LinearScorer):
@@ -117,12 +131,16 @@ class LiftedModel(LinearScorer):
         """
         with self._fitting() as limits:
             warm = self.warm_start and hasattr(self, "intercept_")
+            # A model of divided targets is no start for others.
+            is_plain = np.all(getattr(self, "target_scale_", 1) == 1)
             task = self._task(X, y, sample_weight, reset=not warm)
-            if self.alpha is None and self.alpha_ratio is None:
+            if self._chooses_alpha():
                 task.check_not_identifiers()
             job, ratio = self._job(task, limits, groups), self.alpha_ratio
             alpha = self.alpha if ratio is None else ratio * job.search.largest_alpha
-            self._fit_at(job, alpha, self._solution() if warm and alpha is not None else None)
+            resumes = warm and is_plain and alpha is not None
+            start = self._solution(job.sparse_alpha is not None) if resumes else None
+            self._fit_at(job, alpha, start)
         return self
 
     def __sklearn_tags__(self) -> Tags:
@@ -163,6 +181,14 @@ class LiftedModel(LinearScorer):
             check_scalar(getattr(self, name), name, (bool, np.bool_))
         if None not in (getattr(self, "alpha", None), getattr(self, "alpha_ratio", None)):
             raise ValueError("alpha and alpha_ratio both set the penalty. Leave one as None.")
+        given = self.sparse_alpha
+        is_number = isinstance(given, Real) and not isinstance(given, bool)
+        is_auto = isinstance(given, str) and given == "auto"
+        if not (given is None or is_auto or (is_number and 0 < float(given) < math.inf)):
+            raise ValueError(
+                f'sparse_alpha is {given!r}. It must be a positive number, "auto", or None for no '
+                "sparse part."
+            )
         self._gauge()
 
     @contextmanager
@@ -195,26 +221,37 @@ class LiftedModel(LinearScorer):
             units = find_units(problem.rows, task.y, groups)
             return random_splits(units, task.classes, task.weight, problem.seed)
 
-        return Job(task, problem, self._search(problem), splits, limits)
+        sparse_alpha = self._first_sparse_alpha(task)
+        return Job(task, problem, self._search(problem, sparse_alpha), splits, limits, sparse_alpha)
+
+    def _first_sparse_alpha(self, task: EncodedData) -> float | None:
+        if not isinstance(self.sparse_alpha, str):
+            return None if self.sparse_alpha is None else float(self.sparse_alpha)
+        return math.inf if task.X.shape[1] * task.outputs <= MOST_AUTO_COEFFICIENTS else None
 
     def _rows(self, task: EncodedData) -> Rows:
         self._check_memory(task)
         # Each block returns a sum as large as U, which must not outweigh a sparse block's work.
-        block_rows = max(BLOCK_ROWS, task.X.shape[1] // 2) if holds_sparse(task.X) else None
+        (n_rows, features), is_sparse = task.X.shape, holds_sparse(task.X)
+        block_rows = max(BLOCK_ROWS, features // 2) if is_sparse else None
+        is_single = not is_sparse and is_narrow(task.X) and n_rows * features >= LEAST_SINGLE_VALUES
+        if is_single and place_of(task.X) is not Place.DEVICE:
+            block_rows = min(cuts_for(task.X)[1], -(-MOST_DISK_ENTRIES // features))
         rows = Rows(*task[:3], n_jobs=self.n_jobs, block_rows=block_rows, cache_bytes=CACHE_BYTES)
+        rows = rows.retyped(np.float32, np.float32) if is_single else rows
         if rows.place is not Place.MEMORY:
             rows.check_finite()
         return rows
 
     def _check_memory(self, task: EncodedData) -> None:
         features, outputs = task.X.shape[1], task.outputs
-        if type(self._gauge()) is TraceNorm:
+        if type(self._gauge()) is TraceNorm and self._first_sparse_alpha(task) is None:
             size = 3 * working_dtype(task.X).itemsize * features * min(features, SKETCH_RANK)
             needs = {f"a sketch of the covariance of {features:,} features": size}
             remedy = "Drop the features that no row uses, hash them to fewer, or use float32"
         else:
             needs = {f"gradients of {features:,} features by {outputs:,}": 32 * features * outputs}
-            remedy = "Use fewer features, or the trace norm, which never forms the gradient"
+            remedy = "Use fewer features, or the trace norm alone, which never forms the gradient"
         check_memory(needs, remedy)
 
     def _problem(self, task: EncodedData, rows: Rows) -> Problem:
@@ -227,24 +264,24 @@ class LiftedModel(LinearScorer):
             seed=self._seed(),
         )
 
-    def _search(self, problem: Problem) -> Search:
+    def _search(self, problem: Problem, sparse_alpha: float | None) -> Search:
         gauge, problem = self._gauge(), compress(problem)
         with problem.rows.passing():
-            if type(gauge) is TraceNorm:
-                return FactoredSearch(problem, getattr(self, "max_rank", None), stochastic=True)
-            return AtomSearch(problem, gauge)
+            if type(gauge) is not TraceNorm:
+                return AtomSearch(problem, gauge)
+            max_rank = getattr(self, "max_rank", None)
+            if sparse_alpha is not None:
+                return CompositeSearch(problem, max_rank, sparse_alpha)
+            if is_wide(problem):
+                return WideSearch(problem, max_rank)
+            return FactoredSearch(problem, max_rank, stochastic=True)
 
     def _fit_at(self, job: Job, alpha: float | None, start: Any = None) -> None:
         """Let held-out rows settle what is left open, then fit all rows and store the model."""
         search, limits, folds = job.search, job.limits, None
         is_open = alpha is None or self.early_stopping or self._chooses_threshold()
-        if is_open and search.largest_alpha and (splits := job.splits()):
-            make_search = partial(self._fold_search, job.task)
-            folds = Folds(job.problem, splits, make_search, limits.for_choices())
-            if alpha is not None:
-                folds.train(alpha)
-            elif (alpha := folds.choose_alpha(search.largest_alpha)) and folds.timed_out:
-                self._warn_of_choice(alpha)
+        if (is_open or job.chooses_sparse_alpha) and (folds := self._folds(job)):
+            alpha, _ = self._choose(job, folds, alpha)
             if start is None and self.early_stopping:
                 # The folds have found the rank that predicts. Further atoms would fit noise.
                 limits = replace(limits, may_grow=lambda search: False)
@@ -252,7 +289,8 @@ class LiftedModel(LinearScorer):
         held_out = folds.scores() if folds and self._chooses_threshold() else None
         self._set_threshold(job.task, held_out)
         if self.early_stopping:
-            limits = replace(limits, rounds=MOST_ROUNDS if folds is None else folds.rounds)
+            rounds = MOST_ROUNDS if folds is None else max(folds.rounds, search.restart_rounds)
+            limits = replace(limits, rounds=rounds)
         del folds
         if start is not None:
             search.restart(start)
@@ -261,8 +299,30 @@ class LiftedModel(LinearScorer):
         self._store(search, alpha, outcome)
         self._warn_of_gap(outcome)
 
-    def _fold_search(self, task: EncodedData, rows: Rows) -> Search:
-        return self._search(self._problem(task, rows))
+    def _folds(self, job: Job) -> Folds | None:
+        if not (job.search.largest_alpha and (splits := job.splits())):
+            return None
+        return Folds(job.problem, splits, partial(self._fold_search, job), job.limits.for_choices())
+
+    def _choose(self, job: Job, folds: Folds, alpha: float | None) -> tuple[float, float | None]:
+        """Return alpha and sparse_alpha, of which the folds choose any that is open."""
+        is_open, sparse_alpha = alpha is None, job.sparse_alpha
+        if alpha is None:
+            alpha = folds.choose_alpha(job.search.largest_alpha)
+        else:
+            folds.train(alpha)
+        if isinstance(job.search, CompositeSearch) and job.chooses_sparse_alpha:
+            alpha, sparse_alpha = choose_sparse_alpha(folds, alpha, is_open)
+            job.search.set_sparse_alpha(sparse_alpha)
+        if alpha and is_open and folds.timed_out:
+            self._warn_of_choice(alpha)
+        return alpha, sparse_alpha
+
+    def _fold_search(self, job: Job, rows: Rows) -> Search:
+        return self._search(self._problem(job.task, rows), job.sparse_alpha)
+
+    def _chooses_alpha(self) -> bool:
+        return self.alpha is None and self.alpha_ratio is None
 
     def _chooses_threshold(self) -> bool:
         return False

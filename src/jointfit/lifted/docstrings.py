@@ -65,6 +65,16 @@ ENTRIES = {
         loss : "auto" or a loss of `jointfit.losses`, default="auto"
             "auto" is half the squared error. The others are `Huber`, and a smooth `CustomLoss`
             that has a `conjugate`.""",
+    "sparse_alpha": """
+        sparse_alpha : float or "auto", optional
+            Makes W a low-rank matrix plus a sparse one, whose absolute entries cost this much.
+            "auto" takes the strength that is best on held-out rows, or no sparse part if they
+            gain nothing from one, or if W has over 33 million entries.""",
+    "sparse_part": """
+        sparse_coef_ : sparse array of shape (n_outputs, n_features), or None
+            With `sparse_alpha`, what `coef_` has beside ``embedding @ components_``.
+        sparse_alpha_ : float or None
+            None if there is no sparse part.""",
     "chosen_threshold": """
         threshold_ : float""",
     "cv_results": """
@@ -81,6 +91,10 @@ ENTRIES = {
     "target_embedding": """
         target_embedding_ : ndarray of shape (n_outputs, rank_)
             Each target as a point of the subspace: ``coef_ = target_embedding_ @ components_``.""",
+    "target_scale": """
+        target_scale_ : ndarray of shape (n_outputs,)
+            What the targets were divided by: ones, unless the fit chose alpha for targets in mixed
+            units. `alpha_`, `objective_` and `dual_gap_` refer to the divided targets.""",
     "low_rank": """
         components_ : ndarray of shape (rank_, n_features)
             An orthonormal basis of the subspace, by decreasing singular value.

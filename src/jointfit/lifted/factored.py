@@ -8,16 +8,20 @@ from jointfit.lifted import proximal
 from jointfit.lifted.certificate import Evidence
 from jointfit.lifted.coarse import Coarse, coarsen
 from jointfit.lifted.core import Polished, polish, solve_intercept
+from jointfit.lifted.entries import MovingEntries
 from jointfit.lifted.factor_steps import factor_steps
 from jointfit.lifted.loop import HURRIED_TOL, Record, Search
 from jointfit.lifted.low_rank import LowRank, diagonalize
 from jointfit.lifted.margins import margins
 from jointfit.lifted.oracle import Candidates, Oracle
 from jointfit.lifted.problem import Problem
+from jointfit.lifted.scores import FactoredScores
 from jointfit.lifted.stochastic import stochastic_steps
 
 # Steps between two calls of the oracle, and fewer while it has more atoms than it could give.
 STEPS, STEPS_WHILE_GROWING = 12, 4
+# More where sparse entries move too, since the preconditioner ignores how they trade with factors.
+STEPS_WITH_ENTRIES = 30
 # The oracle's block: at least this wide while the rank grows, and this wide afterwards.
 WIDE_BLOCK, NARROW_BLOCK = 64, 16
 # Atoms that score below this share of the best wait: the better ones will change their gradient.
@@ -44,21 +48,30 @@ class FactoredSearch(Search):
     """
 
     point: LowRank
+    # The problem's entries, if L-BFGS is to move them with the factors.
+    moving: MovingEntries | None = None
 
     def __init__(
-        self, problem: Problem, max_rank: int | None = None, *, stochastic: bool = False
+        self,
+        problem: Problem,
+        max_rank: int | None = None,
+        *,
+        stochastic: bool = False,
+        largest_alpha: float | None = None,
     ) -> None:
         features, outputs = problem.shape
         self.problem = problem
-        self.full_rank = min(features, outputs - problem.loss.shift_invariant)
+        self.full_rank = min(features, outputs - problem.centres_outputs)
         self.max_rank = self.full_rank if max_rank is None else min(max_rank, self.full_rank)
         self.stochastic = stochastic_steps(problem) if stochastic else None
         self.alpha = 0.0
         null = np.zeros((features, 0)), np.zeros(0), np.zeros((outputs, 0))
         self.move(LowRank(*null, problem.null_intercept))
-        self.oracle(thorough=True)
-        largest = self.finder.largest() * (1 + 16 * problem.eps)
-        self.largest_alpha = self.alpha = largest * (largest > problem.null_gradient_noise())
+        if largest_alpha is None:
+            self.oracle(thorough=True)
+            largest = self.finder.largest() * (1 + 16 * problem.eps)
+            largest_alpha = self.alpha = largest * (largest > problem.null_gradient_noise())
+        self.largest_alpha = largest_alpha
 
     @property
     def is_full(self) -> bool:
@@ -72,8 +85,11 @@ class FactoredSearch(Search):
         problem = self.problem
         self.point = point.keep(slice(self.max_rank))
         slope, curvature = problem.null_slope, problem.null_curvature
-        if point.rank:
-            slope, curvature = problem.survey(self.point.scores(problem.center), left=False)
+        if point.rank and self.stochastic:  # A run needs no exact curvature.
+            model = problem.scores(self.point)
+            slope, curvature = problem.slope(model, left=False), problem.sampled_curvature(model)
+        elif point.rank:
+            slope, curvature = problem.survey(problem.scores(self.point), left=False)
         else:
             self.point = point._replace(intercept=problem.null_intercept)
         self.objective, self.mass = slope.value + self.alpha * self.norm, curvature.mass
@@ -93,9 +109,21 @@ class FactoredSearch(Search):
         self._refine()
         return super().solution()
 
+    def shift(self, intercept: np.ndarray, objective: float) -> None:
+        """Go on with the same atoms, after the problem's fixed entries have changed."""
+        self.point = self.point._replace(intercept=intercept)
+        self.guess = self.guess._replace(intercept=intercept)
+        self.finder.take(0)
+        self.objective, self.is_stale, self.is_fresh = objective, True, False
+
+    def scores(self) -> FactoredScores:
+        return self.problem.scores(self.point)
+
     def widen(self) -> None:
         self._refine()
         is_fresh = self.is_fresh
+        if self.point.rank and self.point.left.dtype == np.float32:
+            self.point = diagonalize(*self.point.factors(), self.point.intercept)[0]
         super().widen()
         self.is_fresh = is_fresh
 
@@ -139,15 +167,17 @@ class FactoredSearch(Search):
                 self._coarsen()
         problem, coarse = self.problem, self.coarse
         for start in self._starts(self.finder.take(min(count, room))):
-            slope, curvature = problem.survey(start.scores(problem.center))
+            slope, curvature = problem.survey(problem.scores(start))
             rise = slope.value + alpha * start.values.sum() - self.objective
             if rise <= 4 * problem.noise(self.objective):
                 break
         self.mass = curvature.mass
-        steps = STEPS_WHILE_GROWING if self.growing else STEPS
+        steps = (
+            STEPS_WHILE_GROWING if self.growing else STEPS_WITH_ENTRIES if self.moving else STEPS
+        )
         floor = 0.0 if coarse is None else coarse.unexplained / 10
         self.point, self.objective, scores, error = factor_steps(
-            problem, alpha, start, (slope, curvature), steps, floor, record
+            problem, alpha, start, (slope, curvature), steps, floor, record, self.moving
         )
         self.skip_oracle = error > NOISY and not (self.growing or self.skip_oracle)
         scores += alpha * min(error, 0.1)
@@ -193,7 +223,7 @@ class FactoredSearch(Search):
         problem, point = self.problem, self.point
         polar, frobenius = self.finder.norms(point, accuracy)
         return Evidence(
-            point.scores(problem.center),
+            problem.scores(point),
             polar + problem.eps * (8 * polar + self.largest_alpha),
             frobenius,
             float(np.linalg.norm(point.values)),
@@ -204,6 +234,8 @@ class FactoredSearch(Search):
 
     def _run_stochastic_steps(self, count: int, record: Record, deadline: float) -> bool:
         """Take in `count` atoms and make one run. Return False if L-BFGS must step instead."""
+        if self.problem.entries is not None:  # A run would leave them where they are.
+            self.stochastic = None
         if self.stochastic is None:
             return False
         start, fresh = self.guess, self.finder.candidates.first(count).right

@@ -10,6 +10,7 @@ import numpy as np
 
 from jointfit.lifted.certificate import Evidence, lower_bound
 from jointfit.lifted.problem import Problem
+from jointfit.lifted.scores import Scores
 
 # So many certificates in a row that narrow nothing mean that rounding has taken over.
 PATIENCE = 8
@@ -44,6 +45,8 @@ class Search(ABC):
     alpha: float
     objective: float
     growing: bool
+    # The subspace steps that a solution from other rows needs, at the least, to take in these.
+    restart_rounds = 1
 
     @property
     def norm(self) -> float:
@@ -59,10 +62,22 @@ class Search(ABC):
         """After a rough solve, the alpha that the point suits over the one that was asked for."""
         return 1.0
 
+    def is_null_at(self, alpha: float) -> bool:
+        """Whether W = 0 is optimal."""
+        return alpha >= self.largest_alpha
+
+    def clear(self) -> None:
+        """Move to W = 0."""
+        self.move(self.point.keep(slice(0)))
+
     def solution(self) -> Any:
         """Return the point, with the intercept for rows that are not centred."""
         x, y = self.problem.origin()
         return self.point._replace(intercept=y + self.point.intercept - self.point.apply(x))
+
+    def scores(self) -> Scores:
+        """Return the point as a model of the problem's rows."""
+        return self.point.scores(self.problem.center)
 
     def restart(self, solution: Any) -> None:
         """Move to a solution, which may come from other rows."""
@@ -152,9 +167,9 @@ def solve(search: Search, alpha: float, limits: Limits) -> Outcome:
 
 def _solve(search: Search, alpha: float, limits: Limits) -> Outcome:
     tol, progress = limits.tol, _Progress(limits, target=limits.tol)
-    if alpha >= search.largest_alpha:
+    if search.is_null_at(alpha):
         if search.norm:
-            search.move(search.point.keep(slice(0)))
+            search.clear()
         return progress.finish(search, 4 * search.problem.noise(search.objective), "converged")
     search.begin(alpha, exact=limits.rounds == np.inf)
     if search.norm and time.perf_counter() >= limits.deadline:

@@ -3,12 +3,23 @@
 import numpy as np
 from scipy import sparse
 
-from jointfit.rows import Array, slice_rows
+from jointfit.rows import Array, beside, namespace, slice_rows
 
 # SciPy serves below this many multiplications, which do not repay loading the kernels.
 LEAST_COMPILED = 2**20
 # So many values stay in a processor's nearer caches.
 CACHED_ENTRIES = 2**15
+
+
+def times(X: Array, matrix: Array) -> Array:
+    """Return ``X @ matrix``."""
+    if not _is_compiled(X, matrix):
+        return X @ matrix
+    from jointfit.lifted.kernels import project
+
+    product = np.empty((X.shape[0], matrix.shape[1]), X.dtype)
+    project(csr_parts(X), np.arange(X.shape[0]), np.ascontiguousarray(matrix), product)
+    return product
 
 
 def transposed_times(
@@ -37,6 +48,14 @@ def subtract_outer(matrix: np.ndarray, left: np.ndarray, right: np.ndarray) -> N
     size = CACHED_ENTRIES // max(len(right), 1) + 1
     for start in range(0, len(left), size):
         matrix[start : start + size] -= left[start : start + size, None] * right
+
+
+def select(X: Array, columns: np.ndarray | None) -> Array:
+    if columns is None:
+        return X
+    return (
+        X[:, columns] if sparse.issparse(X) else namespace(X).take(X, beside(columns, X), axis=-1)
+    )
 
 
 def csr_parts(X: sparse.csr_array) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

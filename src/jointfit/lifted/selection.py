@@ -28,8 +28,12 @@ MOST_ROUNDS = 30
 LEAST_GAIN, CLEAR_LOSS = 1e-3, 2e-3
 # On nearly separable classes, the Brier score goes on gaining from sharper probabilities alone,
 # at alphas that cost ever more. So the walk also ends once the error rate has settled.
-SETTLED_STEPS = 2
 NEARLY_SEPARABLE = 0.25
+# Below this error the Brier score of classes is flat around its lowest point, so the walk strides.
+SHARPENING = 0.5
+# With about as many features as rows, it can even gain while the error rate rises. The training
+# rows' rate is then below this share of that, and the most accurate alpha is taken.
+SEPARATED_SHARE = 0.1
 MOST_SCORES = 2**22
 
 # Models by the numbers of their folds.
@@ -110,6 +114,8 @@ class Folds:
         self.searches = [make_search(training_rows(problem.rows, train)) for train, _ in splits]
         self.tests = [split.test for split in splits]
         self.held_out = [problem.rows.take(test) for test in self.tests]
+        self.judged: Solutions = {}
+        self.models: dict[int, Scores] = {}
         self.best = self._solutions()
         null = self._errors(self.best)
         self.units = null if problem.loss.has_units else np.full_like(null, null.mean())
@@ -124,11 +130,13 @@ class Folds:
         spreads = np.sqrt(variance[variance > 1e-20 * variance.max()])
         all_in = largest * np.quantile(spreads, 0.1) / spreads.max()
         alphas, errors, best = [largest], [1.0], 0
-        least_rate, idle, misses, settled = 1.0, 0, 0, 0
-        while alphas[-1] > 1e-6 * all_in and idle < 3 and misses < 2 and settled < SETTLED_STEPS:
+        idle, misses = 0, 0
+        most_accurate = 1.0, largest, self.best
+        while alphas[-1] > 1e-6 * all_in and idle < 3 and misses < 2:
             gains = -np.diff(errors[-3:])
             is_steep = len(gains) == 2 and gains[1] > max(gains[0], 0.02)
-            alpha = alphas[-1] * (STRIDE if is_steep else STEP)
+            is_sharpening = self.problem.loss.shift_invariant and errors[-1] < SHARPENING
+            alpha = alphas[-1] * (STRIDE if is_steep or is_sharpening else STEP)
             solutions = self._solve(alpha, rough(self.limits))
             # The walk must not outrun its fits, so it goes on from the alpha that they reached.
             excess = float(np.mean([search.excess for search in self.searches]))
@@ -137,20 +145,24 @@ class Folds:
             idle += alpha < all_in
             if error < self.least - LEAST_GAIN:
                 self.rounds = 1 + (excess > 1)
-                earlier, self.best, self.least = self.best, solutions, error
+                self.best, self.least = solutions, error
                 best, idle = len(errors) - 1, 0
             is_worse = error > self.least + CLEAR_LOSS and alpha < 10 * all_in
             misses = misses + 1 + (alpha < all_in) if is_worse else 0
             if self.timed_out:
                 break
-            if self.problem.loss.shift_invariant and alpha < all_in and error < NEARLY_SEPARABLE:
-                rate = self._error_rate(solutions)
-                settled = 0 if rate < least_rate - 2 * LEAST_GAIN else settled + 1
-                least_rate = least_rate if settled else rate
-        if settled == SETTLED_STEPS and best == len(errors) - 1 and errors[-2] < min(errors[:-2]):
-            # The last step only confirmed that the error rate had settled.
-            self.best = earlier
-            return alphas[-2]
+            if not self.problem.loss.shift_invariant:
+                continue
+            rate, least_rate = self._error_rate(solutions), most_accurate[0]
+            if rate < least_rate:
+                most_accurate = rate, alpha, solutions
+            elif best == len(errors) - 1 and self._fits_noise(rate, least_rate):
+                _, alpha, self.best = most_accurate
+                self.least = self._error(self.best)
+                return alpha
+            is_settled = rate >= least_rate - 2 * LEAST_GAIN
+            if is_settled and alpha < all_in and errors[-2] < NEARLY_SEPARABLE:
+                break
         return _lowest(alphas, errors, best)
 
     def train(self, alpha: float) -> None:
@@ -164,6 +176,14 @@ class Folds:
                 break
             self.best, self.least, rounds = solutions, error, rounds + 1
         self.rounds = max(rounds, 1)
+
+    def attempt(self, alpha: float) -> float:
+        """Fit roughly at `alpha`, keep the models if they are the best, and return their gain."""
+        solutions = self._solve(alpha, rough(self.limits))
+        error = self._error(solutions)
+        if (gain := self.least - error) > LEAST_GAIN:
+            self.best, self.least = solutions, error
+        return gain
 
     def scores(self) -> Scored:
         """Return the best models' scores of held-out rows."""
@@ -185,13 +205,27 @@ class Folds:
         best = cache(lambda: self._error({fold: self.best[fold]}))
         return lambda search: self._error({fold: search.solution()}) <= best() + CLEAR_LOSS
 
+    def _standard_error(self, rate: float) -> float:
+        return float(np.sqrt(max(rate * (1 - rate), 0) / sum(map(len, self.tests))))
+
+    def _fits_noise(self, rate: float, least_rate: float) -> bool:
+        """Whether the folds separate their own rows, and held-out ones have clearly lost by it."""
+        if rate <= least_rate + self._standard_error(rate):
+            return False
+        search = self.searches[0]
+        return bool(search.problem.rows.map_sum(_wrong, search.scores()) < SEPARATED_SHARE * rate)
+
     def _solutions(self) -> Solutions:
         return {fold: search.solution() for fold, search in enumerate(self.searches)}
 
     def _mean(self, function: Callable[..., Array], solutions: Solutions, *given: Any) -> Array:
+        if solutions is not self.judged:
+            # Blocks keep a model's projection while it lives, so a second measure reads no X.
+            models = {fold: _model(self.problem, found) for fold, found in solutions.items()}
+            self.judged, self.models = solutions, models
         means = [
-            self.held_out[fold].map_sum(function, _model(self.problem, solution), *given)
-            for fold, solution in solutions.items()
+            self.held_out[fold].map_sum(function, model, *given)
+            for fold, model in self.models.items()
         ]
         return np.average(means, 0, [self.held_out[fold].total_weight for fold in solutions])
 
