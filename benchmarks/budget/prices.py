@@ -188,6 +188,7 @@ def prices_on(chip, observed):
 
 def prices_of(observed):
     table = pd.DataFrame({chip: prices_on(chip, observed) for chip in CHIPS})
+    table.loc[("instructions", "jf_exp"), :] *= 2  # soft floats take longer on some values
     for measure, price in FAR_PRICES.items():
         table.loc[(measure, "far"), :] = [price * (chip == "avr") for chip in CHIPS]
     assert not table.isna().any(axis=None), "a part was never seen on some chip: pass more --models"

@@ -6,17 +6,22 @@ from itertools import product
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy.spatial.distance import cdist
 
 import jointfit
 from benchmarks.budget import corpus
 from jointfit.export import c, program_of
 from jointfit.export.c import harness
 from jointfit.export.check import answers
+from jointfit.graph.quantized import Grid
 from jointfit.integer import arrays, functions
 from jointfit.integer.packing import Packed
+from jointfit.integer.rounding import Branch
+from jointfit.maps import Affine, ClassScores, SoftAssignment
 
 STRICT = (
-    "-O1 -Wall -Wextra -Werror -pedantic -fsanitize=address,undefined -fno-sanitize-recover=all"
+    "-O1 -Wall -Wextra -Wconversion -Wshadow -Werror -pedantic "
+    "-fsanitize=address,undefined -fno-sanitize-recover=all"
 )
 # Each kind of input meets two kinds of target.
 KINDS = [*zip(corpus.INPUTS * 2, corpus.TARGETS * 3, strict=False)]
@@ -113,3 +118,20 @@ def test_the_self_test_shows_no_cell_of_the_sample():
     X = np.random.default_rng(0).normal(size=(60, 3)).astype(np.float32)
     header = jointfit.to_c(jointfit.JointRegressor(budget=99, max_time=0).fit(X, X[:, 0]), X[:1])
     assert not any(f"{cell!s}f" in header for cell in X.flat)
+
+
+def test_distances_keep_their_meaning_at_any_sharpness():
+    """The steps between levels are rounded to a byte, in a unit that follows gamma."""
+    random = np.random.default_rng(0)
+    axes, centres = (
+        Grid.symmetric(8).coded(random.normal(size=(n, 2)), np.full((1, 2), 0.02)) for n in (2, 9)
+    )
+    whole = random.integers(-400, 400, (50, 2)).astype(float)
+    for gamma in np.geomspace(1, 2, 300):
+        branch = Branch(whole, whole / 256, np.full(2, 1 / 256), np.full(2, 512.0))
+        scores = ClassScores(np.arange(9), 9, is_nearest=True)
+        branch.extend(
+            [Affine(axes, np.zeros(2), np.zeros(2)), SoftAssignment(centres, gamma), scores]
+        )
+        distances = cdist(whole / 256 @ np.asarray(axes), np.asarray(centres), "sqeuclidean")
+        assert_allclose(-branch.whole * branch.unit, gamma * distances, rtol=0.03, atol=0.03)

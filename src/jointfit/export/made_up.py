@@ -56,6 +56,7 @@ def plain_rows(program: Program, n_rows: int) -> Any:
     """Return ordinary rows that show no cell of the sample, but for the names of categories."""
     random, sample = np.random.default_rng(0), program.sample
     rows, changes = np.arange(n_rows), {}
+    dtypes = [*getattr(sample, "dtypes", [None] * len(program.columns))]
     known = {node.inputs[0]["position"]: [*node["values"]] for node in program.nodes("lookup")}
     known |= {node.inputs[0]["position"]: TEXTS for node in program.nodes(*TEXT_READERS)}
     for at, (column, cells) in enumerate(zip(program.columns, program.cells(sample), strict=True)):
@@ -65,6 +66,8 @@ def plain_rows(program: Program, n_rows: int) -> Any:
         elif column.kind == "dates":
             latest = max(int(cells.max()) // YEAR, 0) * YEAR
             values = (latest + random.integers(-YEAR, YEAR, n_rows)).astype("datetime64[s]")
+        elif hasattr(dtype := dtypes[at], "categories"):
+            values = random.choice(dtype.categories, n_rows)
         elif len(cells := cells[np.isfinite(cells)].astype(float)) and np.isin(cells, (0, 1)).all():
             values = random.integers(2, size=n_rows)
         else:

@@ -243,11 +243,11 @@ class Branch:
             unit = (log(2) / EXP_ONE / shares.gamma / 2.0**shift) ** 0.5
             lacking = 8 - int(_bit_length(spacing.max() / unit))
             step_shift = lacking * (lacking > 1)
-            step = np.maximum(np.rint(spacing / unit * 2**step_shift), 1) / 2**step_shift
+            step = np.rint(spacing / unit * 2**step_shift).clip(1, 255) / 2**step_shift
             low = int(1.25 * min((levels * step).min(), -step.max()))
             high = int(1.25 * max((levels * step).max(), top * step.max()))
             low, high = max(low, int(-2 * top * step.max())), min(high, int(3 * top * step.max()))
-            if step.max() < 256 and np.sum(np.maximum(high, top * step - low) ** 2) < 2 * MOST:
+            if lacking >= 0 and np.sum(np.maximum(high, top * step - low) ** 2) < 2 * MOST:
                 break
         self.rescale(spacing / step, INEXACT, shift=centres.zero * spacing, bounds=(low, high))
         layer = Prototypes(

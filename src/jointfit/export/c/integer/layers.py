@@ -185,7 +185,7 @@ def _prototypes(layer: Prototypes, site: Site) -> str:
             [
                 *parts,
                 site.function(
-                    comment, "unsigned k = 0;", *lines, loop("label", layer.width, *each)
+                    comment, *lines, "unsigned k = 0;", loop("label", layer.width, *each)
                 ),
             ]
         )
