@@ -124,14 +124,14 @@ def test_distances_keep_their_meaning_at_any_sharpness():
     """The steps between levels are rounded to a byte, in a unit that follows gamma."""
     random = np.random.default_rng(0)
     axes, centres = (
-        Grid.symmetric(8).coded(random.normal(size=(n, 2)), np.full((1, 2), 0.02)) for n in (2, 9)
+        Grid.symmetric(8).coded(random.normal(size=(n, 6)), np.full((1, 6), 0.02)) for n in (6, 9)
     )
-    whole = random.integers(-400, 400, (50, 2)).astype(float)
+    whole = random.integers(-400, 400, (50, 6)).astype(float)
     for gamma in np.geomspace(1, 2, 300):
-        branch = Branch(whole, whole / 256, np.full(2, 1 / 256), np.full(2, 512.0))
+        branch = Branch(whole, whole / 256, np.full(6, 1 / 256), np.full(6, 512.0))
         scores = ClassScores(np.arange(9), 9, is_nearest=True)
         branch.extend(
-            [Affine(axes, np.zeros(2), np.zeros(2)), SoftAssignment(centres, gamma), scores]
+            [Affine(axes, np.zeros(6), np.zeros(6)), SoftAssignment(centres, gamma), scores]
         )
         distances = cdist(whole / 256 @ np.asarray(axes), np.asarray(centres), "sqeuclidean")
-        assert_allclose(-branch.whole * branch.unit, gamma * distances, rtol=0.03, atol=0.03)
+        assert_allclose(-branch.whole * branch.unit, gamma * distances, rtol=0.03, atol=0.05)

@@ -60,14 +60,15 @@ def plain_rows(program: Program, n_rows: int) -> Any:
     known = {node.inputs[0]["position"]: [*node["values"]] for node in program.nodes("lookup")}
     known |= {node.inputs[0]["position"]: TEXTS for node in program.nodes(*TEXT_READERS)}
     for at, (column, cells) in enumerate(zip(program.columns, program.cells(sample), strict=True)):
-        if column.kind == "strings":
+        values: Any
+        if _is_code(dtypes[at]):
+            values = random.choice(dtypes[at].categories, n_rows)
+        elif column.kind == "strings":
             names = [name for name in known.get(at, TEXTS) if name] or [""]
-            values: Any = random.choice(np.array(names, object), n_rows)
+            values = random.choice(np.array(names, object), n_rows)
         elif column.kind == "dates":
             latest = max(int(cells.max()) // YEAR, 0) * YEAR
             values = (latest + random.integers(-YEAR, YEAR, n_rows)).astype("datetime64[s]")
-        elif hasattr(dtype := dtypes[at], "categories"):
-            values = random.choice(dtype.categories, n_rows)
         elif len(cells := cells[np.isfinite(cells)].astype(float)) and np.isin(cells, (0, 1)).all():
             values = random.integers(2, size=n_rows)
         else:
@@ -146,9 +147,15 @@ def _changed(X: Any, changes: Mapping[int, tuple[np.ndarray, Any]]) -> Any:
         else:
             cells = parts[at].to_numpy(object, copy=True)
         cells[rows] = values
-        is_code = dtype == "category" and dtype.categories.dtype.kind in "biuf"
-        parts[at] = pd.Series(cells, X.index, dtype if is_code else cells.dtype, parts[at].name)
+        parts[at] = pd.Series(
+            cells, X.index, dtype if _is_code(dtype) else cells.dtype, parts[at].name
+        )
     return pd.concat(parts, axis=1)
+
+
+def _is_code(dtype: Any) -> bool:
+    """Whether a column has categories that are numbers."""
+    return hasattr(dtype, "categories") and dtype.categories.dtype.kind in "biuf"
 
 
 def _markers(model: Any) -> dict[str, list[Any]]:
