@@ -139,7 +139,7 @@ def measure(chip, files, call, rows, n_outputs=0, options=()):
     with TemporaryDirectory() as scratch:
         folder = Path(scratch)
         (folder / "main.o").write_bytes(main)
-        flash, static = (_build(chip, folder, files, call, options) - empty).tolist()
+        flash, static = (_build(chip, folder, files, call, options) - empty).clip(0).tolist()
         rows.tofile(folder / "rows")
         shell(folder, f"{_simulator().name}/simulator" if chip == "avr" else board.emulator)
         answers = np.fromfile(folder / "answers", np.int32).reshape(len(rows), -1)
