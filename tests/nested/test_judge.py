@@ -13,6 +13,7 @@ from sklearn.metrics import mean_pinball_loss
 from sklearn.model_selection import KFold, ShuffleSplit
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import make_pipeline
+from sklearn.tree import DecisionTreeClassifier
 
 from jointfit import JointClassifier, JointRegressor
 from jointfit.data import Data
@@ -202,3 +203,14 @@ def test_the_walk_also_sets_out_from_the_middle_and_the_far_corner(choose, peak)
 
 def test_no_candidate_but_the_first_begins_after_half_of_max_time(choose):
     assert choose(lambda value, *_: value, 3, max_time=1e-6) == (0, [(0, 0, 3)])
+
+
+@pytest.mark.parametrize("seed", [7, 11])
+def test_a_start_that_wins_on_the_few_rows_of_a_rare_class_does_not_replace_a_right_one(seed):
+    random = np.random.default_rng(seed)
+    y = 1 * (random.random(3000) < 1 / 200)
+    X = random.standard_normal((3000, 30)) * np.r_[2, 2, np.ones(28)]
+    X[:, 0] += 5 * y  # which PCA finds
+    tree = DecisionTreeClassifier(max_leaf_nodes=32, class_weight="balanced", random_state=0)
+    model = JointClassifier([PCA(2), tree], max_iter=1, random_state=seed).fit(X, y)
+    assert model.best_iteration_ == 0

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 from sklearn.neighbors import KNeighborsRegressor
 
-from jointfit.holdout import Split
+from jointfit.holdout import Split, is_imbalanced
 from jointfit.nested.fitting.sequential import SequentialFit
 from jointfit.nested.flow import Flow
 from jointfit.nested.heads import head_for
@@ -21,8 +21,9 @@ from jointfit.search.race import Job, Race, fold_by_fold
 from jointfit.stages import Linear
 from jointfit.tasks.scoring import HeldOut, Score
 
-# A start replaces the user's step if it gains this many standard errors.
-LEAST_GAIN = 1.0
+# A start replaces the user's step if it gains this many standard errors. Beside a rare class, whose
+# few rows decide the score, it needs the second.
+LEAST_GAIN, LEAST_RARE_GAIN = 1.0, 2.0
 # Before a costly last step, nearest neighbours screen the starts, and this many go on. An ensemble
 # costs most.
 SCREENED, SCREENED_FOR_ENSEMBLE = 2, 1
@@ -97,7 +98,8 @@ def choose_start(
     if not trials:
         return None
     own = next(trial for trial in trials if trial.candidate is None)
-    best = next(trial for trial in trials if trial is own or trial.gain(own).is_clear(LEAST_GAIN))
+    least = LEAST_RARE_GAIN if is_imbalanced(task.required(sequential.data.y)) else LEAST_GAIN
+    best = next(trial for trial in trials if trial is own or trial.gain(own).is_clear(least))
     return StartChoice(best.candidate, best.value, own.value, len(own.scores))
 
 
