@@ -59,6 +59,7 @@ nav:
   - Reference:
       - chains.md
       - stages.md
+      - windows.md
       - losses.md
       - model-selection.md
       - auxiliary-coordinates.md

@@ -19,6 +19,7 @@ if TYPE_CHECKING:
         TraceNormRegressorCV,
         trace_norm_path,
     )
+    from jointfit.recordings.cutting import windows
 
 __all__ = [
     "Budget",
@@ -36,6 +37,7 @@ __all__ = [
     "to_c",
     "to_onnx",
     "trace_norm_path",
+    "windows",
 ]
 
 _HOMES = {
@@ -44,6 +46,7 @@ _HOMES = {
     "save": "io.model_file",
     "to_c": "export",
     "to_onnx": "export",
+    "windows": "recordings.cutting",
 }
 
 

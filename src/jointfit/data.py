@@ -10,7 +10,7 @@ from scipy import sparse
 from sklearn.utils import _safe_indexing, check_array, column_or_1d, indexable
 from sklearn.utils.multiclass import check_classification_targets
 
-from jointfit.holdout import find_units, representatives
+from jointfit.holdout import find_units_and_starts, representatives
 from jointfit.rows import (
     Array,
     Block,
@@ -34,7 +34,7 @@ class Data:
     Features that are not in memory are `Rows`, and so are an autoencoder's targets then.
     Such rows keep the bounds of their blocks when some are taken. `cuts` lets rows in memory do
     the same, so that sums are rounded alike everywhere. `unit` numbers each row's group or set of
-    copies, once rows are to be held out.
+    copies, once rows are to be held out, and `starts` places windows that overlap in time.
     """
 
     X: Any
@@ -42,6 +42,7 @@ class Data:
     weight: np.ndarray | None
     cuts: list[int] | None = None
     unit: np.ndarray | None = None
+    starts: np.ndarray | None = None
 
     def __len__(self) -> int:
         return len(self.y)
@@ -65,17 +66,18 @@ class Data:
     def labelling(self, X: Any, index: np.ndarray) -> Self:
         """Pair X with the targets and weights of the rows `index`."""
         cuts = self.cuts and np.unique(np.searchsorted(np.sort(index), self.cuts)).tolist()
-        return type(self)(
-            X, _take(self.y, index), _take(self.weight, index), cuts, _take(self.unit, index)
+        y, weight, unit, starts = (
+            _take(part, index) for part in (self.y, self.weight, self.unit, self.starts)
         )
+        return type(self)(X, y, weight, cuts, unit, starts)
 
     def in_memory(self, index: np.ndarray | None = None) -> Self:
         """Bring all rows, or those of the sorted `index`, into memory."""
         cuts = self.cuts if index is None or len(index) == len(self) else None
-        X, y, weight, unit = (
-            _fetch(part, index) for part in (self.X, self.y, self.weight, self.unit)
+        X, y, weight, unit, starts = (
+            _fetch(part, index) for part in (self.X, self.y, self.weight, self.unit, self.starts)
         )
-        return type(self)(X, y, weight, cuts, unit)
+        return type(self)(X, y, weight, cuts, unit, starts)
 
     def most_sampled(self) -> int:
         """Return how many rows may be brought into memory."""
@@ -127,8 +129,10 @@ def _fetch(values: Any, index: np.ndarray | None) -> Any:
     return values.collect(_raw, index)
 
 
-def with_units(data: Data, groups: Any = None) -> Data:
-    return replace(data, unit=find_units(data.X, None if data.y is data.X else data.y, groups))
+def with_units(data: Data, groups: Any = None, *, classify: bool = False) -> Data:
+    y = None if data.y is data.X else data.y
+    unit, starts = find_units_and_starts(data.X, y, groups, classify)
+    return replace(data, unit=unit, starts=starts)
 
 
 def _raw(block: Block) -> Array:

@@ -3,6 +3,9 @@
 The unit of evidence is not the row. Rows of one group, and copies of one row, form a *unit*: they
 stay on one side of every split, and count once. A rare class has only as much evidence as it has
 units. `strata` is a vector of classes, a 0/1 matrix of labels, or None for numbers.
+
+Windows that overlap form units too. Where they have `starts`, as in `recordings.overlaps`, a split
+trains on no window that overlaps a held-out one.
 """
 
 from collections.abc import Iterable
@@ -12,6 +15,8 @@ import numpy as np
 from scipy import sparse
 from sklearn.utils import _safe_indexing
 
+from jointfit.recordings.overlaps import find_starts, holds_windows, overlapping
+from jointfit.recordings.units import window_units
 from jointfit.rows import Array, Block, Rows, fetched, namespace
 from jointfit.rows.summaries import fingerprints
 
@@ -49,6 +54,17 @@ def find_units(X: Any, y: Any, groups: Any = None) -> np.ndarray:
     if same.max() + 1 == n_rows or _is_chance(same, halves):
         return np.arange(n_rows)
     return same if y is None else _codes(same * np.pi + _half_keys(y) @ [1, np.e])
+
+
+def find_units_and_starts(
+    X: Any, y: Any, groups: Any, classify: bool
+) -> tuple[np.ndarray, np.ndarray | None]:
+    """The same, for an X that may hold windows. Return also their starts, if some overlap."""
+    units = find_units(X, y, groups)
+    if not holds_windows(X):
+        return units, None
+    starts, classes = find_starts(X), _codes(y) if classify and y.ndim == 1 else None
+    return window_units(units, starts, classes, groups is not None), starts
 
 
 def _is_chance(same: np.ndarray, halves: np.ndarray) -> bool:
@@ -115,19 +131,23 @@ def is_imbalanced(strata: Any) -> bool:
     return strata is not None and count_evidence(np.arange(len(strata)), strata) < len(strata)
 
 
-def random_split(units: np.ndarray, strata: Any, fraction: float, seed: int) -> Split:
+def random_split(
+    units: np.ndarray, strata: Any, fraction: float, seed: int, starts: np.ndarray | None = None
+) -> Split:
     """Hold out this fraction of the units of each class, but never a whole class or label."""
     fraction = min(fraction, MOST_HELD_ROWS / len(units))
     place = _places(units, strata, seed)
     is_held = np.diff(np.floor(fraction * np.arange(place.max() + 2) + 0.5)) > 0
     is_held[-1] |= len(is_held) < len(units) and not is_held.any()
-    return _split(is_held[place], place, strata)
+    return _split(is_held[place], place, strata, starts)
 
 
-def random_folds(units: np.ndarray, strata: Any, n_folds: int, seed: int) -> list[Split]:
+def random_folds(
+    units: np.ndarray, strata: Any, n_folds: int, seed: int, starts: np.ndarray | None = None
+) -> list[Split]:
     """Return such splits, whose held-out rows do not overlap. None of them is empty."""
     place = _places(units, strata, seed)
-    splits = (_split(place % n_folds == fold, place, strata) for fold in range(n_folds))
+    splits = (_split(place % n_folds == fold, place, strata, starts) for fold in range(n_folds))
     return [split for split in splits if len(split.test)]
 
 
@@ -157,13 +177,16 @@ def _places(units: np.ndarray, strata: Any, seed: int) -> np.ndarray:
     return np.argsort(order)[units]
 
 
-def _split(is_held: np.ndarray, place: np.ndarray, strata: Any) -> Split:
+def _split(is_held: np.ndarray, place: np.ndarray, strata: Any, starts: np.ndarray | None) -> Split:
     """Return the split, after a unit of each class or label that it would lack has gone back."""
     strata = np.zeros(len(place)) if strata is None else strata
-    order = np.argsort(is_held, kind="stable")
+    is_barred = overlapping(starts, is_held)
+    order = np.argsort(1 * is_barred + is_held, kind="stable")
     needed = order[representatives(strata[order])]
-    is_held = is_held & ~np.isin(place, place[needed[is_held[needed]]])
-    return Split(np.flatnonzero(~is_held), np.flatnonzero(is_held))
+    goes_back = np.isin(place, place[needed[is_held[needed]]])
+    goes_back[needed] = True
+    is_held = is_held & ~overlapping(starts, goes_back)
+    return Split(np.flatnonzero(~overlapping(starts, is_held)), np.flatnonzero(is_held))
 
 
 def representatives(strata: Array) -> np.ndarray:

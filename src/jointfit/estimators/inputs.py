@@ -45,13 +45,13 @@ def check_input(
     X, X_val = model._as_matrix(X), model._as_matrix(X_val)
     given = check_data(X, y, sample_weight, model.n_jobs, classify=classify)
     if model._holds_out or groups is not None:
-        given = with_units(given, groups)
+        given = with_units(given, groups, classify=classify)
     held = None
     if not (X_val is None and y_val is None and sample_weight_val is None):
         held = check_data(
             X_val, y_val, sample_weight_val, model.n_jobs, classify=classify, suffix="_val"
         )
-        held = with_units(held.without_weightless())
+        held = with_units(held.without_weightless(), classify=classify)
     # A warm start keeps its split, so that the rows which judge have not been trained on.
     seed = model._seed if warm else check_random_state(model.random_state).randint(2**31 - 1)
     splits: list[Split] = []

@@ -42,10 +42,10 @@ def plan_splits(data: Data, task: Task, fraction: Any, seed: int) -> list[Split]
     """Return the rows that train and that judge. If none can be spared, all do both."""
     units, strata, splits = data.units, task.required(data.y), []
     if fraction == "auto":
-        folds = random_folds(units, strata, N_FOLDS, seed)
+        folds = random_folds(units, strata, N_FOLDS, seed, data.starts)
         splits = enough_splits(folds, ENOUGH_EVIDENCE, units, strata, data.weight)
     elif fraction is not None:
-        splits = [random_split(units, strata, fraction, seed)]
+        splits = [random_split(units, strata, fraction, seed, data.starts)]
     usable = [
         Split(train, test[sample_rows(len(test), MOST_HELD_ROWS, seed)])
         for train, test in splits

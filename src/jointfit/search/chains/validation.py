@@ -1,5 +1,6 @@
 """Which rows judge a chain: one split, folds, or none, as the evidence allows."""
 
+import warnings
 from collections import deque
 from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
@@ -9,6 +10,7 @@ from sklearn.model_selection import check_cv
 
 from jointfit.data import Data
 from jointfit.holdout import Split, count_evidence, enough_splits, random_folds, random_split
+from jointfit.recordings.overlaps import overlapping
 from jointfit.rows import Rows, fetched, zeros_in_place_of
 from jointfit.tasks import Task
 
@@ -24,6 +26,8 @@ FOLD_EVIDENCE, LEAST_FOLDS, MOST_FOLDS = 120, 5, 10
 FEW_GROUPS = 30
 # A lead of this many standard errors needs no further fold.
 CLEAR_GAIN = 2.5
+# A split of `cv` loses its overlapping windows if at least this share of its training rows stays.
+LEAST_KEPT = 0.25
 
 
 class Validation(NamedTuple):
@@ -49,9 +53,29 @@ def users_splits(data: Data, cv: Any, groups: Any, classify: bool) -> list[Split
     X, y = (zeros_in_place_of(one) if isinstance(one, Rows) else one for one in (data.X, data.y))
     splits = deque(check_cv(cv, y, classifier=classify).split(X, y, fetched(groups)), MOST_FOLDS)
     every, kept = np.arange(len(data)), data.weighted_rows
-    return [
+    given = [
         Split(*(np.flatnonzero(np.isin(kept, every[p])) for p in one)) for one in reversed(splits)
     ]
+    if data.starts is None:
+        return given
+    return _without_overlaps(given, data.starts[kept], data.y[kept] if classify else None)
+
+
+def _without_overlaps(given: list[Split], starts: np.ndarray, classes: Any) -> list[Split]:
+    """Return the splits without the training windows that overlap held-out ones, if enough stay."""
+    every, splits = np.arange(len(starts)), []
+    for train, test in given:
+        left = train[~overlapping(starts, np.isin(every, test))[train]]
+        lacks_class = classes is not None and not np.isin(classes[train], classes[left]).all()
+        if lacks_class or len(left) < LEAST_KEPT * len(train):
+            warnings.warn(
+                "The windows that cv holds out overlap most of those that it trains on, so their "
+                "scores will be too good. Leave out cv, or pass one that holds out long stretches.",
+                stacklevel=2,
+            )
+            return given
+        splits.append(Split(left, test))
+    return splits
 
 
 def plan_validation(
@@ -71,11 +95,12 @@ def plan_validation(
             )
         if FRACTION * evidence < MOST_EVIDENCE:
             count = int(np.clip(evidence // FOLD_EVIDENCE, LEAST_FOLDS, MOST_FOLDS))
-            others = random_folds(units, strata, count, seed)
+            others = random_folds(units, strata, count, seed, data.starts)
         if FRACTION * evidence < ENOUGH_EVIDENCE and (folds := _usable(data, others)):
             return Validation(folds)
     if split is None:
-        split = random_split(units, strata, FRACTION if fraction == "auto" else fraction, seed)
+        share = FRACTION if fraction == "auto" else fraction
+        split = random_split(units, strata, share, seed, data.starts)
     if not _usable(data, [split]):
         return Validation(
             shortage="too few rows, or too few distinct targets, are left beside the "

@@ -1,0 +1,1 @@
+"""Windows of a recording: cutting them, finding those that overlap, and holding them out."""
