@@ -129,9 +129,12 @@ def _fetch(values: Any, index: np.ndarray | None) -> Any:
     return values.collect(_raw, index)
 
 
-def with_units(data: Data, groups: Any = None, *, classify: bool = False) -> Data:
+def with_units(
+    data: Data, groups: Any = None, *, classify: bool = False, shape: tuple[int, ...] = ()
+) -> Data:
+    """Return the rows with their units. `shape` is that of a row before it was flattened."""
     y = None if data.y is data.X else data.y
-    unit, starts = find_units_and_starts(data.X, y, groups, classify)
+    unit, starts = find_units_and_starts(data.X, y, groups, classify, shape)
     return replace(data, unit=unit, starts=starts)
 
 

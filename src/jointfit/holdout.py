@@ -9,13 +9,14 @@ trains on no window that overlaps a held-out one.
 """
 
 from collections.abc import Iterable
+from math import prod
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 from scipy import sparse
 from sklearn.utils import _safe_indexing
 
-from jointfit.recordings.overlaps import find_starts, holds_windows, overlapping
+from jointfit.recordings.overlaps import find_starts, overlapping
 from jointfit.recordings.units import window_units
 from jointfit.rows import Array, Block, Rows, fetched, namespace
 from jointfit.rows.summaries import fingerprints
@@ -57,13 +58,17 @@ def find_units(X: Any, y: Any, groups: Any = None) -> np.ndarray:
 
 
 def find_units_and_starts(
-    X: Any, y: Any, groups: Any, classify: bool
+    X: Any, y: Any, groups: Any, classify: bool, shape: tuple[int, ...] = ()
 ) -> tuple[np.ndarray, np.ndarray | None]:
-    """The same, for an X that may hold windows. Return also their starts, if some overlap."""
-    units = find_units(X, y, groups)
-    if not holds_windows(X):
+    """The same, for an X that may hold windows. Return also their starts, if some overlap.
+
+    `shape` is that of a row before it was flattened.
+    """
+    units, shape = find_units(X, y, groups), X.shape[1:] if getattr(X, "ndim", 0) > 2 else shape
+    is_numeric = isinstance(X, Rows) or (isinstance(X, np.ndarray) and X.dtype.kind in "biuf")
+    if len(shape) != 2 or not is_numeric or prod(shape) != prod(X.shape[1:]):
         return units, None
-    starts, classes = find_starts(X), _codes(y) if classify and y.ndim == 1 else None
+    starts, classes = find_starts(X, shape), _codes(y) if classify and y.ndim == 1 else None
     return window_units(units, starts, classes, groups is not None), starts
 
 

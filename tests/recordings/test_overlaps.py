@@ -1,6 +1,5 @@
 import tracemalloc
 
-import dask.array as da
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
@@ -11,10 +10,12 @@ from jointfit import JointClassifier, windows
 from jointfit.data import check_data, with_units
 from jointfit.estimators.inputs import check_input
 from jointfit.holdout import find_units_and_starts, random_folds, random_split
+from jointfit.recordings import overlaps
 from jointfit.recordings.cutting import windows_at
-from jointfit.recordings.overlaps import find_starts
+from jointfit.rows import Rows
 from jointfit.search.chains.validation import plan_validation
 from jointfit.search.folds import plan_splits
+from jointfit.stages import Dense, Pooled
 from jointfit.steps import Step
 
 LENGTH, SAMPLES = 160, 12_000
@@ -25,6 +26,10 @@ SIGNALS = {
     "railed": lambda random, n: np.clip(random.normal(size=(n, 1)) * 9, -1, 1).astype(np.int8),
     "gaps": lambda random, n: np.where(random.random((n, 3)) < 0.1, np.nan, random.random((n, 3))),
 }
+
+
+def find_starts(X):
+    return overlaps.find_starts(X, X.shape[1:])
 
 
 def share_samples(first, length=LENGTH):
@@ -81,7 +86,9 @@ def test_a_memory_map_is_read_in_pieces(tmp_path):
     samples = np.random.default_rng(0).integers(-999, 999, (2**21, 2), np.int16)
     np.save(tmp_path / "X.npy", windows(samples, length=1024, hop=256)[0])
     X = np.load(tmp_path / "X.npy", mmap_mode="r")
-    assert_array_equal(find_starts(da.from_array(X[:9])), np.arange(9) / 4)
+    assert_array_equal(
+        overlaps.find_starts(Rows(X[:9].reshape(9, -1)), (1024, 2)), np.arange(9) / 4
+    )
     tracemalloc.start()
     starts, peak = find_starts(X), tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
@@ -177,7 +184,9 @@ def test_chains_and_searches_are_judged_on_windows_that_they_cannot_remember():
 def test_the_splits_of_cv_lose_overlapping_windows_or_else_warn():
     X, y, _, first = recording(6, 2, 10)
     order = np.argsort(first)
-    model = JointClassifier([KNeighborsClassifier()], cv=KFold(4))
+    model = JointClassifier(
+        [Pooled(Dense(2), shape=(LENGTH, 1), window=3), KNeighborsClassifier()], cv=KFold(4)
+    )
     for train, test in check_input(model, X[order], y[order]).splits:
         assert not share_samples(first[order])[np.ix_(train, test)].any()
     with pytest.warns(UserWarning, match="scores will be too good"):

@@ -5,7 +5,8 @@ from sklearn.base import clone
 from sklearn.cluster import KMeans
 from sklearn.linear_model import LogisticRegression
 
-from jointfit import JointClassifier
+from jointfit import JointClassifier, windows
+from jointfit.estimators.inputs import check_input
 from jointfit.rows import fetched
 from jointfit.stages import Codebook, Pooled
 from jointfit.stages.words import units
@@ -34,6 +35,13 @@ def test_sequences_give_the_same_model_in_every_place(quiet_motifs, put, place, 
     expected, moved = clone(model).fit(X, y).predict_proba(X), put(X, place)
     assert model.fit(moved, y).best_iteration_ == 1
     assert_allclose(fetched(model.predict_proba(moved)), expected, atol=1e-4)
+
+
+def test_windows_that_overlap_are_found_in_every_place(put, place):
+    X = windows(np.random.default_rng(0).random((2000, 2)), length=16, hop=4)[0]
+    model = JointClassifier([Pooled(Codebook(4), (16, 2), 2), LogisticRegression()])
+    rows = check_input(model, put(X, place), np.arange(len(X)) // 250)
+    assert np.array_equal(rows.given.starts, np.arange(len(X)) / 4)
 
 
 @pytest.mark.parametrize("place", ["disk", "cluster"])

@@ -42,16 +42,17 @@ def check_input(
     began = perf_counter()
     check_parameters(model)
     classify, warm = is_classifier(model), model.warm_start and model.__sklearn_is_fitted__()
+    shape = tuple(getattr(X, "shape", ())[1:])
     X, X_val = model._as_matrix(X), model._as_matrix(X_val)
     given = check_data(X, y, sample_weight, model.n_jobs, classify=classify)
     if model._holds_out or groups is not None:
-        given = with_units(given, groups, classify=classify)
+        given = with_units(given, groups, classify=classify, shape=shape)
     held = None
     if not (X_val is None and y_val is None and sample_weight_val is None):
         held = check_data(
             X_val, y_val, sample_weight_val, model.n_jobs, classify=classify, suffix="_val"
         )
-        held = with_units(held.without_weightless(), classify=classify)
+        held = with_units(held.without_weightless(), classify=classify, shape=shape)
     # A warm start keeps its split, so that the rows which judge have not been trained on.
     seed = model._seed if warm else check_random_state(model.random_state).randint(2**31 - 1)
     splits: list[Split] = []

@@ -1,7 +1,7 @@
 """Hashes of the stretches of a window. Importing this module imports Numba.
 
-`words` holds the bits of each value, as (rows, frames, channels). A *phrase* of k changes runs from
-the frame before one change of value to the k-th change, so that silence alone is never a phrase.
+`words` holds the bits of each value as a double, as (rows, frames, channels). A *phrase* of k
+changes runs from the frame before one change of value to the k-th, so that silence is never one.
 """
 
 import numpy as np
@@ -55,8 +55,8 @@ def first_matches(
     powers: np.ndarray,
     size: int,
     table: tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray],
-) -> np.ndarray:
-    """Return for each row another whose first phrase it holds, and how much later that one starts.
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Return for each row another whose first phrase it holds, its shift, and the overlap's hash.
 
     `index` numbers the rows. `table` has sorted phrases, their rows, those rows' first changes, and
     where each of many equal ranges of hashes begins among the phrases. Without a match, the
@@ -64,7 +64,8 @@ def first_matches(
     """
     phrases, owners, offsets, bounds = table
     n_rows, n_frames, _ = words.shape
-    found, n_ranges = np.full((n_rows, 2), -1), np.uint64(len(bounds) - 1)
+    others, shifts = np.full(n_rows, -1), np.zeros(n_rows, np.int64)
+    tails, n_ranges = np.zeros(n_rows, np.uint64), np.uint64(len(bounds) - 1)
     prefixes, changes = np.zeros(n_frames + 1, np.uint64), np.zeros(n_frames, np.int64)
     for i in range(n_rows):
         for change in range(_scan(words[i], prefixes, changes) - size + 1):
@@ -74,7 +75,20 @@ def first_matches(
             for at in range(bounds[bucket], bounds[bucket + 1]):
                 shift = changes[change] - offsets[at]
                 if phrases[at] == phrase and owners[at] != index[i] and shift >= 0:
-                    found[i, 0], found[i, 1] = owners[at], shift
-            if found[i, 0] >= 0:
+                    others[i], shifts[i] = owners[at], shift
+                    tails[i] = prefixes[n_frames] - prefixes[shift] * powers[n_frames - shift]
+            if others[i] >= 0:
                 break
-    return found
+    return others, shifts, tails
+
+
+@compiled
+def heads(words: np.ndarray, lengths: np.ndarray) -> tuple[np.ndarray]:
+    """Return the hash of so many of each row's first frames."""
+    n_rows, n_frames, _ = words.shape
+    hashes = np.empty(n_rows, np.uint64)
+    prefixes, changes = np.zeros(n_frames + 1, np.uint64), np.zeros(n_frames, np.int64)
+    for i in range(n_rows):
+        _scan(words[i], prefixes, changes)
+        hashes[i] = prefixes[lengths[i]]
+    return (hashes,)

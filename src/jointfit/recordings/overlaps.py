@@ -2,17 +2,17 @@
 
 Each row is known by its first *phrase*: its first few changes of value. A row that holds another's
 first phrase, and agrees with it from there to its own end, is followed by that row. Time is linear
-in the size of X, which is read in pieces, and memory is linear in the rows.
+in the size of X, which is read in three passes as a rule, and memory is linear in the rows.
 """
 
-from collections.abc import Iterator
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 
-from jointfit.rows import fetched
+from jointfit.rows import Block, Rows, to_host
 
 # The numbers of changes in a phrase. Each is twice that of two places before.
 SIZES = np.array([2, 3, 4, 6, 8, 12, 16, 24, 32, 48, 64])
@@ -24,29 +24,19 @@ PIECE_VALUES, RANGES_A_PHRASE = 2**18, 16
 NEARLY_ONE = 1 - 1e-6
 
 
-def find_starts(X: Any) -> np.ndarray | None:
+def find_starts(X: Any, shape: tuple[int, ...]) -> np.ndarray | None:
     """Return each window's start on one line of time, in window lengths, or None if none overlap.
 
-    Two rows overlap where their starts are less than 1 apart. X is (rows, frames, channels) or, if
-    its last axis is the longer, perhaps (rows, channels, frames).
+    Two rows overlap where their starts are less than 1 apart. X is an array or `Rows`, whose rows
+    may be flat. `shape` is (frames, channels) or, if the second is larger, perhaps the reverse.
     """
-    if not holds_windows(X):
-        return None
-    readings = [
-        (X.shape[axis], *_links(X, axis)) for axis in range(1, 2 + (X.shape[2] > X.shape[1]))
-    ]
+    rows = X if isinstance(X, Rows) else Rows(X.reshape(len(X), -1))
+    axes = (1, 2) if shape[1] > shape[0] else (1,)
+    readings = [(shape[axis - 1], *_Reading(rows, shape, axis).links()) for axis in axes]
     length, following, shifts = max(readings, key=lambda reading: np.count_nonzero(reading[2]))
-    if (following == np.arange(X.shape[0])).all():
+    if (following == np.arange(len(rows))).all():
         return None
     return _laid_out(following, shifts, length) / length
-
-
-def holds_windows(X: Any) -> bool:
-    """Whether X is an array of numbers with three axes."""
-    shape = getattr(X, "shape", ())
-    return (
-        len(shape) == 3 and 0 not in shape and np.asarray(fetched(X[:1, ...])).dtype.kind in "biuf"
-    )
 
 
 def chains(starts: np.ndarray) -> np.ndarray:
@@ -72,42 +62,53 @@ def components(first: np.ndarray, second: np.ndarray, count: int) -> np.ndarray:
     return connected_components(graph, directed=False)[1].astype(int)
 
 
-def _links(X: Any, axis: int) -> tuple[np.ndarray, np.ndarray]:
-    """Return the row that follows each, or else itself, and by how many frames along `axis`."""
-    from jointfit.recordings import kernels
+@dataclass(frozen=True)
+class _Reading:
+    """Rows of this `shape`, with their frames along `axis` of (rows, *shape)."""
 
-    every = np.arange(X.shape[0])
-    powers = np.cumprod(np.r_[np.uint64(1), np.full(X.shape[axis], kernels.BASE)])
-    parts = (kernels.first_phrases(_words(X, at, axis), powers, SIZES) for at in _pieces(X, every))
-    wholes, offsets, phrases = map(np.concatenate, zip(*parts, strict=True))
-    distinct = np.unique(wholes, return_index=True)[1]
-    following, shifts, unsettled = every.copy(), np.zeros_like(every), every
-    # A match by chance hides a row's true one, so such rows try again with longer phrases.
-    for at in range(_telling_size(phrases[distinct], offsets[distinct]) + 2, len(SIZES), 2):
-        table, mistaken = _table(phrases[:, at], offsets), [every[:0]]
-        for index in _pieces(X, unsettled):
-            words = _words(X, index, axis)
-            other, shift = kernels.first_matches(words, index, powers, SIZES[at], table).T
-            if not (found := other >= 0).any():
-                continue
+    rows: Rows
+    shape: tuple[int, ...]
+    axis: int
+
+    def links(self) -> tuple[np.ndarray, np.ndarray]:
+        """Return the row that follows each, or else itself, and by how many frames."""
+        from jointfit.recordings import kernels
+
+        every, length = np.arange(len(self.rows)), self.shape[self.axis - 1]
+        powers = np.cumprod(np.r_[np.uint64(1), np.full(length, kernels.BASE)])
+        wholes, offsets, phrases = self._map(kernels.first_phrases, every, (), powers, SIZES)
+        distinct = np.unique(wholes, return_index=True)[1]
+        following, shifts, index = every.copy(), np.zeros_like(every), every
+        # A match by chance hides a row's true one, so such rows try again with longer phrases.
+        for at in range(_telling_size(phrases[distinct], offsets[distinct]) + 2, len(SIZES), 2):
+            table = _table(phrases[:, at], offsets)
+            other, shift, tail = self._map(
+                kernels.first_matches, index, (index,), powers, SIZES[at], table
+            )
+            if not len(found := np.argsort(other)[np.count_nonzero(other < 0) :]):
+                break
             index, other, shift = index[found], other[found], shift[found]
-            agree = _agree(words[found], _words(X, other, axis), shift)
+            agree = tail[found] == self._map(kernels.heads, other, (length - shift,))[0]
             following[index[agree]], shifts[index[agree]] = other[agree], shift[agree]
-            mistaken.append(index[~agree])
-        if not len(unsettled := np.concatenate(mistaken)):
-            break
-    return following, shifts
+            if not len(index := np.sort(index[~agree])):
+                break
+        return following, shifts
 
+    def _map(self, kernel: Any, index: np.ndarray, each: tuple, *shared: Any) -> list[Any]:
+        """Run a kernel on the rows of the sorted `index`, with their entries of `each`."""
+        shape, axis, size = self.shape, self.axis, max(PIECE_VALUES // self.rows.n_features, 1)
 
-def _pieces(X: Any, index: np.ndarray) -> Iterator[np.ndarray]:
-    size = max(PIECE_VALUES // (X.shape[1] * X.shape[2]), 1)
-    return (index[first : first + size] for first in range(0, len(index), size))
+        def of_block(block: Block) -> list[Any]:
+            first, end = np.searchsorted(index, [block.start, block.start + len(block)])
+            X, results = to_host(block.raw), []
+            for piece in (slice(at, min(at + size, end)) for at in range(first, end, size)):
+                frames = X[index[piece] - block.start].reshape(-1, *shape).swapaxes(1, axis)
+                words = np.ascontiguousarray(frames, np.float64).view(np.uint64)
+                results.append(kernel(words, *(entries[piece] for entries in each), *shared))
+            return results
 
-
-def _words(X: Any, index: np.ndarray, axis: int) -> np.ndarray:
-    """Return the bits of some rows as doubles, with the frames second. NaN then equals itself."""
-    rows = np.asarray(fetched(X[index])).swapaxes(1, axis)
-    return np.ascontiguousarray(rows, np.float64).view(np.uint64)
+        pieces = [piece for pieces in self.rows.map_list(of_block) for piece in pieces]
+        return [np.concatenate(parts) for parts in zip(*pieces, strict=True)]
 
 
 def _telling_size(phrases: np.ndarray, offsets: np.ndarray) -> int:
@@ -128,15 +129,6 @@ def _table(phrases: np.ndarray, offsets: np.ndarray) -> tuple[np.ndarray, ...]:
     ranges = ((phrases >> 32) * n_ranges >> 32).astype(int)
     bounds = np.cumsum(np.bincount(ranges + 1, minlength=n_ranges + 1), dtype=np.int32)
     return phrases, order[first], offsets[order[first]], bounds
-
-
-def _agree(earlier: np.ndarray, later: np.ndarray, shifts: np.ndarray) -> np.ndarray:
-    """Mark the pairs of rows that are equal wherever they overlap."""
-    agree, length = np.empty(len(shifts), bool), earlier.shape[1]
-    for shift in np.unique(shifts):
-        at = shifts == shift
-        agree[at] = (earlier[at, shift:] == later[at, : length - shift]).all(axis=(1, 2))
-    return agree
 
 
 def _laid_out(following: np.ndarray, shifts: np.ndarray, length: int) -> np.ndarray:
