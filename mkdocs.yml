@@ -48,6 +48,7 @@ nav:
       - budget.md
       - firmware.md
       - text.md
+      - unknown.md
       - map.md
       - many-labels.md
       - small-data.md

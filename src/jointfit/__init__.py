@@ -6,7 +6,12 @@ from typing import TYPE_CHECKING, Any
 from jointfit.version import __version__ as __version__
 
 if TYPE_CHECKING:
-    from jointfit.estimators import JointAutoencoder, JointClassifier, JointRegressor
+    from jointfit.estimators import (
+        JointAutoencoder,
+        JointClassifier,
+        JointOutlierDetector,
+        JointRegressor,
+    )
     from jointfit.export import to_c, to_onnx
     from jointfit.integer.budget import Budget
     from jointfit.io.model_file import load, save
@@ -27,6 +32,7 @@ __all__ = [
     "GaugeRegressor",
     "JointAutoencoder",
     "JointClassifier",
+    "JointOutlierDetector",
     "JointRegressor",
     "TraceNormClassifier",
     "TraceNormClassifierCV",

@@ -121,7 +121,7 @@ def _take(values: Any, index: Any) -> Any:
 
 def _fetch(values: Any, index: np.ndarray | None) -> Any:
     if not isinstance(values, Rows):
-        is_whole = values is None or index is None or len(index) == _length(values)
+        is_whole = values is None or index is None or len(index) == count_rows(values)
         return values if is_whole else _take(values, index)
     if index is None and not values.is_sparse:
         size = values.n_rows * values.n_features * values.dtype.itemsize
@@ -142,7 +142,7 @@ def _raw(block: Block) -> Array:
     return block.raw
 
 
-def _length(X: Any) -> int:
+def count_rows(X: Any) -> int:
     return int(X.shape[0] if hasattr(X, "shape") else len(X))
 
 
@@ -171,7 +171,7 @@ def check_data(
     if X is None:
         raise ValueError(f"y{suffix} was passed without X{suffix}. Pass both.")
     (X,) = (X,) if is_placed else indexable(X)
-    if (n_rows := _length(X)) != len(y):
+    if (n_rows := count_rows(X)) != len(y):
         raise ValueError(
             f"X{suffix} and y{suffix} have inconsistent numbers of samples: {n_rows} and {len(y)}. "
             "Pass one target for each row."

@@ -17,7 +17,7 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.preprocessing import StandardScaler
 
 import jointfit
-from benchmarks.budget import corpus
+from benchmarks.budget import corpus, unknown_prices
 from benchmarks.io import boards
 from jointfit.cli import main
 from jointfit.export import c, program_of
@@ -28,6 +28,7 @@ from jointfit.stages import RBF
 GUIDE = (Path(__file__).parents[2] / "docs" / "firmware.md").read_text()
 KINDS = [("pixels", "classes"), ("dates", "two classes"), ("counts", "numbers"), ("gaps", "labels")]
 integer_model = cache(corpus.integer_model)
+model_of = cache(unknown_prices.model_of)
 
 
 @pytest.fixture(params=CHIPS)
@@ -64,6 +65,16 @@ def test_an_integer_model_answers_as_in_python_within_its_cost(seed, chip):
     if chip == "cortex-m0":
         assert cost == model.cost_
         assert cost.flash - run.flash <= max(100, run.flash / 10)
+
+
+@pytest.mark.parametrize("seed", [5001, 5002])
+def test_a_detector_and_a_guard_answer_as_in_python_within_their_cost(seed, chip):
+    model, X = model_of(seed)
+    source = c.Source(program_of(model, X), "model")
+    run = boards.run_source(chip, source, X := corpus.hard_rows(X, np.random.default_rng(0)))
+    assert_array_equal(run.status, answers(source.program, X)["predict"][:, 0])
+    assert (run.status == (0 if seed % 2 else -2)).any()
+    assert_within(run, source.cost(chip))
 
 
 def test_a_model_in_floats_answers_within_its_cost_and_keeps_its_data_out_of_ram(chip):

@@ -36,7 +36,7 @@ from jointfit.stages.blend import BlendClassifier, BlendRegressor
 from jointfit.stages.trees import TreesClassifier, TreesRegressor
 
 FOLDER = Path(__file__).with_name("format_1")
-METHODS = "predict", "predict_proba", "decision_function", "transform"
+METHODS = "predict", "predict_proba", "decision_function", "transform", "score_samples"
 
 random = np.random.RandomState(0)  # unlike Generator's, its stream never changes
 codes = np.arange(90) % 3
@@ -115,6 +115,10 @@ def regressor(*steps, **options):
 def budgeted(last):
     budget = jointfit.Budget(400, ram=900)
     return jointfit.JointClassifier([StandardScaler(), last], budget=budget, random_state=0)
+
+
+def rejecting(**options):
+    return jointfit.JointClassifier(reject=0.1, validation_fraction=0.4, random_state=0, **options)
 
 
 def lifted(name, *arguments, **options):
@@ -243,6 +247,15 @@ RECIPES = {
         MIXED["e"].to_numpy(object),
         LABELS,
     ),
+    "detector": (jointfit.JointOutlierDetector(random_state=0), FRAME, None),
+    "integer-detector": (
+        jointfit.JointOutlierDetector(budget=130, contamination=0.1, random_state=0),
+        np.hstack([X, X @ np.cos(np.arange(75)).reshape(5, 15)]),
+        None,
+    ),
+    "reject": (rejecting(max_time=0), FRAME, LABELS),
+    "integer-reject": (rejecting(budget=100), X, codes > 0),
+    "text-reject": (rejecting(budget=150), MIXED["e"].to_numpy(object), LABELS),
     "table": (TableModel(classifier(rbf(2), LogisticRegression()), KINDS, ("y",)), MIXED, LABELS),
     "hashed-terms": (
         make_pipeline(HashedTerms(["word0", "word1 of", "été", "row3"]), LogisticRegression()),

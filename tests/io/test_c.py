@@ -5,7 +5,7 @@ import subprocess
 import numpy as np
 import pandas as pd
 import pytest
-from numpy.testing import assert_allclose
+from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.base import clone
 from sklearn.compose import make_column_transformer
 from sklearn.feature_extraction.text import CountVectorizer
@@ -42,6 +42,10 @@ def test_every_kind_of_model_is_reproduced_with_all_its_methods(case, models, ex
         return
     source = exports.source_of(case.model, case.X)
     found = harness.run(source, [source.program.sample], exports.WARNINGS)[0]
+    if hasattr(case.model, "is_known"):
+        is_known = case.model.is_known(case.X)
+        assert_array_equal(found["predict"][:, 0] != -2, is_known)
+        found["predict"][~is_known, 0] = case.model.predict_proba(case.X).argmax(axis=1)[~is_known]
     exports.assert_agrees(found, case.model, source.program.sample, 1e-3)
     outputs = models.outputs(case.model, case.X)
     assert [*found] == [method for method, values in outputs.items() if values.size]

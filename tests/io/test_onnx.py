@@ -34,6 +34,7 @@ METHODS = {
     "probabilities": "predict_proba",
     "scores": "decision_function",
     "coordinates": "transform",
+    "score_samples": "score_samples",
 }
 
 

@@ -55,8 +55,14 @@ def main() -> None:
 )
 @click.option(
     "--task",
-    type=click.Choice(["classification", "regression"]),
-    help="Default: inferred from the steps and the target.",
+    type=click.Choice(["classification", "regression", "outliers"]),
+    help="Default: inferred from the steps and the target. outliers needs no target.",
+)
+@click.option(
+    "--reject",
+    type=click.FloatRange(0, 0.5, min_open=True),
+    metavar="SHARE",
+    help="The share of ordinary rows that may be called unknown, or outliers, as 0.02.",
 )
 @click.option("--drop", multiple=True, metavar="COLUMN", help="Leave a column out.")
 @click.option("--numeric", multiple=True, metavar="COLUMN", help="Read a column as numbers.")

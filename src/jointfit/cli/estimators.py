@@ -12,7 +12,7 @@ from sklearn.utils.validation import has_fit_parameter
 from jointfit.cli import literals
 from jointfit.cli.holdout import FEWEST_ROWS
 from jointfit.cli.targets import Task
-from jointfit.estimators import JointClassifier, JointRegressor
+from jointfit.estimators import JointClassifier, JointOutlierDetector, JointRegressor
 from jointfit.estimators.base import JointModel
 from jointfit.lifted import TraceNormClassifier
 from jointfit.lifted.base import LiftedModel
@@ -59,6 +59,8 @@ class Recipe:
             last = named(self.steps)[-1].estimator
         if last is None or isinstance(last, Stage):
             return None
+        if isinstance(last, JointOutlierDetector):
+            return "outliers"
         return (
             "classification"
             if is_classifier(last)
@@ -67,12 +69,21 @@ class Recipe:
             else None
         )
 
-    def complete(self, task: Task, seed: int, budget: Any = None) -> Any:
+    def complete(
+        self, task: Task, seed: int, budget: Any = None, reject: float | None = None
+    ) -> Any:
         """Return the estimator, with the defaults for a task."""
-        if self.task and (self.task == "regression") != (task == "regression"):
+        if self.task and self.task != task.replace("multi-label", "classification"):
             raise ValueError(f"--task: the estimator or last step is for {self.task}. Change one.")
         estimator = self._default(task, budget) if self.estimator is None else self.estimator
+        if reject is not None:
+            name = "contamination" if task == "outliers" else "reject"
+            if not hasattr(estimator, name):
+                raise ValueError(f"--reject: {type(estimator).__name__} has none. Leave it out.")
+            estimator.set_params(**{name: reject})
         if self.steps:
+            if task == "outliers":
+                raise ValueError("--steps: a detector chooses its own. Leave them out.")
             estimator.set_params(steps=self.steps)
         if budget is not None:
             if not hasattr(estimator, "budget"):
@@ -89,6 +100,8 @@ class Recipe:
     def _default(self, task: Task, budget: Any) -> Any:
         if task == "multi-label" and not self.steps and budget is None:
             return TraceNormClassifier(early_stopping=True, sparse_alpha="auto")
+        if task == "outliers":
+            return JointOutlierDetector()
         return JointRegressor() if task == "regression" else JointClassifier()
 
 

@@ -103,8 +103,11 @@ def _made_up(model: Any, dtype: type) -> Any:
 
 def _draw(model: Any, random: np.random.Generator) -> np.ndarray:
     reader = step = first_step(model)
-    if isinstance(reader, Reader):  # it has learned nothing, unlike the step after it
-        step = (getattr(model, "_steps", None) or model.steps)[1][1]
+    if isinstance(reader, Reader):  # it has learned nothing, unlike any step after it
+        _, *later = getattr(model, "_steps", None) or model.steps
+        if isinstance(reader, Calendar) and not later:
+            return random.integers(2**31, size=MADE_UP_ROWS).astype("datetime64[s]")
+        step = later[0][1]
     if (terms := getattr(step, "vocabulary_", getattr(step, "terms_", None))) is not None:
         words = random.choice([*terms], (MADE_UP_ROWS, 8))
         return np.array([" ".join(row).capitalize() for row in words], object)

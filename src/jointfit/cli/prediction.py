@@ -62,6 +62,9 @@ def run(
             if threshold is not None:
                 predicted = _above(threshold, model, X, predicted, rare)
             columns |= _named("prediction", predicted, targets)
+        if hasattr(model, "score_samples"):
+            scores = np.asarray(model.score_samples(X))
+            columns |= {"known": 1 * (scores > 0), "known_score": scores}
         classes = targets if len(targets) > 1 else getattr(model, "classes_", ())
         if probabilities:
             columns |= _named("probability", model.predict_proba(X), classes)

@@ -17,6 +17,7 @@ MEASURES = {
     "multi-label": "micro-averaged F1",
     "regression": "R^2",
     "reconstruction": "share of variance kept",
+    "outliers": "share called ordinary",
 }
 # A class is rare if the commonest has more than this many times its rows.
 RARITY = 2
@@ -58,6 +59,8 @@ def usual_score(model: Any, X: Any, y: Any, task: Task) -> float:
     """Return the measure that `MEASURES` names for the task."""
     if task == "reconstruction":
         return float(model.score(X))
+    if task == "outliers":
+        return float(np.mean(model.predict(X) > 0))
     return score_predictions(model.predict(X), y, task)
 
 
@@ -128,7 +131,7 @@ class Yardstick:
                 + (f"Did you mean {near[0]}?" if near else "Try roc_auc, f1_macro or r2.")
             )
         if y is None:
-            raise click.UsageError("--metric: an autoencoder has no target. Leave it out.")
+            raise click.UsageError("--metric: this model has no target. Leave it out.")
         try:
             if (guess := guesser(y, self.task)) is not None:
                 self._by_metric(guess, y, y)

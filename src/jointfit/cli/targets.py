@@ -5,18 +5,23 @@ from hashlib import sha256
 from typing import Any, Literal, TypeAlias
 
 import numpy as np
-from sklearn.base import is_classifier, is_regressor
+from sklearn.base import is_classifier, is_outlier_detector, is_regressor
 
 from jointfit.io.cells import Cells
 from jointfit.io.table import TableError
 from jointfit.io.table_model import TableModel
 
-Task: TypeAlias = Literal["classification", "multi-label", "regression", "reconstruction"]
+Task: TypeAlias = Literal[
+    "classification", "multi-label", "regression", "reconstruction", "outliers"
+]
+WITHOUT_TARGETS = "reconstruction", "outliers"
 
 
 def task_of(estimator: Any, n_targets: int) -> Task:
     if is_classifier(estimator):
         return "multi-label" if n_targets > 1 else "classification"
+    if is_outlier_detector(estimator):
+        return "outliers"
     return "regression" if is_regressor(estimator) else "reconstruction"
 
 

@@ -44,6 +44,7 @@ class Choices:
     instructions: int | None
     chip: str | None
     task: str | None
+    reject: float | None
     drop: tuple[str, ...]
     numeric: tuple[str, ...]
     date: tuple[str, ...]
@@ -61,9 +62,11 @@ class Choices:
 
 def run(path: Path, output: Path, dialect: Dialect, choices: Choices) -> None:
     recipe = Recipe.parse(choices.steps, choices.estimator)
-    if bool(choices.target) == recipe.is_autoencoder:
+    detects = (choices.task or recipe.task) == "outliers"
+    if bool(choices.target) == (recipe.is_autoencoder or detects):
         raise click.UsageError(
-            "An autoencoder has no --target. Leave the column out with --drop."
+            f"{'A detector' if detects else 'An autoencoder'} has no --target. Leave the column "
+            "out with --drop."
             if choices.target
             else f"{path}: name the column to predict with --target."
         )
@@ -97,7 +100,7 @@ def run(path: Path, output: Path, dialect: Dialect, choices: Choices) -> None:
         _check_classes(cells, targets[0], labels, split)
     yardstick = Yardstick(task, None if labels is None else rare_class(labels), choices.metric)
     yardstick.check(y)
-    estimator = recipe.complete(task, choices.seed, _budget(choices))
+    estimator = recipe.complete(task, choices.seed, _budget(choices), choices.reject)
     if choices.metric and "scoring" in estimator.get_params(deep=False):
         estimator.set_params(
             scoring=yardstick.scoring(None if labels is None else np.unique(labels))
@@ -129,7 +132,7 @@ def run(path: Path, output: Path, dialect: Dialect, choices: Choices) -> None:
 
 def _task(cells: Cells, targets: Sequence[str], wanted: str | None) -> Task:
     if not targets:
-        return "reconstruction"
+        return "outliers" if wanted == "outliers" else "reconstruction"
     if len(targets) == 1:
         is_classes = wanted == "classification" if wanted else cells.are_labels(targets[0])
         return "classification" if is_classes else "regression"
@@ -261,3 +264,5 @@ def _score(
         "others": others,
     }
     describe_scores(model._held_out, task, yardstick.about(getattr(model, "classes_", ()), y_test))
+    if hasattr(model, "is_known"):
+        click.echo(f"Called unknown: {np.mean(~model.estimator_.is_known(X)):.1%} of these rows")

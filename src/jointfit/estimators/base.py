@@ -13,7 +13,7 @@ from jointfit.data import Data
 from jointfit.estimators.checks import check_warm_start
 from jointfit.estimators.fitted import FittedChain
 from jointfit.estimators.inputs import FitInput, check_input
-from jointfit.estimators.searching import search_for
+from jointfit.estimators.searching import add_guard, search_for
 from jointfit.features.tables.frames import as_pandas
 from jointfit.nested.adapters.one_hot import as_stage
 from jointfit.nested.chain import as_matrix, check_chain, read_chain
@@ -26,6 +26,7 @@ from jointfit.rows.threads import lend_threads
 from jointfit.search.chains.explain import explanation
 from jointfit.search.chains.training import Training
 from jointfit.search.chains.validation import Validation, plan_validation
+from jointfit.search.run import SearchResult
 from jointfit.steps import Step, flattened, named
 from jointfit.tasks.base import Task
 
@@ -58,6 +59,14 @@ class JointModel(FittedChain):
     def _task(self, data: Data, last: Step) -> Task:
         """Describe the targets, or raise if they cannot be learnt."""
         raise NotImplementedError
+
+    @property
+    def _false_alarms(self) -> float | None:
+        """The share of ordinary rows that may be called unusual, if any are to be."""
+        return None
+
+    def _calibrate(self, outcome: SearchResult) -> None:
+        """Set the thresholds of a search's winner, by the held-out rows of its trials."""
 
     def fit(
         self,
@@ -108,7 +117,7 @@ class JointModel(FittedChain):
         return encoder
 
     def _fit(self, rows: FitInput, table: Any = None) -> Self:
-        steps, account = self.steps, ""
+        steps, account, outcome = self.steps, "", None
         if steps is None and rows.is_warm:
             steps = [(name, clone(as_stage(step) or step)) for name, step in self._steps]
             account = "No steps were given, so the chain is that of the fit before."
@@ -122,6 +131,8 @@ class JointModel(FittedChain):
             steps, account = outcome.steps, outcome.account
         self._train_chain(steps, rows)
         self._explanation = f"{account}\n\n{self._explanation}{rows.note}".lstrip()
+        if outcome is not None:
+            add_guard(self, outcome)
         return self
 
     def _train_chain(self, steps: Any, rows: FitInput) -> None:
@@ -219,7 +230,8 @@ class JointModel(FittedChain):
 
     def set_params(self, **parameters: Any) -> Self:
         """Set parameters, whole steps by name, and steps' parameters as ``step__name``."""
-        self.steps = parameters.pop("steps", self.steps)
+        if "steps" in parameters and "steps" in self.get_params(deep=False):
+            self.steps = parameters.pop("steps")
         steps, own = dict(self._given_steps()), self.get_params(deep=False)
         if replaced := [name for name in parameters if name in steps and name not in own]:
             # Names are written out, so that a step of another class keeps its name.

@@ -11,6 +11,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from jointfit.integer.model import IntegerNet
 from jointfit.integer.step import IntegerStep
+from jointfit.integer.unknown import Guard
 from jointfit.nested.adapters.forward import run_pipeline
 from jointfit.nested.chain import name_inputs
 from jointfit.nested.domains import domain_of
@@ -30,6 +31,8 @@ class FittedChain(TransformerMixin, BaseEstimator):
     # Under a budget, the integer net that predicts in place of so many of the last steps.
     _integer: IntegerNet | None = None
     _n_integer_steps = 0
+    # With `reject`, that of a model in floats. An integer net has its own.
+    _guard: Guard | None = None
 
     def _hold(self, steps: tuple[Step, ...], settings: Settings, X: Any) -> None:
         """Become the chain of these fitted steps, without what only an earlier fit had."""
@@ -42,6 +45,7 @@ class FittedChain(TransformerMixin, BaseEstimator):
             "trials_",
             "_integer",
             "_n_integer_steps",
+            "_guard",
         ):
             self.__dict__.pop(stale, None)
         name_inputs(steps)

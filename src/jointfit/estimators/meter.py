@@ -40,6 +40,7 @@ class Form(NamedTuple):
     net: IntegerNet | None = None
     n_steps: int = 0
     reason: str = ""
+    origins: Origins | None = None
 
 
 @dataclass
@@ -71,7 +72,7 @@ class Meter:
 
     @cached_property
     def kind(self) -> str:
-        if self.task.classifies:
+        if self.task.classifies or self.task.detects:
             return "labels" if self.task.multilabel else "classes"
         return "logarithms" if self.task.has_log_link else "numbers"
 
@@ -142,7 +143,10 @@ class Meter:
         net = _with_trees(net, is_aligned=self.budget.instructions is not None)
         forms = [
             Form(
-                one.usage(rounder.origins, one.takes_integers).on(self.budget.chip), one, len(steps)
+                one.usage(rounder.origins, one.takes_integers).on(self.budget.chip),
+                one,
+                len(steps),
+                origins=rounder.origins,
             )
             for one in (net, _with_trees(net, n_buffered=0))
         ]

@@ -1,6 +1,6 @@
 """The nested classifier and regressor."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -18,6 +18,8 @@ from jointfit.estimators.docstrings import (
     SHARED_ATTRIBUTES,
     SHARED_PARAMETERS,
 )
+from jointfit.estimators.false_alarms import check_share
+from jointfit.estimators.rejecting import GuardedSteps
 from jointfit.estimators.rules import tree_rules
 from jointfit.integer.budget import Budget
 from jointfit.lifted.classification import top_columns
@@ -27,6 +29,7 @@ from jointfit.nested.adapters.forward import run_pipeline
 from jointfit.nested.targets import regression_task
 from jointfit.rows import fetched
 from jointfit.search.chains.training import Training
+from jointfit.search.run import SearchResult
 from jointfit.stages.base import Stage
 from jointfit.steps import Step
 from jointfit.tasks import Classification, Labels, Regression, Task
@@ -47,6 +50,13 @@ def _last_step_has(*methods: str) -> Any:
     return available_if(lambda model: any(has(model, method) for method in methods))
 
 
+def _rejects(model: "JointClassifier") -> bool:
+    guard = model._guard if model._integer is None else model._integer.guard
+    if (guard if model.__sklearn_is_fitted__() else model.reject) is None:
+        raise AttributeError("The classifier was fitted without reject. Set it, as reject=0.02.")
+    return True
+
+
 @dataclass(eq=False, repr=False, kw_only=True)
 class JointClassifier(ClassifierMixin, JointModel):
     __doc__ = f"""A chain of steps that ends in a classifier, trained end to end for its loss.
@@ -62,6 +72,9 @@ class JointClassifier(ClassifierMixin, JointModel):
         predicted. "auto" picks the one with the best F1 on the validation rows. For a last step
         without `predict_proba`, the probability is the sigmoid of its decision function.
     {BUDGET_PARAMETER}
+    reject : float, default=None
+        The share of new ordinary rows that `is_known` may call unknown, such as 0.02. Held-out rows
+        set the threshold. It needs a model that jointfit chooses, and counts against the budget.
 
     Attributes
     ----------
@@ -82,6 +95,7 @@ class JointClassifier(ClassifierMixin, JointModel):
 
     threshold: float | str = DEFAULT_THRESHOLD
     budget: Budget | int | None = None
+    reject: float | None = None
     threshold_ = DEFAULT_THRESHOLD  # for older files
 
     def _task(self, data: Data, last: Step) -> Task:
@@ -89,6 +103,7 @@ class JointClassifier(ClassifierMixin, JointModel):
         if data.y.ndim == 1:
             task = Classification.of(data.y, data.weight, last.estimator)
         check_threshold(self.threshold, task.width, task.multilabel)
+        self._check_reject(task, last)
         has_scores = any(hasattr(last.estimator, name) for name in SCORES)
         if self.threshold != DEFAULT_THRESHOLD and last.estimator is not None and not has_scores:
             raise ValueError(
@@ -96,6 +111,33 @@ class JointClassifier(ClassifierMixin, JointModel):
                 "decision_function. Leave threshold at 0.5, or end the chain with another step."
             )
         return task
+
+    def _check_reject(self, task: Task, last: Step) -> None:
+        if self.reject is None:
+            return
+        check_share("reject", self.reject)
+        is_judged = self.validation_fraction is not None or self.cv is not None
+        for is_wrong, what in (
+            (self.steps is not None, f"your own steps, which end in {last.name!r}"),
+            (self.warm_start, "warm_start"),
+            (task.multilabel, "a matrix of labels"),
+            (not is_judged, "validation_fraction=None, as held-out rows set its threshold"),
+        ):
+            if is_wrong:
+                raise ValueError(
+                    f"reject does not go with {what}. Leave out one of them, or fit a "
+                    "JointOutlierDetector beside the classifier."
+                )
+
+    @property
+    def _false_alarms(self) -> float | None:
+        return self.reject
+
+    def _calibrate(self, outcome: SearchResult) -> None:
+        scores = outcome.winner.scores.values()
+        self._choose_threshold(
+            lambda: [(one.model.predictor, replace(one.held.rows, X=one.X)) for one in scores]
+        )
 
     @property
     def _holds_out(self) -> bool:
@@ -147,6 +189,19 @@ class JointClassifier(ClassifierMixin, JointModel):
         """Return the accuracy."""
         predictions, y, sample_weight = map(fetched, (self.predict(X), y, sample_weight))
         return float(accuracy_score(y, predictions, sample_weight=sample_weight))
+
+    @available_if(_rejects)
+    def score_samples(self, X: Any) -> np.ndarray:
+        """With `reject`, return scores that are negative for unknown rows."""
+        pipeline = self._pipeline()
+        if self._guard is not None:
+            pipeline = Pipeline([("guard", GuardedSteps(self._steps, self._guard))])
+        return run_pipeline(pipeline, "score_samples", X, self.n_jobs)
+
+    @available_if(_rejects)
+    def is_known(self, X: Any) -> np.ndarray:
+        """With `reject`, return whether each row is like those of training."""
+        return self.score_samples(X) > 0
 
     @_last_step_has("predict_proba")
     def predict_proba(self, X: Any) -> np.ndarray:

@@ -14,15 +14,21 @@ from sklearn.base import is_classifier
 
 from jointfit.estimators.inputs import FitInput
 from jointfit.estimators.meter import Form, Meter
+from jointfit.estimators.rejecting import GuardFit, reserve
+from jointfit.export import cost_of
 from jointfit.integer.budget import Cost, as_budget
+from jointfit.integer.unknown import Guard
 from jointfit.nested.chain import check_chain, check_output_step, read_chain
 from jointfit.nested.settings import Settings
 from jointfit.search.folds import example_rows
-from jointfit.search.lineups import AllFamilies, Autoencoders, Lineup
+from jointfit.search.lineups import AllFamilies, Autoencoders, Detectors, Lineup
 from jointfit.search.own_chain import OwnChainLineup
 from jointfit.search.run import SearchResult, SearchRun
 from jointfit.steps import Step
 from jointfit.thresholds import DEFAULT_THRESHOLD
+
+# Rows are held out until so many of them should fall below a threshold for unusual ones.
+LEAST_ALARMS = 30
 
 
 def search_for(model: Any, rows: FitInput, table: Any) -> SearchResult:
@@ -31,8 +37,9 @@ def search_for(model: Any, rows: FitInput, table: Any) -> SearchResult:
     while (outcome := search.run()).is_fitted:
         _adopt(model, outcome, search.settings, rows.X)
         if not isinstance(meter := search.meter, Meter):
+            add_guard(model, outcome)
             break
-        _ship(model, meter.form(outcome.steps), outcome)
+        _ship(model, add_guard(model, outcome, meter, meter.form(model._steps)), outcome)
         # Models are sized by their shapes, but the one that ships has the last word.
         excess = (
             factor * max(taken - limit, 0)
@@ -53,8 +60,8 @@ def _search(model: Any, rows: FitInput, table: Any) -> SearchRun:
         placed = () if isinstance(model.coordinates, str) else model.coordinates
         keys = [model.output_step, *placed, *(model.param_grid or ())]
         names = frozenset(key.partition("__")[0] for key in keys if isinstance(key, str))
-        kind = Autoencoders if task.reconstructs else AllFamilies
-        lineup = kind(names, budget is None and len(keys) > 1, table)
+        kind = Autoencoders if task.reconstructs else Detectors if task.detects else AllFamilies
+        lineup = kind(names, budget is None and len(keys) > 1, table, model._false_alarms is None)
     else:
         chain = read_chain(model.steps, classify=is_classifier(model), seed=rows.seed, warn=False)
         task = model._task(data, chain.last)
@@ -70,7 +77,33 @@ def _search(model: Any, rows: FitInput, table: Any) -> SearchRun:
         X = example_rows((sample := data.bounded(rows.seed)).X)
         meter = Meter(budget, sample, X, task, partial(_twin, model, settings, X))
     lineup = lineup or OwnChainLineup(chain, fraction, meter, table or ())
-    return SearchRun(lineup, data, settings, rows.held, rows.splits, fraction, meter)
+    search = SearchRun(lineup, data, settings, rows.held, rows.splits, fraction, meter)
+    if model._false_alarms is None:
+        return search
+    if budget is not None and task.classifies:
+        search = replace(search, reserved=reserve(budget, task.width))
+    return replace(search, least_evidence=LEAST_ALARMS / model._false_alarms)
+
+
+def add_guard(model: Any, outcome: SearchResult, meter: Any = None, form: Any = None) -> Any:
+    """With `reject`, give the model the largest guard that fits. Return its new `form`."""
+    if getattr(model, "reject", None) is None:
+        return form
+
+    def guarded(guard: Guard) -> Any:
+        if form is None or form.net is None:
+            model._guard = guard
+            return form and form._replace(cost=cost_of(model, meter.example, meter.budget.chip))
+        net = replace(form.net, guard=guard)
+        cost = net.usage(form.origins, net.takes_integers).on(meter.budget.chip)
+        return form._replace(cost=cost, net=net)
+
+    net, n_steps = (None, 0) if form is None else (form.net, form.n_steps)
+    guard, account = GuardFit(
+        outcome, model._steps, net, n_steps, model.reject, model._seed
+    ).largest(lambda guard: form is None or guarded(guard).cost.load(meter.budget.limits) <= 1)
+    model._explanation += f"\n\n{account}"
+    return guarded(guard)
 
 
 def _ship(model: Any, form: Form, outcome: SearchResult) -> None:
@@ -89,11 +122,7 @@ def _adopt(model: Any, outcome: SearchResult, settings: Settings, X: Any) -> Non
     entry = {"seconds": perf_counter() - settings.began, "mu": np.nan, "objective": np.nan}
     model.history_ = [entry | {"validation": outcome.winner.value, "start": "search"}]
     model.n_iter_, model.best_iteration_, model._explanation = 1, 0, outcome.account
-    if is_classifier(model):
-        scores = outcome.winner.scores.values()
-        model._choose_threshold(
-            lambda: [(one.model.predictor, replace(one.held.rows, X=one.X)) for one in scores]
-        )
+    model._calibrate(outcome)
 
 
 def _hold(model: Any, steps: list[Step], settings: Settings, X: Any) -> None:

@@ -10,7 +10,7 @@ import numpy as np
 from scipy import sparse
 
 from jointfit.export.made_up import made_up_rows, nudged, respelled, retyped
-from jointfit.export.program import Program
+from jointfit.export.program import UNKNOWN, Program
 from jointfit.graph.operations import TEXT_READERS
 
 # By method, a matrix with NaN in the rows that are refused. Labels are indices into the classes.
@@ -37,7 +37,9 @@ def answers(program: Program, X: Any) -> Answers:
     for method in program.outputs:
         values = call(program, method, X)
         if program.gives_index(method):
-            values = (values[:, None] == program.model.classes_).argmax(axis=1)
+            values = (values[:, None] == program.classes).argmax(axis=1)
+            if program.marks_unknown:
+                values = np.where(call(program, "score_samples", X) > 0, values, UNKNOWN)
         found[method] = values.astype(float).reshape(len(values), -1)
     return found
 

@@ -6,7 +6,7 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 from scipy import sparse
-from sklearn.base import is_classifier
+from sklearn.base import is_classifier, is_outlier_detector
 from sklearn.utils.validation import check_is_fitted
 
 from jointfit.export.lowering import lower, matrix
@@ -18,7 +18,9 @@ from jointfit.features.tables.frames import as_pandas
 from jointfit.graph import operations as graph
 from jointfit.graph.operations import Node
 
-METHODS = "predict", "predict_proba", "decision_function", "transform"
+METHODS = "predict", "predict_proba", "decision_function", "transform", "score_samples"
+# What C answers for a row that a classifier with `reject` does not know.
+UNKNOWN = -2
 # The sample is checked up to this many rows, and this many cells once dense.
 MOST_ROWS, MOST_CELLS = 2000, 20_000_000
 
@@ -47,6 +49,7 @@ class Program:
     """False where `transform` only prepares the rows for the last step."""
     row_shape: tuple[int, ...] = ()
     """That of the user's rows, if they are sequences or images. Those of `sample` are flat."""
+    marks_unknown: bool = False
 
     @property
     def is_matrix(self) -> bool:
@@ -54,7 +57,25 @@ class Program:
 
     def gives_index(self, method: str) -> bool:
         """Whether the method's output is an index into the classes."""
-        return method == "predict" and is_classifier(self.model) and self.outputs[method].width == 1
+        return method == "predict" and self.has_labels and self.outputs[method].width == 1
+
+    @property
+    def has_labels(self) -> bool:
+        return is_classifier(self.model) or is_outlier_detector(self.model)
+
+    @property
+    def classes(self) -> np.ndarray:
+        return self.model.classes_ if is_classifier(self.model) else np.array([-1, 1])
+
+    def marking_unknown(self) -> "Program":
+        """Return the program whose label is `UNKNOWN` where a classifier rejects the row."""
+        if self.marks_unknown or not (
+            is_classifier(self.model) and "score_samples" in self.outputs
+        ):
+            return self
+        is_known = graph.apply("greater", self.outputs["score_samples"], 0)
+        label = graph.apply("where", is_known, self.outputs["predict"], UNKNOWN)
+        return replace(self, outputs=self.outputs | {"predict": label}, marks_unknown=True)
 
     def only(self, *methods: str) -> "Program":
         return replace(self, outputs={method: self.outputs[method] for method in methods})

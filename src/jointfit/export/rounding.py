@@ -21,6 +21,7 @@ from jointfit.integer.model import IntegerNet
 from jointfit.integer.rounding import Branch, NotIntegerError, Scaling, finished
 from jointfit.integer.text import GAIN_BITS, TextBranch, TextReader
 from jointfit.maps import Affine, Composed, Forest
+from jointfit.stages.nearest import NearestPrototype
 
 LINEAR = ElasticNet, Lasso, LinearRegression, LogisticRegression, PCA, Ridge
 # The bits after the point of a standardised input: usually, for sparse rows, before thresholds that
@@ -173,6 +174,8 @@ def _maps_of(step: Any) -> list[Any]:
     """Return what a fitted step computes, as maps one after another."""
     if hasattr(step, "forest_") and type(step).__module__.startswith("jointfit."):
         return [step.forest_]
+    if isinstance(step, NearestPrototype):
+        return [step.distance_]
     if type(step) in SCALERS and not getattr(step, "clip", False):
         return [Scaling(*line_of(step))]
     if type(step) in LINEAR:

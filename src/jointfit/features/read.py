@@ -12,12 +12,12 @@ from jointfit.features.tables.kinds import declared_kind
 from jointfit.features.text import Text
 
 
-def features_of_input(X: Any, has_gaps: bool = False) -> Features:
+def features_of_input(X: Any, has_gaps: bool = False, clips: bool = True) -> Features:
     """X is in memory. `has_gaps` says that the rows which it is a sample of have some."""
     if not sparse.issparse(X):
         table = as_table(X)
         if len(table.shape) == 1 and table.dtype.kind in "OUT" and declared_kind(table) != "number":
             return Text(X)
         if needs_encoder(table):
-            return TableColumns(*read_columns(table)).features(X)
+            return TableColumns(*read_columns(table)).features(X, clips)
     return NumericFeatures(FittedFeatures([], X), has_gaps)

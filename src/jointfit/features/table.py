@@ -30,12 +30,15 @@ class TableColumns(NamedTuple):
     description: str
     is_read: bool = False
 
-    def features(self, X: Any) -> Features:
+    def features(self, X: Any, clips: bool = True) -> Features:
+        """Unless it `clips`, the encoder lets a guard see how far a number lies."""
         encoder = table_encoder(X, self.columns, is_read=self.is_read, scaling=[])
         if encoder.sparse_threshold:
             # Beside sparse columns, numbers can be centred only before they join them.
             scaler = CoarseScaler(scaling="log", clip=True, gaps="fill")
             encoder = table_encoder(X, self.columns, is_read=self.is_read, scaling=[scaler])
+            numbers = encoder.transformers[0][1]
+            (numbers if self.is_read else numbers[-1]).set_params(clip=clips)
         if any(name.startswith("text") for name, *_ in encoder.transformers):
             return TableWithText(X, encoder, self.description)
         reader = FittedFeatures([Step(ENCODER, encoder)], encoder.fit_transform(X))

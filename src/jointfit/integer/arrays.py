@@ -14,7 +14,7 @@ from jointfit.graph.operations import Tree
 from jointfit.maps import Forest
 
 FUNCTIONS: dict[str, Any] = {
-    "abs": np.abs,
+    "abs": abs,
     "floor": np.floor,
     "is_nan": lambda x: np.isnan(x).astype(float),
     "log": np.log,
@@ -43,6 +43,8 @@ def concat(parts: Sequence[np.ndarray]) -> np.ndarray:
 
 def reduce(x: np.ndarray, kind: str, groups: Any = None) -> np.ndarray:
     """`groups` are sorted, and none is empty."""
+    if sparse.issparse(x):  # which is only ever summed
+        return np.asarray(x.sum(axis=1), float).reshape(-1, 1)
     starts = [0] if groups is None else np.flatnonzero(np.diff(groups, prepend=-1))
     return {"sum": np.add, "max": np.maximum}[kind].reduceat(x, starts, axis=1)
 
@@ -57,7 +59,8 @@ def whole_unit_rows(x: sparse.csr_array, bits: int) -> sparse.csr_array:
     return sparse.csr_array((np.repeat(values, counts), x.indices, x.indptr), x.shape)
 
 
-def squared_distances(x: np.ndarray, points: np.ndarray) -> np.ndarray:
+def squared_distances(x: np.ndarray, points: Any) -> np.ndarray:
+    points = np.asarray(points, float)
     return x @ (-2 * points.T) + np.vecdot(points, points) + np.vecdot(x, x)[:, None]
 
 

@@ -95,7 +95,7 @@ def products(count: float, bits: int) -> Usage:
 
 @cache
 def _prices(chip: str) -> list[dict[str, float]]:
-    tables = (files(__package__).joinpath(name) for name in ("prices.csv", "text_prices.csv"))
+    tables = (one for one in files(__package__).iterdir() if one.name.endswith("prices.csv"))
     rows = [row for table in tables for row in csv.DictReader(table.read_text().splitlines())]
     return [
         {row["part"]: float(row[chip]) for row in rows if row["measure"] == measure}

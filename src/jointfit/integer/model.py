@@ -16,6 +16,7 @@ from jointfit.integer.functions import MOST
 from jointfit.integer.inputs import Origins
 from jointfit.integer.layers import Layer, Prototypes
 from jointfit.integer.packing import Packed
+from jointfit.integer.unknown import Guard, unclipped
 
 # Python predicts so many cells of its widest layer at a time.
 BLOCK_CELLS = 2**19
@@ -47,6 +48,8 @@ class IntegerNet:
     kind: str
     unit: np.ndarray
     coordinates: Coordinates
+    guard: Guard | None = None
+    """With `reject`, what tells whether a row is known."""
 
     @property
     def width(self) -> int:
@@ -74,6 +77,16 @@ class IntegerNet:
         x = self.reader.forward(ops, X)
         return reduce(add, (_through(ops, branch, x) for branch in self.branches))
 
+    def known(self, ops: Any, X: Any) -> Any:
+        assert self.guard is not None
+        return self.guard.forward(ops, unclipped(self.reader).forward(ops, X), self.scores(ops, X))
+
+    def watched(self, X: Any) -> Any:
+        """Return the vectors that a guard reads."""
+        return unclipped(self.reader).forward(
+            arrays, sparse.csr_array(X) if sparse.issparse(X) else np.asarray(X, float)
+        )
+
     def transformed(self, ops: Any, X: Any) -> Any:
         n_layers, unit, zero = self.coordinates
         return _through(ops, self.branches[0][:n_layers], self.reader.forward(ops, X)) * unit + zero
@@ -92,6 +105,8 @@ class IntegerNet:
         """Return that of `predict` or, `as_integers`, of `predict_int`."""
         layers = (one.usage(not k) for branch in self.branches for k, one in enumerate(branch))
         usage = sum(layers, ending(self.kind, self.width, as_integers, self.nearest is not None))
+        if self.guard is not None:
+            usage += self.guard.usage(self.width, self.nearest is not None)
         usage += blending(self.width) if len(self.branches) > 1 else Usage()
         if self.kind in ("numbers", "logarithms") and np.ptp(self.unit):
             usage += Packed.of(self.exponents).usage(self.width).in_function()

@@ -28,6 +28,7 @@ from jointfit.integer.layers import (
     Trees,
 )
 from jointfit.integer.model import Coordinates, IntegerNet
+from jointfit.integer.unknown import OCTAVE, Distance
 from jointfit.maps import Activation, Affine, ClassScores, Forest, SoftAssignment
 
 # A hidden layer's largest output on the sample is about the first, and it saturates at the second.
@@ -91,6 +92,8 @@ class Branch:
                 self.real, self.unit = (self.real - origin) * slope, self.unit * slope
             case [Forest() as forest, *rest]:
                 self._trees(forest)
+            case [Distance() as distance, *rest] if not self.layers:
+                self._add(distance.rounded(self.unit), 1 / OCTAVE, MOST, is_sum=False)
             case _:
                 raise NotIntegerError(f"a {type(maps[0]).__name__} has no integer form")
         self.extend(rest)

@@ -8,6 +8,7 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import validate_data
 
 from jointfit.integer.model import IntegerNet
+from jointfit.integer.unknown import OCTAVE
 from jointfit.losses.links import log_sigmoid, log_softmax, probabilities
 from jointfit.thresholds import DEFAULT_THRESHOLD
 
@@ -68,6 +69,9 @@ class IntegerStep(BaseEstimator):
     def decision_function(self, X: Any) -> np.ndarray:
         logits = self._scores(X) * self.net.unit
         return logits[:, 0] if self.net.kind == "classes" and self.net.width == 1 else logits
+
+    def score_samples(self, X: Any) -> np.ndarray:
+        return self.net.run(self.net.known, self._checked(X))[:, 0] / OCTAVE
 
     def predict_proba(self, X: Any) -> np.ndarray:
         return probabilities(self._scores(X) * self.net.unit, self.net.kind == "labels")

@@ -27,7 +27,7 @@ def _fields(attributes: str) -> dict[str, str]:
 _ESTIMATOR = _fields("n_features_in_ feature_names_in_ _sklearn_output_config _metadata_request")
 _JOINT = _ESTIMATOR | _fields(
     "_steps _seed _targets _widths history_ n_iter_ best_iteration_ best_params_ _explanation "
-    "n_bytes_ cost_ trials_ _integer _n_integer_steps"
+    "n_bytes_ cost_ trials_ _integer _n_integer_steps _guard"
 )
 _STAGE = _ESTIMATOR | _fields(
     "_model _offset _flat _log_link _n_features_out n_components_ _input_names _output_names"
@@ -47,6 +47,10 @@ ESTIMATORS = {
     "JointClassifier": Stored("estimators.JointClassifier", _JOINT | _fields("threshold_")),
     "JointRegressor": Stored("estimators.JointRegressor", _JOINT),
     "JointAutoencoder": Stored("estimators.JointAutoencoder", _JOINT | _fields("embedding_")),
+    "JointOutlierDetector": Stored("estimators.JointOutlierDetector", _JOINT),
+    "NearestPrototype": Stored(
+        "stages.nearest.NearestPrototype", _ESTIMATOR | _fields("distance_")
+    ),
     "Decisions": Stored("nested.adapters.decisions.Decisions", _ESTIMATOR),
     "OneHotClassifier": Stored(
         "nested.adapters.one_hot.OneHotClassifier",
@@ -105,6 +109,7 @@ RECORDS = {
     "Labels": Stored("tasks.Labels", _fields("n_labels")),
     "Regression": Stored("tasks.Regression", _fields("offset scale variance")),
     "Reconstruction": Stored("tasks.Reconstruction", _fields("offset scale variance")),
+    "Outliers": Stored("tasks.Outliers", _fields("offset scale variance")),
     "Notation": Stored(
         "features.tables.words.Notation", _fields("unit grouped date_format decimal")
     ),
@@ -135,7 +140,7 @@ RECORDS = {
     "Budget": Stored("integer.budget.Budget", _fields("data flash ram instructions chip")),
     "Cost": Stored("integer.budget.Cost", _fields("data flash ram instructions")),
     "IntegerNet": Stored(
-        "integer.model.IntegerNet", _fields("reader branches kind unit coordinates")
+        "integer.model.IntegerNet", _fields("reader branches kind unit coordinates guard")
     ),
     "Coordinates": Stored("integer.model.Coordinates", _fields("n_layers unit zero")),
     "IntegerReader": Stored(
@@ -162,6 +167,15 @@ RECORDS = {
         "integer.layers.Trees",
         _fields("sizes left_splits column threshold values n_buffered is_aligned"),
     ),
+    "Distance": Stored(
+        "integer.unknown.Distance",
+        _fields(
+            "gain mean codes bits step step_shift axes axes_bits scale scale_shift bias before "
+            "after is_whole"
+        ),
+    ),
+    "Mass": Stored("integer.unknown.Mass", _fields("low high is_whole")),
+    "Guard": Stored("integer.unknown.Guard", _fields("nearness cap shift multiplier offsets bias")),
     "Huber": Stored("losses.Huber", _fields("delta")),
     "Quantile": Stored("losses.Quantile", _fields("quantile")),
     "Poisson": Stored("losses.Poisson", {}),

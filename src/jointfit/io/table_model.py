@@ -91,7 +91,11 @@ class TableModel(BaseEstimator):
         is_limited = getattr(estimator, "budget", None) is not None
         is_chosen = hasattr(estimator, "budget") and estimator.steps is None
         scale = self.scale is not False
-        if is_chosen and self.vectorizer is None and (is_limited or self.scale is None):
+        if (
+            is_chosen
+            and self.vectorizer is None
+            and (is_limited or self.scale is None or estimator._false_alarms)
+        ):
             table = TableColumns(columns, "The table's columns are encoded by their kinds", True)
             self.encoder_ = estimator._fit_behind(table, frame, y, **params)
             return self
@@ -124,6 +128,8 @@ class TableModel(BaseEstimator):
     predict_proba = _delegate("predict_proba")
     decision_function = _delegate("decision_function")
     transform = _delegate("transform")
+    score_samples = _delegate("score_samples")
+    is_known = _delegate("is_known")
 
     @available_if(lambda model: hasattr(model.estimator_, "predict_top_k"))
     def predict_top_k(self, X: Any, k: int) -> np.ndarray:

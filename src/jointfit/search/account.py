@@ -38,7 +38,7 @@ def _for_people(scores: list[ModelScore]) -> tuple[str, float]:
     weight = np.concatenate([score.held.weight for score in scores])
     if not task.classifies:
         loss = float(np.average(np.concatenate([score.losses for score in scores]), weights=weight))
-        is_quadratic = task.objective().loss.is_quadratic
+        is_quadratic = task.objective().loss.is_quadratic and not task.detects
         return (
             ("R^2", 1 - loss / task.variance)
             if is_quadratic

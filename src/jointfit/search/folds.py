@@ -38,12 +38,16 @@ N_FOLDS, ENOUGH_EVIDENCE = 5, 1000
 ALIGNMENT = 4
 
 
-def plan_splits(data: Data, task: Task, fraction: Any, seed: int) -> list[Split]:
+def plan_splits(
+    data: Data, task: Task, fraction: Any, seed: int, least_evidence: float = 0
+) -> list[Split]:
     """Return the rows that train and that judge. If none can be spared, all do both."""
     units, strata, splits = data.units, task.required(data.y), []
     if fraction == "auto":
         folds = random_folds(units, strata, N_FOLDS, seed, data.starts)
-        splits = enough_splits(folds, ENOUGH_EVIDENCE, units, strata, data.weight)
+        splits = enough_splits(
+            folds, max(ENOUGH_EVIDENCE, least_evidence), units, strata, data.weight
+        )
     elif fraction is not None:
         splits = [random_split(units, strata, fraction, seed, data.starts)]
     usable = [

@@ -12,12 +12,15 @@ from jointfit.data import Data
 from jointfit.families import FAMILIES
 from jointfit.families.base import ModelSpec, SearchProblem
 from jointfit.families.chains import StageChain
+from jointfit.families.detector import Detector
 from jointfit.families.sizes import largest
 from jointfit.families.text import TextModel
 from jointfit.features.base import Features
 from jointfit.features.given import GivenFeatures
+from jointfit.features.numbers import NumericFeatures
 from jointfit.features.read import features_of_input
 from jointfit.features.table import TableColumns
+from jointfit.features.whole_rows import WholeRows
 from jointfit.holdout import check_not_identifiers
 from jointfit.integer.budget import Cost
 from jointfit.rows import Place, sample_rows
@@ -87,18 +90,23 @@ class AllFamilies(Lineup):
         Steps that other parameters name, and that the winner must therefore have.
     table : TableColumns or None
         If the kinds of X's columns are settled.
+    clips : bool
+        As in `TableColumns.features`.
     """
 
     names: frozenset[str] = frozenset()
     needs_chain: bool = False
     table: TableColumns | None = None
+    clips: bool = True
 
     def check(self, task: Task, data: Data) -> None:
         if (classes := task.strata(data.y)) is not None:
             check_not_identifiers(classes, "a model", "pass steps")
 
     def features(self, X: Any, has_gaps: bool) -> Features:
-        return features_of_input(X, has_gaps) if self.table is None else self.table.features(X)
+        if self.table is None:
+            return features_of_input(X, has_gaps, self.clips)
+        return self.table.features(X, self.clips)
 
     def specs(self, entrants: Entrants) -> tuple[list[Any], list[Any]]:
         problem = entrants.problem
@@ -121,6 +129,24 @@ class AllFamilies(Lineup):
         return is_free and not (
             problem.task.multilabel or problem.is_sparse or problem.task.has_log_link
         )
+
+
+class Detectors(AllFamilies):
+    subject = "a detector of these rows"
+
+    def features(self, X: Any, has_gaps: bool) -> Features:
+        if not isinstance(features := super().features(X, has_gaps), NumericFeatures):
+            raise ValueError(
+                "A detector reads no running text, and X has some. Leave it out, or train a "
+                "classifier with reject."
+            )
+        return WholeRows(features)
+
+    def specs(self, entrants: Entrants) -> tuple[list[Any], list[Any]]:
+        return [*Detector.propose(entrants.problem)], [*Detector.smallest()]
+
+    def blends(self, problem: SearchProblem) -> bool:
+        return False
 
 
 class Autoencoders(AllFamilies):

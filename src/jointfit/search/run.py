@@ -44,6 +44,7 @@ class SearchResult(NamedTuple):
     winner: Trial[ModelSpec]
     trials: list[dict[str, Any]]
     account: str
+    folds: list[Fold]
     was_interrupted: bool = False
 
 
@@ -59,6 +60,8 @@ class SearchRun:
         Has the budget, if there is one.
     reserved : Cost
         What the steps must leave of each limit.
+    least_evidence : float
+        How many rows must be held out for a threshold, if there are so many.
     """
 
     lineup: Lineup
@@ -69,6 +72,7 @@ class SearchRun:
     fraction: Any
     meter: Meter | None = None
     reserved: Cost = Cost(0, 0, 0, 0)  # noqa: RUF009
+    least_evidence: float = 0.0
 
     @property
     def budget(self) -> Any:
@@ -93,7 +97,9 @@ class SearchRun:
             data, splits = data.in_memory(index), [one for one in splits if min(map(len, one))]
         if self.held is not None:
             return data, [(np.arange(len(data)), self.held.bounded(seed))]
-        splits = splits or plan_splits(data, self.settings.task, self.fraction, seed)
+        splits = splits or plan_splits(
+            data, self.settings.task, self.fraction, seed, self.least_evidence
+        )
         return data, splits[: self.lineup.n_folds]
 
     def _prepared(self, data: Data, splits: list[Any]) -> ModelSearch:
@@ -128,6 +134,7 @@ class SearchRun:
             if self.budget is not None:
                 search.try_smaller(winner.candidate)
             is_sample = self.budget is None and len(search.whole.data) < len(self.data)
+            is_sample &= not self.settings.task.detects  # which no chain could train
             if is_sample or self.lineup.needs_chain or winner.candidate.is_trained_as_chain:
                 return self._outcome(search, winner, None)
             return self._outcome(search, winner, search.finish(winner))
@@ -157,7 +164,9 @@ class SearchRun:
             steps = [Step(name, clone(as_stage(step) or step)) for name, step in steps]
         records = [record(one, one.candidate == winner.candidate) for one in trials]
         text = account(text, records, self.budget is not None)
-        return SearchResult(steps, shipped is not None, winner, records, text)
+        return SearchResult(
+            steps, shipped is not None, winner, records, text, search.entrants.folds
+        )
 
     def _refusal(self, entrants: Entrants) -> str:
         if self.budget is None:

@@ -25,6 +25,7 @@ class Task(ABC):
     classifies: ClassVar[bool] = False
     multilabel: ClassVar[bool] = False
     reconstructs: ClassVar[bool] = False
+    detects: ClassVar[bool] = False
     # The mean variance of the surrogate's columns, for tasks where it sets the scale of the loss.
     variance: float
     # What a unit of each column of the surrogate is in the targets' own units.

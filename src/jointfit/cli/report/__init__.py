@@ -17,6 +17,7 @@ from jointfit.cli.options import Dialect, ModelSource
 from jointfit.cli.report.page import Page
 from jointfit.cli.report.pictures import pictures_for
 from jointfit.cli.report.subject import Subject
+from jointfit.cli.report.unusual import unusual_rows
 from jointfit.cli.scores import (
     MEASURES,
     Yardstick,
@@ -27,7 +28,7 @@ from jointfit.cli.scores import (
     usual_score,
 )
 from jointfit.cli.summary import TITLES
-from jointfit.cli.targets import Task, fingerprint, read_targets, task_of
+from jointfit.cli.targets import WITHOUT_TARGETS, Task, fingerprint, read_targets, task_of
 from jointfit.io.atomic import replacing
 from jointfit.io.cells import Cells
 from jointfit.io.table_model import TableModel
@@ -45,7 +46,7 @@ def run(
     inner = model.estimator_ if isinstance(model, TableModel) else model
     inner = inner[-1] if isinstance(inner, Pipeline) else inner
     task = task_of(inner, len(targets))
-    reading = "classification" if task == "reconstruction" else task  # labels only colour the map
+    reading = "classification" if task in WITHOUT_TARGETS else task  # labels only colour the map
     allow_missing = getattr(inner, "allow_missing", False)
     classes = [label for label in getattr(model, "classes_", ()) if isinstance(label, str)]
     known, y = read_targets(cells, targets, reading, allow_missing=allow_missing, classes=classes)
@@ -68,6 +69,8 @@ def run(
         for picture in pictures_for(subject):
             page.picture(*picture)
         _mistakes(page, subject, targets)
+        if getattr(inner, "_false_alarms", None):
+            unusual_rows(page, subject, cells.table.rows)
     _account(page, model, inner)
     with replacing(output) as stream:
         stream.write(page.html().encode(errors="replace"))
@@ -109,7 +112,7 @@ def _scores(page: Page, subject: Subject, is_held_out: bool) -> None:
     yardstick, task, y = subject.yardstick, subject.task, subject.y
     held = getattr(subject.model, "_held_out", None)
     about = yardstick.about(getattr(subject.model, "classes_", ()), y) if subject.is_scored else ""
-    if y is None and task != "reconstruction":
+    if y is None and task not in WITHOUT_TARGETS:
         page.add("p", "The table has no known target column. Name one with --target to score it.")
     elif not (held and is_held_out and "others" in held):
         others = yardstick.scores(*subject.encoded, y) if subject.is_scored else {}

@@ -9,6 +9,7 @@ from jointfit.cli.report import quality
 from jointfit.cli.report.reliance import measure_name, reliance
 from jointfit.cli.report.subject import Subject
 from jointfit.cli.report.top_words import text_columns, top_words
+from jointfit.cli.targets import WITHOUT_TARGETS
 from jointfit.integer.budget import UNITS, as_budget
 
 # Each column costs a prediction of the rows.
@@ -86,7 +87,7 @@ def _quality(subject: Subject) -> Pictures:
 
 
 def _words(subject: Subject) -> Pictures:
-    if subject.task != "reconstruction":
+    if subject.task not in WITHOUT_TARGETS:
         for column in text_columns(subject)[:MOST_TEXT_COLUMNS]:
             yield Picture(
                 partial(top_words, subject, column),

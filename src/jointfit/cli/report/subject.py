@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from jointfit.cli.scores import Yardstick, confidences, positive_class
-from jointfit.cli.targets import Task
+from jointfit.cli.targets import WITHOUT_TARGETS, Task
 from jointfit.io.table_model import TableModel
 
 
@@ -35,7 +35,7 @@ class Subject:
 
     @property
     def is_scored(self) -> bool:
-        return self.y is not None and self.task != "reconstruction"
+        return self.y is not None and self.task not in WITHOUT_TARGETS
 
     @property
     def last_step(self) -> Any:

@@ -4,6 +4,8 @@ import re
 from io import BytesIO
 from zipfile import ZIP_DEFLATED, ZipFile, ZipInfo
 
+from sklearn.base import is_classifier
+
 from jointfit.export.c.source import Source
 from jointfit.version import __version__
 
@@ -37,8 +39,11 @@ void loop() {{
 """
 LABEL = """\
     const int label = {call});
-    if (label < 0) Serial.println(F("refused"));
+    {unknown}if (label < 0) Serial.println(F("refused"));
     else Serial.println((const __FlashStringHelper *)JOINTFIT_STRING({name}_classes[label]));"""
+VERDICT = """\
+    const int label = {call});
+    Serial.println(label < 0 ? F("refused") : label ? F("ordinary") : F("outlier"));"""
 VALUES = """\
     float y[{width}];
     if ({call}, y) < 0) Serial.println(F("refused"));
@@ -77,7 +82,10 @@ def _sketch(source: Source, title: str) -> str:
         "texts": f"const char *texts[{len(source.texts)}] = {{0}};",
         "dates": f"int64_t dates[{len(source.dates)}] = {{0}};",
     }
-    answer = (LABEL if source.program.gives_index(method) else VALUES).format(
+    label = LABEL if is_classifier(source.program.model) else VERDICT
+    answer = (label if source.program.gives_index(method) else VALUES).format(
+        unknown=f'if (label == {name.upper()}_UNKNOWN) Serial.println(F("unknown"));\n    else '
+        * source.program.marks_unknown,
         call=f"{name}_{method}({', '.join(source.inputs)}",
         name=name,
         width=source.program.outputs[method].width,

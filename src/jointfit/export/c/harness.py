@@ -28,7 +28,7 @@ static void *next(FILE *rows, size_t size) {{
 }}
 
 static void write_answer(FILE *answers, int status, float *y, size_t width) {{
-    for (size_t i = 0; status < 0 && i < width; i++) y[i] = NAN;
+    for (size_t i = 0; status == -1 && i < width; i++) y[i] = NAN;
     if (fwrite(y, sizeof *y, width, answers) != width) exit(2);
     free(y);
 }}

@@ -14,7 +14,7 @@ from jointfit.export.c.estimate import usage_of
 from jointfit.export.c.floats import FloatCode
 from jointfit.export.c.integer import IntegerCode
 from jointfit.export.c.self_test import self_test
-from jointfit.export.program import Program
+from jointfit.export.program import UNKNOWN, Program
 from jointfit.graph.operations import TEXT_READERS
 from jointfit.integer.budget import CHIPS, Cost
 from jointfit.integer.cost import Usage
@@ -49,7 +49,8 @@ class Source:
 
     def __init__(self, program: Program, name: str) -> None:
         check_name(name)
-        self.program, self.name = program, name
+        self.name = name
+        self.program = program = program.marking_unknown()
         readers = program.nodes(*TEXT_READERS)
         self.texts = sorted({node.inputs[0]["position"] for node in readers})
         self.dates = sorted({node.inputs[0]["position"] for node in program.nodes("calendar")})
@@ -238,8 +239,12 @@ class Source:
         model = self.program.model
         widths = {method: node.width for method, node in self.program.outputs.items()}
         n_classes = len(model.classes_) if is_classifier(model) else 0
-        shift = {}
-        if isinstance(self.code, IntegerCode) and "predict_int" in self.methods and not n_classes:
+        shift = {"UNKNOWN": UNKNOWN} if self.program.marks_unknown else {}
+        if (
+            isinstance(self.code, IntegerCode)
+            and "predict_int" in self.methods
+            and not self.program.has_labels
+        ):
             shift["OUTPUT_SHIFT"] = -int(self.code.net.exponents[0])
         return (
             shift
@@ -300,10 +305,15 @@ class Source:
     def _result(self, method: str) -> str:
         if method == "predict_int":
             same = "The same for a row of whole numbers"
-            is_shifted = not is_classifier(self.program.model)
+            is_shifted = not self.program.has_labels
             return same + f", with y times 2^{self.name.upper()}_OUTPUT_SHIFT" * is_shifted + "."
+        if method == "score_samples":
+            return "Writes to y a score that is negative for an unusual row, and returns 0."
+        if self.program.gives_index(method) and not is_classifier(self.program.model):
+            return "Returns 1 for an ordinary row, and 0 for an outlier."
         if self.program.gives_index(method):
-            return f"Returns an index into {self.name}_classes."
+            unknown = f", or {self.name.upper()}_UNKNOWN" * self.program.marks_unknown
+            return f"Returns an index into {self.name}_classes{unknown}."
         size, what = {
             "predict": (
                 "OUTPUTS",

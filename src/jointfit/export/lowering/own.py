@@ -18,6 +18,7 @@ from jointfit.export.lowering.registry import (
     lowers,
     transformed,
 )
+from jointfit.export.lowering.unknown import guarded_scores
 from jointfit.export.lowering.wrappers import mean_of
 from jointfit.features.scaler import AS_IS, GAP, LOGGED, SCALED
 from jointfit.graph import operations as graph
@@ -30,14 +31,21 @@ from jointfit.maps.pooling import Pooling
 from jointfit.stages.blend import LEAST_CHANCE
 
 
-@lowers("jointfit", "JointClassifier JointRegressor JointAutoencoder")
+@lowers("jointfit", "JointClassifier JointRegressor JointAutoencoder JointOutlierDetector")
 def _joint(model: Any, data: Data) -> Outputs:
     encoder, coordinates = model._through_output().named_steps, data
     *body, (last_name, last) = model._pipeline().steps
+    inputs = {}
     for name, step in body:
+        inputs[name] = data
         data = transformed(step, data)
         coordinates = data if name in encoder else coordinates
     outputs = lower(last, data)
+    if model._guard is not None:
+        inputs[last_name] = data
+        outputs["score_samples"] = guarded_scores(model, inputs, outputs["predict_proba"])
+    elif model._targets.detects:
+        outputs["score_samples"] = outputs["decision_function"]
     if last_name in encoder or model._integer is not None:
         coordinates = outputs["transform"]
     learned = bool(model._widths or model.output_step)

@@ -9,7 +9,7 @@ import numpy as np
 import onnx
 import onnxruntime
 from onnx import helper
-from sklearn.base import is_classifier, is_regressor
+from sklearn.base import is_regressor
 
 from jointfit.export.check import Answers, Check, call
 from jointfit.export.onnx import foreign, strings, terms, words  # noqa: F401
@@ -27,6 +27,7 @@ OUTPUT_NAMES = {
     "predict_proba": "probabilities",
     "decision_function": "scores",
     "transform": "coordinates",
+    "score_samples": "score_samples",
 }
 AUTOENCODER_NAMES = {"transform": "coordinates", "predict": "reconstruction"}
 
@@ -36,11 +37,11 @@ def exported_part(program: Program) -> Program:
     methods = set(program.outputs)
     if not program.has_coordinates:
         methods.discard("transform")
-    return program.only(*(method for method in _names(program.model) if method in methods))
+    return program.only(*(method for method in _names(program) if method in methods))
 
 
-def _names(model: Any) -> dict[str, str]:
-    return OUTPUT_NAMES if is_classifier(model) or is_regressor(model) else AUTOENCODER_NAMES
+def _names(program: Program) -> dict[str, str]:
+    return OUTPUT_NAMES if program.has_labels or is_regressor(program.model) else AUTOENCODER_NAMES
 
 
 def export(program: Program) -> onnx.ModelProto:
@@ -58,8 +59,8 @@ def export(program: Program) -> onnx.ModelProto:
         outputs[name] = example
 
     for method in program.outputs:
-        is_label = method == "predict" and is_classifier(model)
-        name = "label" if is_label else _names(model)[method]
+        is_label = method == "predict" and program.has_labels
+        name = "label" if is_label else _names(program)[method]
         example = call(program, method, sample[:1])
         example = _labels(example) if is_label else example.astype(real)
         add_output(name, _output(build, program, method, example), example)
@@ -104,7 +105,7 @@ def _output(build: Builder, program: Program, method: str, example: np.ndarray) 
     """Return an output in the model's own shape and type, marked in the rows that it refuses."""
     node = program.outputs[method]
     tensor, is_index = build[node], program.gives_index(method)
-    is_label = method == "predict" and is_classifier(program.model)
+    is_label = method == "predict" and program.has_labels
     if conditions := graph.refusals(node):
         faults = [build.op("ReduceSum", condition, [1]) for condition in conditions]
         is_refused = build.op("Greater", build.op("Sum", *faults), 0.0)
@@ -116,7 +117,7 @@ def _output(build: Builder, program: Program, method: str, example: np.ndarray) 
         build.nodes.append(helper.make_node("Identity", [tensor], [tensor := CLASS_INDEX]))
     tensor = build.op("Reshape", tensor, [-1, *example.shape[1:]])
     if is_index:
-        return build.op("Gather", _with_no_class(program.model.classes_), build.cast(tensor, INT64))
+        return build.op("Gather", _with_no_class(program.classes), build.cast(tensor, INT64))
     return build.cast(tensor, helper.np_dtype_to_tensor_dtype(example.dtype))
 
 
@@ -178,7 +179,7 @@ def run(result: onnx.ModelProto, program: Program, batches: list[Any]) -> list[A
     options.log_severity_level = 4  # failures are raised, and need no second report
     feeds = [_feed(program, X) for X in batches]
     probed = deepcopy(result)
-    if is_classifier(program.model):
+    if program.has_labels:
         probed.graph.output.append(helper.make_tensor_value_info(CLASS_INDEX, DOUBLE, None))
     try:
         onnx.checker.check_model(result)
@@ -197,8 +198,8 @@ def _answers(program: Program, arrays: list[np.ndarray]) -> Answers:
     found = {}
     for method, values in zip(program.outputs, arrays, strict=False):
         if program.gives_index(method):
-            values = (values[:, None] == _labels(program.model.classes_)).argmax(axis=1)
+            values = (values[:, None] == _labels(program.classes)).argmax(axis=1)
         found[method] = values.astype(float).reshape(len(values), -1)
-    if is_classifier(program.model):
+    if program.has_labels:
         found["predict"][arrays[-1] < 0] = np.nan
     return found

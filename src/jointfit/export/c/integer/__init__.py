@@ -9,15 +9,17 @@ from jointfit.export.c.integer.expressions import block, entry, loop
 from jointfit.export.c.integer.inputs import Inputs
 from jointfit.export.c.integer.layers import WRITERS, Site
 from jointfit.export.c.integer.text import TEXT_WRITERS, text_inputs
+from jointfit.export.c.integer.unknown import UNKNOWN_WRITERS, guard_functions
 from jointfit.export.c.terms import with_text_routines
-from jointfit.export.program import Program
+from jointfit.export.program import UNKNOWN, Program
 from jointfit.features.tables.origins import origins_of
 from jointfit.integer.cost import Usage
 from jointfit.integer.functions import TANH_TABLE
-from jointfit.integer.inputs import Origins
+from jointfit.integer.inputs import Origins, Reader
 from jointfit.integer.layers import Rescale, Trees
 from jointfit.integer.step import IntegerStep
 from jointfit.integer.text import TextReader
+from jointfit.integer.unknown import OCTAVE
 
 REFUSAL = "if (row.is_refused) return -1;"
 
@@ -37,17 +39,21 @@ class IntegerCode:
         self.data, self.categories, net = Data(), origins.categories, step.net
         firsts = [branch[0] for branch in net.branches]
         reads_all = all(first.n_buffered for first in firsts if isinstance(first, Trees))
+        unclips = net.guard is not None and isinstance(net.reader, Reader)
         if isinstance(net.reader, TextReader):
             self.helpers = text_inputs(net.reader, self.data)
         else:
-            inputs = Inputs(net.reader, origins, self.data, reads_all)
+            inputs = Inputs(net.reader, origins, self.data, reads_all, unclips)
             self.helpers = inputs.definitions(net.takes_integers)
         self.names: dict[Any, str] = {}
         for branch in net.branches:
             for layer in branch:
-                stem, write = (WRITERS | TEXT_WRITERS)[type(layer)]
+                stem, write = (WRITERS | TEXT_WRITERS | UNKNOWN_WRITERS)[type(layer)]
                 name = self.names[layer] = f"{stem}_{len(self.names) + 1}"
                 self.helpers.append(write(layer, Site(self.data, name, layer is branch[0])))
+        if net.guard is not None:
+            site = Site(self.data, "nearness", True)
+            self.helpers += guard_functions(net.guard, site, net.width, unclips)
         self.helpers += [self._scores(), *([self._label()] if net.kind == "classes" else [])]
         methods = [*methods[:1], *["predict_int"] * net.takes_integers, *methods[1:]]
         self.bodies = {method: getattr(self, f"_{method}")() for method in methods}
@@ -112,7 +118,11 @@ class IntegerCode:
     def _label(self) -> str:
         net = self.net
         lines = [f"int32_t scores[{net.width}];", "jf_scores(read, row, scores);"]
-        if net.nearest is not None:
+        if net.guard is not None:
+            label = "best" if net.width > 1 else f"scores[0] > {net.cut(self.step.threshold)}"
+            lines += ["int best;", f"if (jf_known(read, row, scores, &best) < 0) return {UNKNOWN};"]
+            lines.append(f"return {label};")
+        elif net.nearest is not None:
             lines, array = self._calls(net.branches[0][:-1])
             lines.append(f"return jf_{self.names[net.nearest]}_label({array});")
         elif net.width == 1:
@@ -171,6 +181,15 @@ class IntegerCode:
 
     def _decision_function(self) -> list[str]:
         return self._from_scores(self._each(f"(float)scores[j] * {literal(self.net.unit[0])}"))
+
+    def _score_samples(self) -> list[str]:
+        if self.net.guard is None:
+            return self._decision_function()
+        known = "(float)jf_known(jf_read, &row, scores, &best)"
+        return [
+            "int best;",
+            *self._from_scores(f"y[0] = {known} * {literal(1 / OCTAVE)};", REFUSAL),
+        ]
 
     def _predict_proba(self) -> list[str]:
         net, unit = self.net, literal(self.net.unit[0])

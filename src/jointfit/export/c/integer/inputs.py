@@ -8,7 +8,11 @@ INFINITY = "0x7F800000"
 
 
 class Inputs:
-    def __init__(self, reader: Reader, origins: Origins, data: Data, reads_all: bool) -> None:
+    def __init__(
+        self, reader: Reader, origins: Origins, data: Data, reads_all: bool, unclips: bool = False
+    ) -> None:
+        """If it `unclips`, each read leaves in the row what its input was before it saturated."""
+        self.kept = "row->unclipped = " * unclips
         self.reader, self.origins, self.data = reader, origins, data
         self.scans = reader.scans(origins, reads_all)
         vectors = reader.vectors(origins).items()
@@ -17,8 +21,9 @@ class Inputs:
     def definitions(self, takes_integers: bool) -> list[str]:
         n_parts = len(DATE_PARTS) * len(self.origins.dates)
         members = "const void *x;", "int is_refused;", f"int32_t dates[{n_parts}];" * bool(n_parts)
+        kept = "int32_t unclipped;" * bool(self.kept)
         types = (
-            f"/* The caller's row. */\n{block('typedef struct', *members)} jf_row;\n\n"
+            f"/* The caller's row. */\n{block('typedef struct', *members, kept)} jf_row;\n\n"
             "/* Gives input k of the first layer, which so needs no array of them. */\n"
             "typedef int32_t jf_reader(jf_row *row, unsigned k);"
         )
@@ -119,7 +124,9 @@ class Inputs:
         lines = ["(void)k;"] * (reader.width == 1)
         if n_values > n_scaled:
             bounds = f"{reader.low[n_scaled]}, {reader.high[n_scaled]}"
-            flag = f"return jf_clip({scale.format(reader.exponent[n_scaled])}, {bounds});"
+            flag = (
+                f"return jf_clip({self.kept}{scale.format(reader.exponent[n_scaled])}, {bounds});"
+            )
             lines.append(f"if (k >= {n_scaled}) {flag}" if n_scaled else flag)
         if not n_scaled:
             return lines if n_values else [*lines, "return value;"]
@@ -132,4 +139,7 @@ class Inputs:
         centred = (
             plus("value", -int(offset)) if offset.lstrip("-").isdigit() else f"value - {offset}"
         )
-        return [*lines, f"return jf_clip({centred}, {entries['low']}, {entries['high']});"]
+        return [
+            *lines,
+            f"return jf_clip({self.kept}{centred}, {entries['low']}, {entries['high']});",
+        ]
