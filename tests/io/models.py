@@ -26,6 +26,7 @@ import jointfit
 from jointfit import gauges, losses, stages
 from jointfit.features.hashed_terms import HashedTerms
 from jointfit.features.scaler import CoarseScaler
+from jointfit.features.signals import Transposed
 from jointfit.features.tables.readers import Categories
 from jointfit.features.tables.words import Notation
 from jointfit.features.terms import Terms
@@ -63,6 +64,7 @@ DATED.loc[4, "c"] = pd.NaT
 # Six frames of two channels, or an image of 4 x 3. Some rows are padded.
 FRAMES = np.hstack([X, np.sin(X), TARGETS[:, :2]])
 FRAMES[np.arange(12) >= np.resize([12, 6, 6, 12, 6], 90)[:, None]] = np.nan
+POOLED = stages.Pooled(stages.Dense(3, activation="relu"), window=2, pooling="both")
 KINDS = {"a": "number", "b": "number", "d": "category", "e": "text"}
 
 
@@ -156,6 +158,17 @@ RECIPES = {
         FRAMES,
         None,
     ),
+    "filters": (
+        classifier(stages.Filters(2, shape=(6, 2), frame=3), POOLED, LogisticRegression()),
+        FRAMES,
+        LABELS,
+    ),
+    "filters-in-integers": (
+        regressor(stages.Filters(2, shape=(6, 2), frame=2), POOLED, stages.Linear(), budget=300),
+        FRAMES,
+        TARGETS,
+    ),
+    "transposed": (make_pipeline(Transposed((2, 6)), Ridge()), np.nan_to_num(FRAMES), TARGETS),
     "hard-words": (stages.Codebook(3, coding="hard", random_state=0), SPARSE, None),
     "custom": (classifier(Sines(2), LogisticRegression()), X, codes),
     "huber": (regressor(stages.Linear(2), stages.Linear(), loss=losses.Huber(0.5)), X, TARGETS),

@@ -114,10 +114,9 @@ def test_shaped_and_flat_rows_give_one_model(quiet_motifs):
     assert_array_equal(shaped.predict_proba(X.reshape(300, -1)), flat.predict_proba(list(X)))
 
 
-@pytest.mark.parametrize("steps", [None, [Codebook(2), LogisticRegression()]])
-def test_other_stages_point_to_pooled_for_rows_that_are_not_flat(steps):
-    with pytest.raises(ValueError, match=r"Flatten each row, or begin the steps with Pooled"):
-        JointClassifier(steps).fit(SEQUENCES, np.arange(12) % 2)
+def test_other_stages_point_to_pooled_for_rows_that_are_not_flat():
+    with pytest.raises(ValueError, match=r"Leave out the steps.*begin them with Filters or Pooled"):
+        JointClassifier([Codebook(2), LogisticRegression()]).fit(SEQUENCES, np.arange(12) % 2)
 
 
 def test_the_windows_of_all_rows_are_never_held():
@@ -144,7 +143,10 @@ def with_gap(*place, value=np.nan):
         (with_gap(0, 0), "NaN that is not padding"),
         (with_gap(4), "a row that is all NaN"),
         (with_gap(0, 0, value=np.inf), "infinity"),
-        (SEQUENCES.transpose(0, 2, 1), r"shape \(2, 7\), but Pooled has shape=\(7, 2\)"),
+        (
+            SEQUENCES.transpose(0, 2, 1),
+            r"shape \(2, 7\), but (Pooled|the model) has shape=\(7, 2\)",
+        ),
         (np.ones((12, 15)), "or of 14 columns"),
         (sparse.csr_array(np.ones((12, 14))), "takes no sparse rows"),
         ([row[: 3 + at % 2] for at, row in enumerate(SEQUENCES)], "Pad the shorter ones"),

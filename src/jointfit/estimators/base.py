@@ -1,6 +1,7 @@
 """What the nested estimators share: their parameters, and the steps of a fit."""
 
 from dataclasses import KW_ONLY, dataclass, fields, replace
+from math import prod
 from typing import Any, Self
 
 from sklearn.base import BaseEstimator, clone, is_classifier
@@ -14,14 +15,16 @@ from jointfit.estimators.checks import check_warm_start
 from jointfit.estimators.fitted import FittedChain
 from jointfit.estimators.inputs import FitInput, check_input
 from jointfit.estimators.searching import add_guard, search_for
+from jointfit.features.signals import TrainingSignals
 from jointfit.features.tables.frames import as_pandas
 from jointfit.nested.adapters.one_hot import as_stage
-from jointfit.nested.chain import as_matrix, check_chain, read_chain
+from jointfit.nested.chain import as_matrix, check_chain, input_shape, read_chain
 from jointfit.nested.grid import Grid
 from jointfit.nested.heads import head_for
 from jointfit.nested.places import check_footprint, place_note, suits_device
 from jointfit.nested.settings import MOST_DOUBLE, Settings
 from jointfit.rows import Place
+from jointfit.rows.shapes import flat_rows, row_shape
 from jointfit.rows.threads import lend_threads
 from jointfit.search.chains.explain import explanation
 from jointfit.search.chains.training import Training
@@ -117,6 +120,17 @@ class JointModel(FittedChain):
         return encoder
 
     def _fit(self, rows: FitInput, table: Any = None) -> Self:
+        try:
+            return self._fit_steps(rows, table)
+        finally:
+            if (
+                rows.shape
+                and self.__sklearn_is_fitted__()
+                and self.n_features_in_ == prod(rows.shape)
+            ):
+                self._signals = TrainingSignals.of(rows.given.X, rows.shape)
+
+    def _fit_steps(self, rows: FitInput, table: Any) -> Self:
         steps, account, outcome = self.steps, "", None
         if steps is None and rows.is_warm:
             steps = [(name, clone(as_stage(step) or step)) for name, step in self._steps]
@@ -136,10 +150,10 @@ class JointModel(FittedChain):
         return self
 
     def _train_chain(self, steps: Any, rows: FitInput) -> None:
-        X, given, held, splits, _, seed, began, warm = rows
+        X, given, held, splits, _, seed, began, warm, shape = rows
         data = given.without_weightless()
         chain = read_chain(
-            steps, classify=is_classifier(self), seed=seed, warn=self.steps is not None
+            steps, classify=is_classifier(self), seed=seed, warn=self.steps is not None, shape=shape
         )
         task = self._task(data, chain.last)
         if data.place is Place.DEVICE and not suits_device(chain, head_for(chain, task), X):
@@ -180,7 +194,15 @@ class JointModel(FittedChain):
         is_chosen = self.param_grid or self.steps is None or getattr(self, "budget", None)
         return bool(self.max_iter or is_chosen)
 
-    def _as_matrix(self, X: Any) -> Any:
+    def _row_shape(self, X: Any) -> tuple[int, ...]:
+        """Return that of the sequences or images which the search or the first step reads."""
+        if self.steps is None:
+            return row_shape(X)
+        return input_shape(list(flattened(self._given_steps())), X)
+
+    def _as_matrix(self, X: Any, shape: tuple[int, ...] = ()) -> Any:
+        if shape := () if X is None else shape or self._row_shape(X):
+            return flat_rows(X, shape, "the model")
         X = as_pandas(X) if self.steps is None else X  # a user's steps may want their own frames
         return as_matrix(list(flattened(self._given_steps())), X)
 

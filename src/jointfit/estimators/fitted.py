@@ -9,6 +9,7 @@ from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import check_is_fitted, validate_data
 
+from jointfit.features.signals import TrainingSignals
 from jointfit.integer.model import IntegerNet
 from jointfit.integer.step import IntegerStep
 from jointfit.integer.unknown import Guard
@@ -33,6 +34,7 @@ class FittedChain(TransformerMixin, BaseEstimator):
     _n_integer_steps = 0
     # With `reject`, that of a model in floats. An integer net has its own.
     _guard: Guard | None = None
+    _signals: TrainingSignals | None = None
 
     def _hold(self, steps: tuple[Step, ...], settings: Settings, X: Any) -> None:
         """Become the chain of these fitted steps, without what only an earlier fit had."""
@@ -46,6 +48,7 @@ class FittedChain(TransformerMixin, BaseEstimator):
             "_integer",
             "_n_integer_steps",
             "_guard",
+            "_signals",
         ):
             self.__dict__.pop(stale, None)
         name_inputs(steps)
@@ -78,9 +81,15 @@ class FittedChain(TransformerMixin, BaseEstimator):
             [*map(tuple, front), (rounded[-1].name, IntegerStep(self._integer, steps, threshold))]
         )
 
+    def _run(self, method: str, X: Any, pipeline: Pipeline | None = None) -> Any:
+        """Call a method of the chain, or of its first steps."""
+        pipeline = self._pipeline() if pipeline is None else pipeline
+        X = X if self._signals is None else self._signals.checked(X)
+        return run_pipeline(pipeline, method, X, self.n_jobs)
+
     def predict(self, X: Any) -> np.ndarray:
         """Predict by a forward pass through the chain."""
-        return run_pipeline(self._pipeline(), "predict", X, self.n_jobs)
+        return self._run("predict", X)
 
     def _through_output(self) -> Pipeline:
         pipeline = self._in_floats()
@@ -97,8 +106,7 @@ class FittedChain(TransformerMixin, BaseEstimator):
 
     def transform(self, X: Any) -> Any:
         """Return the output of `output_step`, by a forward pass."""
-        pipeline = self._through_output() if self._integer is None else self._pipeline()
-        return run_pipeline(pipeline, "transform", X, self.n_jobs)
+        return self._run("transform", X, self._through_output() if self._integer is None else None)
 
     def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
         """Name the columns that `transform` returns."""

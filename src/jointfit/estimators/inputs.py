@@ -10,13 +10,14 @@ from jointfit.data import Data, check_data, with_units
 from jointfit.estimators.checks import check_parameters
 from jointfit.features.tables.order import ordered_splits
 from jointfit.holdout import Split
+from jointfit.rows.shapes import as_array
 from jointfit.search.chains.validation import users_splits
 
 
 class FitInput(NamedTuple):
     """The arguments of one `fit`, checked. `splits` are those of `cv` or of a sorted table.
 
-    `note` says so in the second case.
+    `note` says so in the second case. Rows that were sequences or images of this `shape` are flat.
     """
 
     X: Any
@@ -27,6 +28,7 @@ class FitInput(NamedTuple):
     seed: int
     began: float
     is_warm: bool
+    shape: tuple[int, ...] = ()
 
 
 def check_input(
@@ -42,8 +44,8 @@ def check_input(
     began = perf_counter()
     check_parameters(model)
     classify, warm = is_classifier(model), model.warm_start and model.__sklearn_is_fitted__()
-    shape = tuple(getattr(X, "shape", ())[1:])
-    X, X_val = model._as_matrix(X), model._as_matrix(X_val)
+    shape = model._row_shape(X := as_array(X))
+    X, X_val = model._as_matrix(X, shape), model._as_matrix(X_val, shape)
     given = check_data(X, y, sample_weight, model.n_jobs, classify=classify)
     if model._holds_out or groups is not None:
         given = with_units(given, groups, classify=classify, shape=shape)
@@ -62,4 +64,4 @@ def check_input(
     elif held is None and model._holds_out and groups is None:
         data = given.without_weightless()
         splits, note = ordered_splits(data, model.validation_fraction, classify)
-    return FitInput(X, given, held, splits, note, seed, began, bool(warm))
+    return FitInput(X, given, held, splits, note, seed, began, bool(warm), shape)

@@ -12,15 +12,18 @@ from sklearn.pipeline import Pipeline
 from jointfit.data import Data
 from jointfit.export import cost_of
 from jointfit.export.rounding import WEIGHT_BITS, WEIGHT_REACH_BITS, Rounder, TextRounder
+from jointfit.export.signal_rounding import SignalRounder, reads_signals
 from jointfit.features.base import View
 from jointfit.features.scaler import CoarseScaler
 from jointfit.features.tables.origins import origins_of
 from jointfit.features.text import sole_text
 from jointfit.integer.budget import Budget, Cost
+from jointfit.integer.cost import Usage
 from jointfit.integer.inputs import Origins, ReaderUsage
 from jointfit.integer.layers import Trees
 from jointfit.integer.model import IntegerNet
 from jointfit.integer.rounding import NotIntegerError
+from jointfit.integer.signals import signal_front
 from jointfit.integer.step import IntegerStep
 from jointfit.integer.text import TextReader
 from jointfit.steps import Step
@@ -81,6 +84,9 @@ class Meter:
         first = steps[0].estimator
         if text := sole_text([step for _, step in steps]):
             return TextRounder(Origins.of_matrix(1), False, False, TextReader(text[0])), text[1]
+        if reads_signals(first):
+            is_whole = self._are_whole and self.kind != "logarithms"
+            return SignalRounder(Origins.of_matrix(1), is_whole, True), 0
         if hasattr(first, "transformers_"):
             if first not in self._origins:
                 self._origins[first] = origins_of(first)
@@ -95,6 +101,8 @@ class Meter:
 
     def front(self, steps: Sequence[Step], view: View) -> ReaderUsage | None:
         """Return what the steps in front of a model take in integers, if they have such a form."""
+        if view.samples:
+            return signal_front(self._are_whole and self.kind != "logarithms", Usage())
         try:
             rounder, n_skipped = self._rounder(steps)
             if isinstance(rounder, TextRounder):
@@ -172,4 +180,6 @@ def _are_short_integers(X: Any) -> bool:
             return False
         X = X.to_numpy(float, na_value=np.nan)
     X = sparse.csr_array(X).data if sparse.issparse(X) else np.asarray(X)
-    return X.dtype.kind in "biuf" and np.array_equal(X, np.rint(1.0 * X).clip(-(2**15), 2**15 - 1))
+    if X.dtype.kind in "biu":
+        return bool(X.min(initial=0) >= -(2**15) and X.max(initial=0) < 2**15)
+    return X.dtype.kind == "f" and np.array_equal(X, np.rint(X).clip(-(2**15), 2**15 - 1))

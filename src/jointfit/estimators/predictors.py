@@ -25,7 +25,6 @@ from jointfit.integer.budget import Budget
 from jointfit.lifted.classification import top_columns
 from jointfit.losses.elementwise import check_loss
 from jointfit.nested.adapters.decisions import Decisions
-from jointfit.nested.adapters.forward import run_pipeline
 from jointfit.nested.targets import regression_task
 from jointfit.rows import fetched
 from jointfit.search.chains.training import Training
@@ -196,7 +195,7 @@ class JointClassifier(ClassifierMixin, JointModel):
         pipeline = self._pipeline()
         if self._guard is not None:
             pipeline = Pipeline([("guard", GuardedSteps(self._steps, self._guard))])
-        return run_pipeline(pipeline, "score_samples", X, self.n_jobs)
+        return self._run("score_samples", X, pipeline)
 
     @available_if(_rejects)
     def is_known(self, X: Any) -> np.ndarray:
@@ -206,7 +205,7 @@ class JointClassifier(ClassifierMixin, JointModel):
     @_last_step_has("predict_proba")
     def predict_proba(self, X: Any) -> np.ndarray:
         """Return the last step's probabilities, in the order of `classes_`."""
-        return run_pipeline(self._pipeline(), "predict_proba", X, self.n_jobs)
+        return self._run("predict_proba", X)
 
     @_last_step_has(*SCORES)
     def predict_top_k(self, X: Any, k: int) -> np.ndarray:
@@ -228,12 +227,12 @@ class JointClassifier(ClassifierMixin, JointModel):
     @_last_step_has("predict_log_proba")
     def predict_log_proba(self, X: Any) -> np.ndarray:
         """Return the logarithms of the last step's probabilities."""
-        return run_pipeline(self._pipeline(), "predict_log_proba", X, self.n_jobs)
+        return self._run("predict_log_proba", X)
 
     @_last_step_has("decision_function")
     def decision_function(self, X: Any) -> np.ndarray:
         """Return the last step's decision function."""
-        return run_pipeline(self._pipeline(), "decision_function", X, self.n_jobs)
+        return self._run("decision_function", X)
 
 
 @dataclass(eq=False, repr=False, kw_only=True)

@@ -21,7 +21,7 @@ from jointfit.integer.unknown import Guard
 from jointfit.nested.chain import check_chain, check_output_step, read_chain
 from jointfit.nested.settings import Settings
 from jointfit.search.folds import example_rows
-from jointfit.search.lineups import AllFamilies, Autoencoders, Detectors, Lineup
+from jointfit.search.lineups import AllFamilies, Autoencoders, Detectors, Lineup, SignalFamilies
 from jointfit.search.own_chain import OwnChainLineup
 from jointfit.search.run import SearchResult, SearchRun
 from jointfit.steps import Step
@@ -60,10 +60,16 @@ def _search(model: Any, rows: FitInput, table: Any) -> SearchRun:
         placed = () if isinstance(model.coordinates, str) else model.coordinates
         keys = [model.output_step, *placed, *(model.param_grid or ())]
         names = frozenset(key.partition("__")[0] for key in keys if isinstance(key, str))
-        kind = Autoencoders if task.reconstructs else Detectors if task.detects else AllFamilies
+        kind: Any = (
+            Autoencoders if task.reconstructs else Detectors if task.detects else AllFamilies
+        )
+        if rows.shape and kind is AllFamilies:
+            kind = partial(SignalFamilies, shape=rows.shape)
         lineup = kind(names, budget is None and len(keys) > 1, table, model._false_alarms is None)
     else:
-        chain = read_chain(model.steps, classify=is_classifier(model), seed=rows.seed, warn=False)
+        chain = read_chain(
+            model.steps, classify=is_classifier(model), seed=rows.seed, warn=False, shape=rows.shape
+        )
         task = model._task(data, chain.last)
         check_chain(chain, task.width, model.output_step, weighted=data.weight is not None)
     if rows.held is not None:

@@ -22,7 +22,7 @@ MOST_REFUSED = 6
 MOST_TIES = 200
 TEXT_TIES = 0.01
 # Without these operations, the order of additions cannot matter before a decision.
-SUMS = "product", "distances", "foreign", "square", "pooled", "lasso"
+SUMS = "product", "distances", "foreign", "square", "pooled", "sliding", "lasso"
 
 
 def call(program: Program, method: str, X: Any) -> np.ndarray:

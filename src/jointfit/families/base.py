@@ -38,6 +38,10 @@ class SearchProblem(NamedTuple):
         Whether one class has nearly all the rows.
     text_share : float
         The share of the columns that are terms of texts.
+    shape : tuple of int
+        That of a row, if it is a sequence or an image.
+    roughness : float
+        The share of a sequence's variance that lies within its frames.
     """
 
     task: Task
@@ -49,6 +53,8 @@ class SearchProblem(NamedTuple):
     place: Place = Place.MEMORY
     is_imbalanced: bool = False
     text_share: float = 0.0
+    shape: tuple[int, ...] = ()
+    roughness: float = 1.0
 
     @property
     def has_limit(self) -> bool:
@@ -93,6 +99,8 @@ class TrainingRows:
 
     def rows(self, X: Any = None) -> Rows:
         X = self.data.X if X is None else X
+        if isinstance(X, Rows):
+            return X.labelled(self.targets, self.weight)
         return Rows(X, self.targets, self.weight, n_jobs=self.settings.n_jobs)
 
     def shared(self, compute: Callable[["TrainingRows"], Shared]) -> Shared:

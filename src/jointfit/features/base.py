@@ -11,12 +11,16 @@ from jointfit.steps import Step
 
 
 class View(NamedTuple):
-    """How a model wants its columns. These are parameters of `CoarseScaler`."""
+    """How a model wants its columns. The first four are parameters of `CoarseScaler`."""
 
     scaling: str = "own"
     clip: bool = True
     dense: bool = False
     exact_log: bool = True
+    samples: bool = False
+    """Whether it reads sequences or images as they are."""
+    is_transposed: bool = False
+    """Whether it takes a sequence's last axis for time."""
 
 
 class FittedFeatures(NamedTuple):
@@ -39,12 +43,21 @@ class Features(ABC):
         Those that are worth trying, the likeliest first.
     text_share : float
         The share of the columns that are terms of texts.
+    shape, roughness
+        As in a `SearchProblem`.
     """
 
     reader: FittedFeatures
     description: str
     scalings: tuple[str, ...] = ("own",)
     text_share: float = 0.0
+    shape: tuple[int, ...] = ()
+    roughness: float = 1.0
+
+    @property
+    def view(self) -> View:
+        """The one that most models take."""
+        return View(self.scalings[0])
 
     @property
     @abstractmethod

@@ -64,7 +64,8 @@ class NumericFeatures(Features):
         view = view._replace(clip=view.clip and not self._stats.is_sparse, dense=self._densifies)
         view = view._replace(exact_log=view.exact_log or view.scaling != "log")
         if view not in self._scaled:
-            scaler = CoarseScaler(gaps=self._gaps, **view._asdict())
+            options = {name: getattr(view, name) for name in View._fields[:4]}
+            scaler = CoarseScaler(gaps=self._gaps, **options)
             scaler.set_output(transform="default").__dict__.update(
                 {k: v for k, v in vars(self._blank).items() if k.endswith("_")}
             )

@@ -303,9 +303,26 @@ def pooled(x: Node, extents: Sequence[Node], pooling: Any, code: Callable[[Node]
     The codes are a graph of their own, whose source is one standardised window.
     """
     codes = code(Node("window", pooling.windows.width))
-    attributes = {"windows": pooling.windows, "how": pooling.how, "codes": codes}
+    attributes = {
+        "windows": pooling.windows,
+        "how": pooling.how,
+        "n_means": pooling.n_means,
+        "codes": codes,
+    }
     inputs = x, constant(pooling.mean), constant(pooling.scale), *extents
     return Node("pooled", codes.width * int(np.prod(pooling.windows.regions)), inputs, attributes)
+
+
+def sliding(
+    x: Node, starts: Any, offsets: Any, code: Callable[[Node], Node], *, adds: bool = False
+) -> Node:
+    """`code` of ``x[start + offsets]`` for each start, side by side or, if it `adds`, summed.
+
+    The codes are a graph of their own, whose source is one such window.
+    """
+    codes = code(Node("window", len(offsets)))
+    attributes = {"starts": starts, "offsets": offsets, "codes": codes, "adds": adds}
+    return Node("sliding", codes.width * (1 if adds else len(starts)), (x,), attributes)
 
 
 def lasso(x: Node, words: Any, alpha: Any) -> Node:

@@ -4,7 +4,7 @@ A layer's `forward` is given either this module or `graph.operations`, so Python
 definition. Both hold whole numbers in doubles, which are exact below 2**53.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -15,7 +15,9 @@ from jointfit.maps import Forest
 
 FUNCTIONS: dict[str, Any] = {
     "abs": abs,
+    "equal": lambda x, y: 1.0 * (x == y),
     "floor": np.floor,
+    "greater": lambda x, y: 1.0 * (x > y),
     "is_nan": lambda x: np.isnan(x).astype(float),
     "log": np.log,
     "max": np.maximum,
@@ -51,6 +53,27 @@ def reduce(x: np.ndarray, kind: str, groups: Any = None) -> np.ndarray:
 
 def product(x: np.ndarray, weight: np.ndarray) -> np.ndarray:
     return x @ weight
+
+
+def sliding(
+    x: np.ndarray, starts: Any, offsets: Any, code: Callable[[Any], Any], *, adds: bool = False
+) -> np.ndarray:
+    codes = code(np.asarray(x[:, np.add.outer(starts, offsets)], float).reshape(-1, len(offsets)))
+    codes = codes.reshape(len(x), len(starts), codes.shape[1])
+    return codes.sum(axis=1) if adds else codes.reshape(len(x), -1)
+
+
+def places(shape: tuple[int, ...], axis: int) -> np.ndarray:
+    return np.indices(shape)[axis].reshape(1, -1)
+
+
+def guarded(x: np.ndarray, refused: np.ndarray) -> np.ndarray:
+    if refused.any():
+        raise ValueError(
+            "X has a NaN that this model cannot take as padding, which is whole samples of NaN at "
+            "the end of a sequence. Fill the gaps."
+        )
+    return x
 
 
 def whole_unit_rows(x: sparse.csr_array, bits: int) -> sparse.csr_array:

@@ -45,6 +45,13 @@ def log2(ops: Any, x: Any) -> Any:
     return (whole - 1) * LOG_ONE + ceiling(ops, x * LOG_ONE / ops.apply("pow", 2.0, whole))
 
 
+def fine_log2(ops: Any, x: Any) -> Any:
+    """The same, with a parabola in each octave. It is right to 0.006."""
+    coarse = log2(ops, x)
+    part = coarse - shifted(ops, coarse, 10) * LOG_ONE
+    return coarse + shifted(ops, (LOG_ONE - part) * part * 11, 15)
+
+
 def decay(ops: Any, x: Any, bits: int) -> Any:
     """``2**(bits - x / EXP_ONE)`` to 0.4%, by a parabola in each octave."""
     whole = shifted(ops, x := ops.apply("min", x, (bits + 1) * EXP_ONE), 8)

@@ -43,7 +43,7 @@ class IntegerNet:
     """
 
     reader: Any
-    """A `Reader`, or a `TextReader`."""
+    """A `Reader`, a `TextReader` or a `SignalReader`."""
     branches: tuple[tuple[Layer, ...], ...]
     kind: str
     unit: np.ndarray
@@ -94,7 +94,8 @@ class IntegerNet:
     def run(self, method: Any, X: Any) -> np.ndarray:
         """Return `scores` or `transformed` for a NumPy or CSR matrix, block by block."""
         counts = (len(getattr(layer, "codes", ())) for branch in self.branches for layer in branch)
-        size = max(BLOCK_CELLS // max(self.reader.width, self.width, *counts), 1)
+        widest = max(getattr(self.reader, "n_cells", self.reader.width), self.width, *counts)
+        size = max(BLOCK_CELLS // widest, 1)
         X = sparse.csr_array(X) if sparse.issparse(X) else X
         with np.errstate(over="ignore"):  # a double may be too large for a float
             return np.vstack(

@@ -10,6 +10,7 @@ from sklearn.utils.validation import validate_data
 from jointfit.integer.model import IntegerNet
 from jointfit.integer.unknown import OCTAVE
 from jointfit.losses.links import log_sigmoid, log_softmax, probabilities
+from jointfit.rows import working_dtype
 from jointfit.thresholds import DEFAULT_THRESHOLD
 
 
@@ -38,15 +39,16 @@ class IntegerStep(BaseEstimator):
 
     def _checked(self, X: Any) -> Any:
         first = self.steps[0]
-        if hasattr(first, "_checked"):
-            return first._checked(X)
+        for one in (first, getattr(first, "stage_", first)):
+            if hasattr(one, "_checked"):
+                return one._checked(X)
         return validate_data(first, X, reset=False, accept_sparse="csr", dtype=[float, np.float32])
 
     def _scores(self, X: Any) -> np.ndarray:
         return self.net.run(self.net.scores, self._checked(X))
 
     def transform(self, X: Any) -> np.ndarray:
-        return self.net.run(self.net.transformed, X := self._checked(X)).astype(X.dtype)
+        return self.net.run(self.net.transformed, X := self._checked(X)).astype(working_dtype(X))
 
     def predict(self, X: Any) -> np.ndarray:
         net, scores = self.net, self._scores(X)

@@ -27,7 +27,7 @@ def _fields(attributes: str) -> dict[str, str]:
 _ESTIMATOR = _fields("n_features_in_ feature_names_in_ _sklearn_output_config _metadata_request")
 _JOINT = _ESTIMATOR | _fields(
     "_steps _seed _targets _widths history_ n_iter_ best_iteration_ best_params_ _explanation "
-    "n_bytes_ cost_ trials_ _integer _n_integer_steps _guard"
+    "n_bytes_ cost_ trials_ _integer _n_integer_steps _guard _signals"
 )
 _STAGE = _ESTIMATOR | _fields(
     "_model _offset _flat _log_link _n_features_out n_components_ _input_names _output_names"
@@ -87,6 +87,8 @@ ESTIMATORS = {
     "LowRank": Stored("stages.LowRank", _STAGE | _fields("_decoder coef_ intercept_ rank_ alpha_")),
     "Binary": Stored("stages.Binary", _STAGE | _fields("coef_ intercept_ estimators_")),
     "Codebook": Stored("stages.Codebook", _STAGE | _fields("words_ gamma_ alpha_")),
+    "Filters": Stored("stages.Filters", _STAGE | _fields("filters_ frame_ stride_ mean_ scale_")),
+    "Transposed": Stored("features.signals.Transposed", _ESTIMATOR),
     "Pooled": Stored("stages.Pooled", _STAGE | _fields("stage_ mean_ scale_")),
     "CustomStage": Stored("stages.CustomStage", _STAGE | _fields("parameters_")),
     "CustomLoss": Stored("losses.CustomLoss", {}),
@@ -183,7 +185,23 @@ RECORDS = {
     "NearestWord": Stored("maps.words.NearestWord", _fields("words origin gamma")),
     "SparseCodes": Stored("maps.words.SparseCodes", _fields("words origin alpha")),
     "Windows": Stored("maps.windows.Windows", _fields("shape window stride regions")),
-    "Pooling": Stored("maps.pooling.Pooling", _fields("windows mean scale inner width how")),
+    "Pooling": Stored(
+        "maps.pooling.Pooling", _fields("windows mean scale inner width how levelling")
+    ),
+    "Framing": Stored(
+        "maps.filters.Framing", _fields("shape n_filters frame length stride is_shared")
+    ),
+    "FilterBank": Stored("maps.filters.FilterBank", _fields("framing mean scale taps floor")),
+    "TrainingSignals": Stored("features.signals.TrainingSignals", _fields("shape least most")),
+    "IntegerSamples": Stored("integer.signals.Samples", _fields("exponent offset fill limit")),
+    "IntegerFrames": Stored("integer.signals.Frames", _fields("framing taps shift floor")),
+    "IntegerSignalReader": Stored(
+        "integer.signals.SignalReader",
+        _fields(
+            "samples frames rescale windows layers n_means fills_gaps takes_integers is_transposed "
+            "streams"
+        ),
+    ),
     "TraceNorm": Stored("gauges.TraceNorm", {}),
     "RowGroups": Stored("gauges.RowGroups", {}),
     "L1": Stored("gauges.L1", {}),

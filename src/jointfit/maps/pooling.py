@@ -28,8 +28,10 @@ class Pool(NamedTuple):
 class Pooling:
     """`inner` gives `width` codes for each window of ``(x - mean) / scale``, by channel.
 
-    The output has the codes of the first region, then those of the next. `how` is "mean", "max" or
-    "root", the square root of the mean. A region without a window gives zeros.
+    The output has the codes of the first region, then those of the next. `how` is "mean", "max",
+    "root", the square root of the mean, or "both", in which the first half of the codes take their
+    mean. A region without a window gives zeros. The share `levelling` of each channel's mean in a
+    window is taken from it.
     """
 
     windows: Windows
@@ -38,6 +40,7 @@ class Pooling:
     inner: Any
     width: int
     how: str
+    levelling: float = 0.0
 
     def __call__(self, X: Array) -> Array:
         def outputs(rows: slice) -> Array:
@@ -45,6 +48,14 @@ class Pooling:
             return self.pool(layout, self.inner(windows)).output
 
         return namespace(X).concat([outputs(rows) for rows in self.pieces(X.shape[0])])
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self.windows.shape
+
+    @property
+    def n_means(self) -> int:
+        return {"max": 0, "both": -(-self.width // 2)}.get(self.how, self.width)
 
     def pieces(self, n_rows: int) -> Iterator[slice]:
         entries = prod(self.windows.positions) * (self.windows.width + self.width)
@@ -67,13 +78,21 @@ class Pooling:
         xp = namespace(X)
         frames = xp.reshape(X, (-1, len(self.mean)))
         values = xp.take(frames, beside(layout.frames.ravel(), X), axis=0)
-        return xp.reshape(values, (len(layout.frames), -1))
+        return self._levelled(xp.reshape(values, (len(layout.frames), -1)))
+
+    def _levelled(self, A: Array) -> Array:
+        """Apply `levelling`, which is its own transpose, to rows as wide as a window."""
+        if not self.levelling:
+            return A
+        xp = namespace(A)
+        parts = xp.reshape(A, (A.shape[0], -1, len(self.mean)))
+        return xp.reshape(parts - self.levelling * xp.mean(parts, axis=1, keepdims=True), A.shape)
 
     def scattered(self, layout: Layout, R: Array) -> Array:
         """Carry the gradient in the windows back to the rows that they were cut from."""
         n_rows, shape = len(layout.counts) // prod(self.windows.regions), self.windows.shape
         index = (shape[-1] * layout.frames[:, :, None] + np.arange(shape[-1])).ravel()
-        sums = np.bincount(index, to_host(R).ravel(), n_rows * prod(shape))
+        sums = np.bincount(index, to_host(self._levelled(R)).ravel(), n_rows * prod(shape))
         return cast((sums.reshape(-1, shape[-1]) / self.scale).reshape(n_rows, -1), R)
 
     def pool(self, layout: Layout, codes: Array) -> Pool:
@@ -88,15 +107,17 @@ class Pooling:
         def mean(A: Array) -> Array:
             return (shares @ by_cell(A))[:, 0, :]
 
-        if self.how == "max":
+        is_mean = beside(np.arange(self.width) < self.n_means, codes)
+        if self.how in ("max", "both"):
             pooled = xp.max(by_cell(codes), axis=1) * cast(counts[:, None] > 0, codes)
+            pooled = xp.where(is_mean, mean(codes), pooled) if self.n_means else pooled
         else:
             pooled = xp.sqrt(mean(codes)) if self.how == "root" else mean(codes)
 
         def factors() -> tuple[Array, Array]:
             """A derivative is a factor for the cell, times a mean weighted by any `ties`."""
-            if self.how == "max":
-                ties = cast(codes == take_rows(pooled, cell), codes)
+            if self.how in ("max", "both"):
+                ties = cast(is_mean | (codes == take_rows(pooled, cell)), codes)
                 return 1 / xp.maximum(mean(ties), 1e-30), ties
             if self.how == "mean":
                 return 1.0, None

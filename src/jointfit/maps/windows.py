@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from functools import lru_cache
 from math import prod
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -36,6 +36,12 @@ class Windows:
     stride: tuple[int, ...]
     regions: tuple[int, ...]
 
+    @classmethod
+    def of(cls, shape: tuple[int, ...]) -> Self:
+        """Return those of one frame or pixel each."""
+        ones = (1,) * (len(shape) - 1)
+        return cls(shape, ones, ones, ones)
+
     @property
     def width(self) -> int:
         """The number of values in a window."""
@@ -45,6 +51,12 @@ class Windows:
     def positions(self) -> tuple[int, ...]:
         """The number of windows along each axis of a row without padding."""
         return tuple(map(int, self._fitting(np.array(self.shape[:-1]))))
+
+    @property
+    def places(self) -> tuple[np.ndarray, np.ndarray]:
+        """Where each window begins in a flat row, and where its values lie from there."""
+        frames, count = self.layout(1, None).frames, self.shape[-1]
+        return count * frames[:, 0], (count * frames[0, :, None] + np.arange(count)).ravel()
 
     def _fitting(self, extents: np.ndarray) -> np.ndarray:
         return np.maximum((extents - self.window) // self.stride, 0) + 1

@@ -1,6 +1,7 @@
 """Reading a user's steps: which are frozen, which are trained, and which are passed through."""
 
 import warnings
+from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
@@ -27,12 +28,14 @@ from sklearn.preprocessing import (
     StandardScaler,
 )
 from sklearn.random_projection import GaussianRandomProjection, SparseRandomProjection
+from sklearn.utils import get_tags
 
 from jointfit.nested.adapters.logits import LogitClassifier
 from jointfit.nested.adapters.one_hot import OneHotClassifier, as_stage
 from jointfit.nested.adapters.words import words_stage
 from jointfit.nested.domains import domain_of
 from jointfit.nested.failures import naming
+from jointfit.rows.shapes import row_shape
 from jointfit.stages import RBF, Linear
 from jointfit.stages.base import Stage
 from jointfit.stages.foreign import check_takes_weights
@@ -85,17 +88,39 @@ class Chain:
         return [*self.frozen, *trained]
 
 
-def as_matrix(steps: list[Step], X: Any) -> Any:
-    """Flatten each row of X, if the first step is a stage that reads sequences or images."""
-    if X is None or (steps and not isinstance(steps[0].estimator, Stage)):
-        return X
+def input_shape(steps: list[Step], X: Any) -> tuple[int, ...]:
+    """Return the shape in which the first step reads the rows, if as sequences or images."""
     for name, stage in steps[:1]:
-        with naming(name, "cannot be used"):
-            X = stage._flattened(X)
-    if len(shape := tuple(getattr(X, "shape", ()))) > 2:
+        if isinstance(stage, Stage) and get_tags(stage).input_tags.three_d_array:
+            stage = stage._shaped(row_shape(X))
+            with naming(name, "cannot be used"):
+                stage._check_parameters()
+                stage._flattened(X)
+            return tuple(getattr(stage, "_shape", None) or stage.stage._shape)
+    return ()
+
+
+def shaped(steps: Iterable[Step], shape: tuple[int, ...] = ()) -> list[Step]:
+    """Tell each stage that needs it the shape of its input, which for the first is given."""
+    done: list[Step] = []
+    for step in steps:
+        if isinstance(stage := step.estimator, Stage):
+            with naming(step.name, "cannot be used"):
+                stage = stage._shaped(shape, overrides=bool(done))
+                stage._check_parameters()
+            step = step if stage is step.estimator else Step(step.name, stage)
+        if type(stage) not in PASSES:
+            shape = stage._output_shape if isinstance(stage, Stage) else ()
+        done.append(step)
+    return done
+
+
+def as_matrix(steps: list[Step], X: Any) -> Any:
+    """Raise if the first step is a stage that needs a matrix, and X is none."""
+    if steps and isinstance(steps[0].estimator, Stage) and (shape := row_shape(X)):
         raise ValueError(
-            f"Expected 2D array, got {len(shape)}D array instead. Flatten each row, or begin the "
-            f"steps with Pooled(Codebook(32), shape={shape[1:]}, window=3) to read its windows."
+            f"Expected 2D array, got {len(shape) + 1}D array instead. Leave out the steps, and "
+            "jointfit finds a model of sequences or images. Or begin them with Filters or Pooled."
         )
     return X
 
@@ -108,9 +133,11 @@ def name_inputs(steps: tuple[Step, ...]) -> None:
                 estimator._input_names = Pipeline(list(steps[:index])).get_feature_names_out()
 
 
-def read_chain(steps: Any, *, classify: bool, seed: int, warn: bool = True) -> Chain:
+def read_chain(
+    steps: Any, *, classify: bool, seed: int, warn: bool = True, shape: tuple[int, ...] = ()
+) -> Chain:
     """Copy and seed the steps, check that each can stand where it is, and assign their roles."""
-    *body, last = _copies(named(steps), np.random.RandomState(seed))
+    *body, last = shaped(_copies(named(steps), np.random.RandomState(seed)), shape)
     last = _as_last(last, classify)
     for name, estimator in body:
         if not hasattr(estimator, "transform"):
@@ -182,8 +209,6 @@ def _copies(steps: list[Step], random: np.random.RandomState) -> list[Step]:
             )
         with naming(name, "cannot be used"):
             twin = clone(estimator)
-            if isinstance(twin, Stage):
-                twin._check_parameters()
         for key, value in twin.get_params().items():
             parameter = key.rpartition("__")[2]
             if value is None and parameter == "random_state":

@@ -10,7 +10,7 @@ import numpy as np
 from sklearn.base import clone
 
 from jointfit.nested.adapters.one_hot import as_stage
-from jointfit.nested.chain import Chain, Layer
+from jointfit.nested.chain import Chain, Layer, shaped
 from jointfit.nested.domains import domain_of
 from jointfit.stages.base import Stage
 from jointfit.steps import Step
@@ -87,11 +87,13 @@ class Grid:
         def chosen(step: Step) -> Step:
             return self.step_with(step, choices[step.name]) if step.name in choices else step
 
-        def layer_with(layer: Layer) -> Layer:
-            step = chosen(layer.step)
+        def layer_with(layer: Layer, step: Step) -> Layer:
             return layer if step is layer.step else replace(layer, step=step, stage=step.estimator)
 
-        return replace(chain, layers=tuple(map(layer_with, chain.layers)), last=chosen(chain.last))
+        # A stage's parameters may change the shape that the next one reads.
+        steps = shaped(chosen(layer.step) for layer in chain.layers)
+        layers = tuple(map(layer_with, chain.layers, steps))
+        return replace(chain, layers=layers, last=chosen(chain.last))
 
 
 def full_key(name: str, parameter: str) -> str:

@@ -10,7 +10,7 @@ from sklearn.utils import check_array
 
 from jointfit.data import Data
 from jointfit.nested.grid import Grid
-from jointfit.rows import Place, Rows
+from jointfit.rows import Place, Rows, working_dtype
 from jointfit.stages.base import Stage
 from jointfit.stages.fit import Context
 from jointfit.tasks import Task
@@ -94,7 +94,7 @@ class Settings:
             X = check_array(
                 stage._flattened(X), input_name="X", **rules | {"ensure_all_finite": False}
             )
-            dtype = self._dtype(X.dtype)
+            dtype = self._dtype(working_dtype(X))
             y, weight = self._labels(data, dtype)
             rows = Rows(X, y, weight, n_jobs=self.n_jobs, state_dtype=dtype, cuts=data.cuts)
         if not rows.is_finite(allow_nan=allow_nan):

@@ -26,7 +26,7 @@ from jointfit.holdout import (
 from jointfit.integer.budget import Budget, Cost
 from jointfit.integer.inputs import ReaderUsage
 from jointfit.nested.settings import Settings
-from jointfit.rows import sample_rows
+from jointfit.rows import Rows, sample_rows
 from jointfit.search.ranking import rank_columns
 from jointfit.steps import Step
 from jointfit.tasks import Task
@@ -128,11 +128,11 @@ class Fold:
             kept = None if n_columns is None else np.sort(self._ranking[:n_columns])
             reader, front, n_bytes = self.features.reader, None, 0
             steps, X = self.features.keep(kept, view._replace(exact_log=self.meter is None))
-            if self.meter is not None and steps:
+            if self.meter is not None and (steps or view.samples):
                 front = self.meter.front([*reader.steps, *steps], view)
                 n_bytes = measure(steps, reader.X) if front is None else front.n_bytes
             self._views[n_columns, view] = FoldFeatures(
-                steps, n_bytes, front, self._training(X), self._held(steps, X)
+                steps, n_bytes, front, self._training(X, view.samples), self._held(steps, X)
             )
         return self._views[n_columns, view]
 
@@ -147,9 +147,13 @@ class Fold:
         task, data = self.settings.task, replace(self.data, X=None).take(self.train)
         return data, task.encode(data.y, np.float32), task.row_weights(data.y, data.weight)
 
-    def _training(self, X: Any) -> TrainingRows:
+    def _training(self, X: Any, is_lazy: bool = False) -> TrainingRows:
+        """With `is_lazy`, the fold's rows are not copied out of X until they are read."""
         data, targets, weight = self._labels
-        X = X if len(self.train) == len(self.data) else _safe_indexing(X, self.train)
+        if is_lazy:
+            X = Rows(X, n_jobs=self.settings.n_jobs).take(self.train)
+        elif len(self.train) < len(self.data):
+            X = _safe_indexing(X, self.train)
         return TrainingRows(replace(data, X=X), targets, weight, self.settings)
 
     @cached_property

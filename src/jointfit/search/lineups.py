@@ -13,12 +13,17 @@ from jointfit.families import FAMILIES
 from jointfit.families.base import ModelSpec, SearchProblem
 from jointfit.families.chains import StageChain
 from jointfit.families.detector import Detector
+from jointfit.families.linear import PlainLinear
+from jointfit.families.nets import Net
+from jointfit.families.prototypes import Centres
+from jointfit.families.signals import SignalModel
 from jointfit.families.sizes import largest
 from jointfit.families.text import TextModel
-from jointfit.features.base import Features
+from jointfit.features.base import Features, View
 from jointfit.features.given import GivenFeatures
 from jointfit.features.numbers import NumericFeatures
 from jointfit.features.read import features_of_input
+from jointfit.features.signals import Signals
 from jointfit.features.table import TableColumns
 from jointfit.features.whole_rows import WholeRows
 from jointfit.holdout import check_not_identifiers
@@ -37,6 +42,8 @@ class Lineup(ABC):
     # What the refusal of a budget calls the entrants.
     subject: ClassVar[str] = "any model of these rows"
     tie: ClassVar[float] = TIE
+    # Whether the leader's neighbours are tried even where few rows judge.
+    explores: ClassVar[bool] = False
     # Whether the winner must be trained as a chain, for parameters that take effect only there.
     needs_chain: bool = False
 
@@ -144,6 +151,37 @@ class Detectors(AllFamilies):
 
     def specs(self, entrants: Entrants) -> tuple[list[Any], list[Any]]:
         return [*Detector.propose(entrants.problem)], [*Detector.smallest()]
+
+    def blends(self, problem: SearchProblem) -> bool:
+        return False
+
+
+@dataclass
+class SignalFamilies(AllFamilies):
+    """For rows of this `shape`. Of the models of single columns, only the likeliest race."""
+
+    shape: tuple[int, ...] = ()
+
+    subject = "any model of these sequences or images"
+    explores = True
+
+    @property
+    def n_folds(self) -> int:
+        return 3
+
+    def features(self, X: Any, has_gaps: bool) -> Features:
+        return Signals(X, self.shape, has_gaps)
+
+    def specs(self, entrants: Entrants) -> tuple[list[Any], list[Any]]:
+        problem = entrants.problem
+        specs: list[ModelSpec] = [*SignalModel.propose(problem)]
+        if entrants.features.offers(View()):
+            for family in (Net, Centres, PlainLinear)[: 3 - problem.task.classifies]:
+                specs += [replace(one, is_baseline=False) for one in family.propose(problem)][-1:]
+        return self._with_names(specs, problem), [
+            *SignalModel.least(problem),
+            *Net.smallest(),
+        ] * problem.has_limit
 
     def blends(self, problem: SearchProblem) -> bool:
         return False

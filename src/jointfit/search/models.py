@@ -48,6 +48,7 @@ class ModelSearch:
     settings: Settings
     blends: bool
     tie: float
+    explores: bool = False
 
     def __post_init__(self) -> None:
         settings, data = self.settings, self.whole.data
@@ -80,7 +81,7 @@ class ModelSearch:
         others = self.entrants.features.scalings[1:]
         self._try(replace(spec, scaling=other) for spec in self._leaders()[:2] for other in others)
         # On few rows, the best of many like trials is mostly the luckiest.
-        if len(self._short.folds) == 1:
+        if len(self._short.folds) == 1 or self.explores:
             self._try(self._leaders()[0].neighbours())
         if self.blends:
             self._try(Blended.pairs(self._leaders()))

@@ -16,7 +16,7 @@ from jointfit.families.target import NO_LIMITS, Target
 from jointfit.features.base import Features
 from jointfit.features.given import GivenFeatures
 from jointfit.features.table import ENCODER
-from jointfit.graph.quantized import LEAST_BITS
+from jointfit.graph.quantized import LEAST_BITS, MOST_BITS
 from jointfit.integer.budget import Cost
 from jointfit.nested.adapters.one_hot import as_stage
 from jointfit.nested.chain import AFFINE_REDUCERS, Chain, read_chain
@@ -27,7 +27,7 @@ from jointfit.search.chains.validation import plan_validation
 from jointfit.search.folds import Meter
 from jointfit.search.lineups import Lineup
 from jointfit.search.trials import ALIGNMENT, Entrants
-from jointfit.stages import Constrained, Linear, Prototypes
+from jointfit.stages import Constrained, Filters, Linear, Prototypes
 from jointfit.stages.foreign import is_linear
 from jointfit.steps import Step
 
@@ -119,6 +119,8 @@ class OwnChain(Centres):
             return Constrained(stage, bits=bits)
         if isinstance(step, Constrained):
             return clone(step).set_params(bits=step.bits or self.bits)
+        if isinstance(step, Filters):  # whose taps take a byte each in integers
+            return Constrained(step, bits=MOST_BITS)
         if _takes_bits(step):
             return Constrained(step, bits=self.bits)
         if _takes_bits(inner := getattr(step, "stage", None)) or isinstance(inner, Constrained):

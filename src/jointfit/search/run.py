@@ -122,7 +122,12 @@ class SearchRun:
         limits = Cost(*map(sub, self.budget.limits, self.reserved)) if counts_bytes else NO_LIMITS
         entrants = Entrants(features, folds, limits, self.data.place if stays else Place.MEMORY)
         return ModelSearch(
-            entrants, whole, settings, self.lineup.blends(entrants.problem), self.lineup.tie
+            entrants,
+            whole,
+            settings,
+            self.lineup.blends(entrants.problem),
+            self.lineup.tie,
+            self.lineup.explores,
         )
 
     def _raced(self, search: ModelSearch) -> SearchResult:

@@ -9,7 +9,7 @@ from typing import Any
 
 from jointfit.families.base import Model, ModelSpec, SearchProblem
 from jointfit.families.target import Target
-from jointfit.features.base import Features, View
+from jointfit.features.base import Features
 from jointfit.holdout import is_imbalanced
 from jointfit.integer.budget import Cost
 from jointfit.integer.inputs import ReaderUsage
@@ -76,12 +76,16 @@ class Entrants:
         problem = SearchProblem(
             task, *shape, Target(), each, self.place, is_imbalanced(task.strata(rows.y))
         )
-        problem = problem._replace(text_share=self.features.text_share)
+        problem = problem._replace(
+            text_share=self.features.text_share,
+            shape=self.features.shape,
+            roughness=self.features.roughness,
+        )
         if fold.meter is None:
             return problem
         front = None
         if min(self.limits[1:]) < inf:
-            front = fold.through(None, View(self.features.scalings[0])).front
+            front = fold.through(None, self.features.view).front
         chip, n_bytes = fold.meter.budget.chip, 0 if front else self.reader_bytes
         return problem._replace(
             target=Target(self.limits, chip, n_bytes, front, fold.meter.kind, problem.n_outputs)

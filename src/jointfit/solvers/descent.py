@@ -8,17 +8,27 @@ from typing import Any
 import numpy as np
 
 from jointfit.losses import Loss
-from jointfit.rows import Array, Block, Column, Rows, as_float, beside, take_rows, to_host
+from jointfit.rows import (
+    Array,
+    Block,
+    Column,
+    Rows,
+    as_float,
+    beside,
+    features_of,
+    take_rows,
+    to_host,
+)
 from jointfit.solvers.adam import AVERAGING, Adam
 from jointfit.solvers.kronecker import Kronecker
 from jointfit.solvers.lbfgs import Sample, lbfgs
 from jointfit.solvers.span import Span, Unit
 from jointfit.solvers.trainer.driver import Trainer, net_of
 
-CURVATURE_ROWS = 1000
+CURVATURE_ROWS, CURVATURE_SAMPLES = 1000, 2**17
 # A minibatch W step holds this many rows and values at most, whatever the size of the data.
 MOST_DRAWN_ROWS = 20_000
-MOST_VALUES = 50_000_000
+MOST_VALUES, MOST_SAMPLES = 50_000_000, 2**23
 MOST_ROUNDS = 40
 # On more rows, Adam steps are in float32 whatever the dtype of the data.
 MOST_DOUBLE = 2000
@@ -31,6 +41,17 @@ SHARD_WORK, MOST_SHARDS = 2**24, 4
 def rounds_for(n_rows: int) -> int:
     """Return the W steps that a schedule needs to see these rows, since each draws its own."""
     return int(np.clip(4 * (n_rows - 1) // MOST_DRAWN_ROWS - 2, 1, MOST_ROUNDS))
+
+
+def _samples(block: Block) -> Array:
+    """Return the features as int16 if their type allows, and else as floats."""
+    raw = block.raw
+    is_short = isinstance(raw, np.ndarray) and np.can_cast(raw.dtype, np.int16)
+    return raw.astype(np.int16, copy=False) if is_short else block.X
+
+
+def _are_samples(X: Array) -> bool:
+    return isinstance(X, np.ndarray) and X.dtype == np.int16
 
 
 class Descent:
@@ -98,6 +119,10 @@ class Descent:
             return self.span.forward(self.average, self.features(block))[-1][1].output
 
         self.rounds = max(self.rounds, rounds_for(rows.n_rows))
+        drawn = self._most_drawn(rows) if self.span.units[0].reads_samples else rows.n_rows
+        if self.schedule and drawn < rows.n_rows:
+            passes = self.schedule.steps * (self.batch_size or 1) // max(drawn, 1)
+            self.rounds = max(self.rounds, min(passes, MOST_ROUNDS))
         units = self.step(rows, targets)
         for _ in range(1, self.rounds):
             self.use_loss(self.span.loss.calibrated(rows, outputs, targets))
@@ -109,7 +134,12 @@ class Descent:
 
     def _sample(self, rows: Rows, targets: Column, size: int) -> tuple[Array, Array, np.ndarray]:
         index = rows.sample(size, int(self.random.integers(2**31)))
-        features = as_float(rows.gather(self.features, index), self._dtype(rows))
+        if self.span.units[0].reads_samples and self.features is features_of:
+            features = rows.gather(_samples, index)
+        else:
+            features = rows.gather(self.features, index)
+        if not _are_samples(features):
+            features = as_float(features, self._dtype(rows))
         return features, rows.gather(targets, index), rows.weights(index)
 
     def _all_rows(self, rows: Rows, targets: Column, steps: int, mu: float) -> None:
@@ -155,9 +185,11 @@ class Descent:
     def _refresh(self, theta: np.ndarray, sample: tuple[Array, Array, np.ndarray]) -> None:
         features, T, weight = sample
         some = self.random.permutation(len(weight))[:CURVATURE_ROWS]
-        self.rule.refresh(
-            theta, (take_rows(features, some), take_rows(T, some), weight[some]), self.random
-        )
+        if self.span.units[0].reads_samples:
+            some = some[: max(CURVATURE_SAMPLES // features.shape[1], 8)]
+        features = take_rows(features, some)
+        features = features.astype(theta.dtype) if _are_samples(features) else features
+        self.rule.refresh(theta, (features, take_rows(T, some), weight[some]), self.random)
 
     def _with_arrays(
         self,
@@ -179,6 +211,7 @@ class Descent:
         def sums(shard: tuple[np.ndarray, np.ndarray, Any]) -> tuple[float, np.ndarray]:
             at, index, random = shard
             X, y, part = (take_rows(values, index) for values in (features, T, share))
+            X = X.astype(theta.dtype) if _are_samples(X) else X
             value, gradient = span.sums(at, X, y, part, random)
             return float(value), to_host(gradient)
 
@@ -202,7 +235,8 @@ class Descent:
     def _most_drawn(self, rows: Rows) -> int:
         if rows.is_sparse:
             return MOST_DRAWN_ROWS
-        return min(MOST_DRAWN_ROWS, MOST_VALUES // rows.collect(self.features, np.arange(1)).size)
+        most = MOST_SAMPLES if self.span.units[0].reads_samples else MOST_VALUES
+        return min(MOST_DRAWN_ROWS, most // rows.collect(self.features, np.arange(1)).size)
 
     def _batches(self, n_rows: int, count: int) -> Iterator[np.ndarray]:
         while True:

@@ -4,15 +4,16 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any, NamedTuple, Self, TypeAlias
+from typing import Any, ClassVar, NamedTuple, Self, TypeAlias
 
 import numpy as np
 
 from jointfit.graph.quantized import Quantized
 from jointfit.losses import Loss
-from jointfit.maps import Composed, Linearization
+from jointfit.maps import Activation, Composed, Linearization
 from jointfit.rows import Array, Column, cast, namespace
-from jointfit.solvers.layout import KernelLayer
+from jointfit.solvers.jitter import Jitter
+from jointfit.solvers.layout import AFFINE, KernelLayer
 
 Parameters: TypeAlias = dict[str, Array]
 # A unit's gradient in each parameter, summed over the rows, and a way to each row's gradient in
@@ -78,6 +79,8 @@ class Unit(ABC):
         The standard deviation of the Gaussian noise on each input in minibatch steps.
     dropout : float
         The share of the entries of sparse rows that minibatch steps leave out.
+    jitter : Jitter
+        How minibatch steps change rows that are sequences or images.
     codes : mapping
         By name, the trained parameters that take few bits, as integers.
     """
@@ -87,7 +90,11 @@ class Unit(ABC):
     schedule: TrainingSchedule | None = None
     noise: float = 0.0
     dropout: float = 0.0
+    jitter: Jitter = field(default_factory=Jitter)
     codes: Mapping[str, Quantized] = field(default_factory=dict)
+
+    # Whether its rows may stay int16 until a minibatch is drawn.
+    reads_samples: ClassVar[bool] = False
 
     @abstractmethod
     def parameters(self) -> Parameters:
@@ -138,6 +145,16 @@ class Unit(ABC):
     def work(self) -> int:
         """The multiplications in a forward pass of one row."""
         return sum(np.size(values) for values in self.parameters().values())
+
+
+def with_activation(unit: Unit, layers: list[KernelLayer]) -> list[KernelLayer]:
+    """Return a unit's layers with the maps after it, or none if the kernels have no such maps."""
+    match unit.after.maps:
+        case ():
+            return layers
+        case (Activation(name),) if layers and layers[-1].kind == AFFINE:
+            return [*layers[:-1], layers[-1]._replace(activation=name)]
+    return []
 
 
 @dataclass(frozen=True, eq=False)

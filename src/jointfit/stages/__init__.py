@@ -4,6 +4,7 @@ from jointfit.stages.binary.stage import Binary
 from jointfit.stages.constrained.stage import Constrained
 from jointfit.stages.custom import CustomStage
 from jointfit.stages.dense import Dense
+from jointfit.stages.filters import Filters
 from jointfit.stages.learner import Learner
 from jointfit.stages.linear import Linear
 from jointfit.stages.low_rank.stage import LowRank
@@ -20,6 +21,7 @@ __all__ = [
     "Constrained",
     "CustomStage",
     "Dense",
+    "Filters",
     "Learner",
     "Linear",
     "LowRank",

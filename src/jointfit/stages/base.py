@@ -17,7 +17,16 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from jointfit.losses import Loss
 from jointfit.maps import Activation
-from jointfit.rows import Array, Column, Rows, check_weights, features_of, namespace, targets_of
+from jointfit.rows import (
+    Array,
+    Column,
+    Rows,
+    check_weights,
+    features_of,
+    namespace,
+    targets_of,
+    working_dtype,
+)
 from jointfit.stages.fit import Context, Fit, NextStep, Reader
 from jointfit.stages.foreign import check_takes_weights, count_weights
 from jointfit.stages.glitches import fenced
@@ -85,6 +94,8 @@ class Stage(ClassNamePrefixFeaturesOutMixin, RegressorMixin, TransformerMixin, B
     # run along its `_input_axis`.
     _matrices: tuple[str, ...] = ()
     _input_axis = 0
+    # Whether that first matrix has a weight for each column of the input.
+    _reads_columns = True
 
     @property
     @abstractmethod
@@ -94,6 +105,15 @@ class Stage(ClassNamePrefixFeaturesOutMixin, RegressorMixin, TransformerMixin, B
     def _width(self) -> int | None:
         """The number of outputs that the parameters ask for, if they do."""
         return self.n_components
+
+    @property
+    def _output_shape(self) -> tuple[int, ...]:
+        """That of the outputs for one row, if they are a sequence."""
+        return ()
+
+    def _shaped(self, shape: tuple[int, ...], *, overrides: bool = False) -> Self:
+        """Return the stage for rows of this shape, if it needs one and has none, or `overrides`."""
+        return self
 
     def _as_last(self, width: int) -> "Stage":
         """Return the stage whose outputs are what this one predicts for `width` targets."""
@@ -231,7 +251,8 @@ class Stage(ClassNamePrefixFeaturesOutMixin, RegressorMixin, TransformerMixin, B
     def _forward(self, X: Any) -> np.ndarray:
         check_is_fitted(self)
         X = validate_data(self, self._flattened(X), reset=False, **self._input_rules())
-        return Rows(X).collect(lambda block: self._model(block.X)) + self._offset.astype(X.dtype)
+        outputs = Rows(X).collect(lambda block: self._model(block.X))
+        return outputs + self._offset.astype(working_dtype(X))
 
     def transform(self, X: Any) -> np.ndarray:
         """Return the outputs, of shape (n_samples, n_components)."""

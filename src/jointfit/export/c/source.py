@@ -14,6 +14,7 @@ from jointfit.export.c.estimate import usage_of
 from jointfit.export.c.floats import FloatCode
 from jointfit.export.c.integer import IntegerCode
 from jointfit.export.c.self_test import self_test
+from jointfit.export.c.stream import STREAM_METHODS, signal_lines, signal_sizes, stream_signature
 from jointfit.export.program import UNKNOWN, Program
 from jointfit.graph.operations import TEXT_READERS
 from jointfit.integer.budget import CHIPS, Cost
@@ -115,6 +116,8 @@ class Source:
         arguments = [kind + name for name, kind in self.inputs.items()]
         if method == "self_test":
             arguments = ["void"]
+        elif method in STREAM_METHODS:
+            return stream_signature(self, method)
         elif method == "predict_int":
             arguments = ["const int16_t *x", "int32_t *y"][
                 : 2 - self.program.gives_index("predict")
@@ -128,7 +131,11 @@ class Source:
 
     def single_header(self) -> str:
         """Return a header that holds everything."""
-        parts = *self._names("JOINTFIT_UNUSED static "), *self._definitions("static inline ")
+        parts = (
+            *self._types,
+            *self._names("JOINTFIT_UNUSED static "),
+            *self._definitions("static inline "),
+        )
         return self._header(self._includes, *parts)
 
     def pair(self, header_name: str) -> tuple[str, str]:
@@ -142,6 +149,7 @@ class Source:
         declared += [f"{self.finder_signature(at)};" for at in self.matched]
         header = self._header(
             "#include <stdint.h>",
+            *self._types,
             '#ifdef __cplusplus\nextern "C" {\n#endif',
             "\n".join(declared),
             "#ifdef __cplusplus\n}\n#endif",
@@ -157,6 +165,13 @@ class Source:
             *self._definitions(""),
         )
         return header, "\n\n".join(parts) + "\n"
+
+    @property
+    def _types(self) -> list[str]:
+        """Those that the caller needs."""
+        if not (isinstance(self.code, IntegerCode) and "push" in self.methods):
+            return []
+        return [self.code.stream_type.replace("jf_stream", f"{self.name}_stream")]
 
     @property
     def _includes(self) -> str:
@@ -183,7 +198,7 @@ class Source:
         """Return the data, the helpers that are needed, and the functions."""
 
         def named(code: str) -> str:
-            public = "|".join(["data", *self.methods])
+            public = "|".join(["data", "stream", *self.methods])
             return re.sub(
                 rf"\bjf_(?:({public})\b)?",
                 lambda m: f"{self.name}_{m[1]}" if m[1] else f"jf_{self.name}_",
@@ -254,6 +269,7 @@ class Source:
                 "N_OUTPUTS": widths.get("decision_function", n_classes or widths.get("predict", 0)),
                 "N_COORDINATES": widths.get("transform", 0),
             }
+            | signal_sizes(self)
             | {f"N_CATEGORIES_{at}": len(known) for at, known in self.categories.items()}
         )
 
@@ -272,7 +288,7 @@ class Source:
             f"A model that jointfit {__version__} wrote as C99. It also compiles as C++.",
             "",
         ]
-        for method in self.methods:
+        for method in (one for one in self.methods if one not in STREAM_METHODS):
             lines += [f"{self.signature(method)};", f"    {self._result(method)}"]
         lines += [
             "Each returns -1 for a row that the model refuses.",
@@ -280,7 +296,7 @@ class Source:
             f"{self.signature('self_test')};",
             "    Returns 0 if this build gives Python's answers to some made-up rows.",
             "",
-            *self._row(),
+            *(signal_lines(self, quoted) or self._row()),
             "",
             f"Flash: {self.n_bytes} bytes of constant data, and the code that you call.",
         ]
@@ -297,7 +313,7 @@ class Source:
             "Labels need no floating-point routine."
             if self.is_integer
             else "Link with the maths library (-lm).",
-            "Nothing is allocated, and no state is kept, so calls may run at the same time.",
+            "Nothing is allocated, and no state is hidden, so calls may run at the same time.",
             "On an AVR, names lie in program memory: pass JOINTFIT_STRING(names[k]) to strcpy_P.",
         ]
         return "/* " + "\n".join(f" * {line}".rstrip() for line in lines)[3:] + "\n */"

@@ -4,6 +4,8 @@ from contextlib import ExitStack
 from functools import partial, reduce
 from math import prod
 
+import numpy as np
+
 from jointfit.export.c.data import flat
 from jointfit.export.c.function import ARRAYS, ELEMENTS, Element, Function, writes
 from jointfit.export.c.rewrites import for_c
@@ -27,10 +29,34 @@ def _places(f: Function, node: Node) -> Element:
     return lambda at: f"(float)({at} / {prod(shape[axis + 1 :])} % {shape[axis]})"
 
 
+@writes(ARRAYS, "sliding")
+def _sliding(f: Function, node: Node) -> str:
+    """Both the starts and the offsets are evenly spaced."""
+    (codes,), starts, offsets = (
+        graph.rewritten([node["codes"]], for_c),
+        node["starts"],
+        node["offsets"],
+    )
+    x, out = f.array(node.inputs[0]), f.zeros(node.width)
+    step, spacing = (int(np.diff(one)[0]) if len(one) > 1 else 1 for one in (starts, offsets))
+    with f.loop(len(starts)) as at:
+        window = f.variable("const float *const", "v", f"{x} + {starts[0]} + {at} * {step}")
+        if spacing > 1:
+            source, window = window, f.zeros(len(offsets))
+            with f.loop(len(offsets)) as j:
+                f.line(f"{window}[{j}] = {source}[{j} * {spacing}];")
+        first = "0" if node["adds"] else at
+        with f.within(codes, "window", window):
+            f.stream(codes)(
+                lambda j, value: f.line(f"{out}[{flat(first, j, codes.width)}] += {value};")
+            )
+    return out
+
+
 @writes(ARRAYS, "pooled")
 def _pooled(f: Function, node: Node) -> str:
     """One window is on the stack at a time."""
-    windows, how = node["windows"], node["how"]
+    windows, how, n_means = node["windows"], node["how"], node["n_means"]
     (codes,), (x, mean, scale, *extents) = graph.rewritten([node["codes"]], for_c), node.inputs
     read, read_mean, read_scale = f.element(x), f.element(mean), f.element(scale)
     counts = []
@@ -60,18 +86,20 @@ def _pooled(f: Function, node: Node) -> str:
 
         def add(at: str, value: str) -> None:
             total = f"{out}[{flat(region, at, codes.width)}]"
-            if how == "max":
+            if n_means < codes.width:
                 value = f.variable("const float", "code", value)
+                f.line(f"if ({at} < {n_means}) {total} += {value}; else" * bool(n_means))
                 f.line(f"if ({seen}[{region}] == 0.0f || {value} > {total}) {total} = {value};")
             else:
                 f.line(f"{total} += {value};")
 
         with f.within(codes, "window", window):
-            f.stream(codes, dense=how == "max")(add)
+            f.stream(codes, dense=n_means < codes.width)(add)
         f.line(f"{seen}[{region}] += 1.0f;")
-    if how != "max":
+    if n_means:
         with f.loop(node.width) as at:
             average = f"{out}[{at}] / jf_max({seen}[{at} / {codes.width}], 1.0f)"
+            f.line(f"if ({at} % {codes.width} < {n_means})" * (n_means < codes.width))
             f.line(f"{out}[{at}] = {f'sqrtf({average})' if how == 'root' else average};")
     return out
 

@@ -162,8 +162,8 @@ def coded_map(stage: Any) -> Any:
         return replace(model, inner=coded_map(stage.stage_))
     if not codes:
         return model
-    if "words" in codes:
-        return replace(model, words=codes["words"])
+    if codes.keys() & {"words", "taps"}:
+        return replace(model, **codes)
     maps = [*getattr(model, "maps", [model])]
     for at, name in enumerate(stage.stage._matrices):
         if name in codes:

@@ -1,5 +1,6 @@
 """Word maps and their pooling, and scikit-learn's steps that compute the same."""
 
+from dataclasses import replace
 from functools import reduce
 from operator import mul
 from typing import Any
@@ -11,10 +12,12 @@ from jointfit.export.lowering.predictors import dense
 from jointfit.export.lowering.registry import Data, Outputs, UnsupportedError, checked, lowers
 from jointfit.graph import operations as graph
 from jointfit.graph.operations import Node
+from jointfit.graph.quantized import Quantized
+from jointfit.integer.signals import transposition
 from jointfit.stages.foreign import nystroem_gamma
 
 
-@lowers("jointfit", "Codebook Pooled")
+@lowers("jointfit", "Codebook Filters Pooled")
 def _coder(stage: Any, data: Data) -> Outputs:
     return {"transform": lower_map(coded_map(stage), checked(stage, data))}
 
@@ -41,10 +44,58 @@ def _pooling(pooling: Any, x: Node) -> Node:
     ]
     box = reduce(mul, (graph.apply("max", extent, 1) for extent in extents)) * shape[-1]
     x = graph.guarded(x, graph.apply("greater", box, graph.reduce(present, "sum")))
-    return graph.pooled(x, extents, pooling, lambda window: lower_map(pooling.inner, window))
+
+    def code(window: Node) -> Node:
+        if pooling.levelling:
+            channel = np.arange(window.width) % shape[-1]
+            share = pooling.levelling * shape[-1] / window.width
+            window -= graph.take(graph.reduce(window, "sum", channel), channel) * np.float64(share)
+        return lower_map(pooling.inner, window)
+
+    return graph.pooled(x, extents, pooling, code)
+
+
+def _filter_bank(bank: Any, x: Node) -> Node:
+    framing, taps = bank.framing, bank.taps
+
+    def standardised(_: Any, x: Node) -> Node:
+        return graph.apply("where", graph.apply("is_nan", x), 0, (x - bank.mean) / bank.scale)
+
+    def sizes(x: Node) -> Node:
+        if not isinstance(taps, Quantized):
+            return graph.apply("abs", graph.product(x, framing.centred(taps)))
+        count = framing.n_taps // framing.length
+        sums = graph.sliding(
+            x, count * np.arange(framing.length), np.arange(count), lambda x: x, adds=True
+        )
+        means = np.asarray(taps).reshape(framing.length, count, -1).mean(axis=0)
+        return graph.apply("abs", graph.product(x, taps) - graph.product(sums, means))
+
+    def logs(totals: Node) -> Node:
+        """They are multiplied by the frame's length, by which all is then divided."""
+        return (
+            graph.apply("log", totals / framing.n_positions + np.float64(bank.floor))
+            * framing.frame
+        )
+
+    x, count = framing.whole_frames(graph, x, allows_padding=True)
+    frames = framing.by_frame(
+        graph,
+        x,
+        standardised,
+        lambda _, frame: framing.summarised(graph, frame, sizes, logs) / framing.frame,
+    )
+    is_whole = graph.apply("greater", count, graph.places((framing.n_frames, framing.width), 0))
+    return replace(graph.apply("where", is_whole, frames, np.nan), unchecked=True)
+
+
+@lowers("jointfit", "Transposed")
+def _transposed(step: Any, data: Data) -> Outputs:
+    return {"transform": graph.take(checked(step, data), transposition(step.shape[::-1]))}
 
 
 MAPS.update(
+    FilterBank=_filter_bank,
     Assignments=_assignments,
     NearestWord=_nearest_word,
     SparseCodes=lambda coder, x: graph.lasso(x, coder.words, np.float64(coder.alpha)),

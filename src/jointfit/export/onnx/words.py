@@ -20,6 +20,19 @@ def _places(build: Builder, node: Node) -> str:
     return build.real(np.indices(node["shape"])[node["axis"]].ravel())
 
 
+@writes("sliding")
+def _sliding(build: Builder, node: Node) -> str:
+    codes, starts, offsets = node["codes"], node["starts"], node["offsets"]
+    cut = build.op("Gather", *node.inputs, np.add.outer(starts, offsets), axis=1)
+    (window,) = (source for source in graph.walk([codes]) if source.op == "window")
+    build.shared[window] = build.op("Reshape", cut, [-1, len(offsets)])
+    if not node["adds"]:
+        return build.op("Reshape", codes, [-1, node.width])
+    return build.op(
+        "ReduceSum", build.op("Reshape", codes, [-1, len(starts), node.width]), [1], keepdims=0
+    )
+
+
 @writes("pooled")
 def _pooled(build: Builder, node: Node) -> str:
     """Every window is coded, and those in the padding belong to no region."""
@@ -33,14 +46,14 @@ def _pooled(build: Builder, node: Node) -> str:
     coded = build.op("Reshape", codes, [-1, prod(windows.positions), codes.width])
     members = _members(build, windows, extents)
     counts = build.op("ReduceSum", members, [2])
-    if node["how"] == "max":
+    pooled = build.op("Div", build.op("MatMul", members, coded), build.op("Max", counts, 1.0))
+    pooled = build.op("Sqrt", pooled) if node["how"] == "root" else pooled
+    if node["n_means"] < codes.width:
         is_member = build.cast(build.op("Unsqueeze", members, [3]), BOOL)
         masked = build.op("Where", is_member, build.op("Unsqueeze", coded, [1]), -np.inf)
-        pooled = build.op("ReduceMax", masked, [2], keepdims=0)
-        pooled = build.op("Where", build.cast(counts, BOOL), pooled, 0.0)
-    else:
-        pooled = build.op("Div", build.op("MatMul", members, coded), build.op("Max", counts, 1.0))
-        pooled = build.op("Sqrt", pooled) if node["how"] == "root" else pooled
+        maxima = build.op("ReduceMax", masked, [2], keepdims=0)
+        maxima = build.op("Where", build.cast(counts, BOOL), maxima, 0.0)
+        pooled = build.op("Where", np.arange(codes.width) < node["n_means"], pooled, maxima)
     return build.op("Reshape", pooled, [-1, node.width])
 
 

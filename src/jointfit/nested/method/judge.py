@@ -98,7 +98,9 @@ class Judge:
             outputs = outputs_of(first, run.rows)
         else:
             outputs = run.rows.collect(first.outputs, self.sample).astype(dtype)
-        if isinstance(outputs, np.ndarray) and not np.isfinite(outputs).all():
+        # The frames of a sequence may end in padding, but none begins with it.
+        checked = slice((front.layer.stage._output_shape or [None])[-1])
+        if isinstance(outputs, np.ndarray) and not np.isfinite(outputs[:, checked]).all():
             raise FloatingPointError("its outputs are not finite")
         name, stage = front.layer.step.name, front.layer.stage
         flow = Flow(

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from functools import cache
 from itertools import pairwise
+from math import prod
 from typing import Any
 
 import numpy as np
@@ -11,7 +12,6 @@ from scipy.special import ndtri
 
 from jointfit.losses.base import SOFTMAX
 from jointfit.losses.compiled import compiled_form
-from jointfit.maps import Activation
 from jointfit.rows import Array
 from jointfit.solvers.adam import Adam
 from jointfit.solvers.constraints import REFIT_STEPS, Projector, damping
@@ -19,16 +19,22 @@ from jointfit.solvers.layout import (
     ACTIVATIONS,
     AFFINE,
     CLASS_TOTALS,
+    FILTERS,
     N_INPUTS,
     N_OUTPUTS,
     OUTPUTS,
+    POOL,
+    UNFOLD,
     FlatNet,
     FlatRows,
+    FlatWindows,
+    KernelLayer,
     Scratch,
     State,
     Steps,
 )
-from jointfit.solvers.span import Span, Unit
+from jointfit.solvers.span import Span, Unit, with_activation
+from jointfit.solvers.trainer.front import front_of
 
 # The multiplications of forward passes in one call, after which Python can answer Ctrl-C.
 CALL_WORK = 2**28
@@ -37,39 +43,66 @@ SHARD_WORK, MOST_SHARDS = 2**17, 2
 NOISE_DRAWS = 2**14
 
 
-def net_of(span: Span, X: Array) -> FlatNet | None:
-    """Return the span as the kernels take it for rows like X, or None if they cannot train it."""
+def net_of(span: Span, X: Array) -> tuple[FlatNet, FlatWindows | None] | None:
+    """Return the span as the kernels take it for the rows X, or None if they cannot train it."""
     is_dense = isinstance(X, np.ndarray)
     if not (is_dense or sparse.issparse(X)) or not all(map(_is_rounding, span.constraints)):
         return None
-    table: list[list[int]] = []
-    origins, classes, n_origins, n_units = [np.zeros(0)], np.zeros(0, np.int64), 0, 0
+    placed: list[tuple[KernelLayer, Any]] = []
     for unit, places in zip(span.units, span.layout, strict=True):
-        after = unit.after.maps
-        is_plain = len(after) < 2 and all(isinstance(one, Activation) for one in after)
-        takes_noise = is_dense and not table
-        layers = unit.layers(is_sparse=not (is_dense or table))
-        if not (layers and is_plain) or (unit.noise and not takes_noise) or len(classes):
+        layers = with_activation(unit, unit.layers(is_sparse=not (is_dense or placed)))
+        if not layers or (unit.noise and (placed or not is_dense)):
             return None
-        for layer in layers:
-            part, shape = places[layer.matrix]
-            n_inputs, n_outputs = shape if layer.kind == AFFINE else shape[::-1]
-            vector = -1 if layer.vector is None else places[layer.vector][0].start
-            origin = -1 if layer.origin is None else n_origins
-            activation = ACTIVATIONS.index(after[0].name if after and layer is layers[-1] else None)  # type: ignore[attr-defined]
-            table.append(
-                [layer.kind, activation, n_inputs, n_outputs, part.start, vector, origin, n_units]
-            )
-            n_units += n_outputs
-            if layer.origin is not None:
-                origins.append(layer.origin)
-                n_origins += n_inputs
-            if layer.classes is not None:
-                classes = layer.classes
-    form = compiled_form(span.loss, table[-1][N_OUTPUTS])
-    if form is None or (table[-1][0] == CLASS_TOTALS and form[0] != SOFTMAX):
+        placed += [(layer, places) for layer in layers]
+    if placed[0][0].kind == UNFOLD:
+        placed.insert(0, (KernelLayer(FILTERS), {}))
+    kinds, front = [layer.kind for layer, _ in placed], None
+    if (
+        FILTERS in kinds[1:]
+        or UNFOLD in kinds[kinds[0] == FILTERS and 2 :]
+        or CLASS_TOTALS in kinds[:-1]
+    ):
         return None
-    return FlatNet(np.array(table), np.concatenate(origins, dtype=np.float32), classes, *form)
+    if kinds[0] == FILTERS:
+        pooled = placed[1][0] if UNFOLD in kinds else KernelLayer(UNFOLD)
+        jitter = span.units[0].jitter
+        if not (front := front_of(placed[0][0].function, pooled.function, pooled.noise, jitter, X)):
+            return None
+    table, origins = _table(placed, X.shape[1], front)
+    form = compiled_form(span.loss, table[-1, N_OUTPUTS])
+    if form is None or kinds[-1] >= FILTERS or (kinds[-1] == CLASS_TOTALS and form[0] != SOFTMAX):
+        return None
+    classes = placed[-1][0].classes
+    return FlatNet(
+        table, origins, np.zeros(0, np.int64) if classes is None else classes, *form
+    ), front
+
+
+def _table(
+    placed: list[tuple[KernelLayer, Any]], width: int, front: Any
+) -> tuple[np.ndarray, np.ndarray]:
+    """Return the table of layers for rows of this width, and the origins."""
+    table, origins, n_units, n_windows = [], np.zeros(0, np.float32), 0, 1
+    for layer, places in placed:
+        matrix, vector = (
+            places[name][0].start if name in places else -1 for name in (layer.matrix, layer.vector)
+        )
+        if layer.kind == FILTERS:
+            bank, matrix = front.bank, max(matrix, 0)
+            n_outputs = bank.n_frames * (bank.n_filters * bank.n_copies + bank.n_channels)
+        elif layer.kind == UNFOLD:
+            n_outputs, n_windows = len(front.pooling.offsets), len(front.pooling.starts)
+        elif layer.kind == POOL:
+            n_outputs, n_windows = width * prod(layer.function.windows.regions), 1
+        else:
+            n_outputs = places[layer.matrix][1][layer.kind == AFFINE]
+        shape = layer.kind, ACTIVATIONS.index(layer.activation), width, n_outputs
+        origin = -1 if layer.origin is None else len(origins)
+        table.append([*shape, matrix, vector, origin, n_units, n_windows])
+        if layer.origin is not None:
+            origins = np.append(origins, layer.origin.astype(np.float32))
+        width, n_units = n_outputs, n_units + n_outputs * n_windows
+    return np.array(table), origins
 
 
 def _is_rounding(placed: tuple[slice, tuple[int, ...], Any]) -> bool:
@@ -88,7 +121,7 @@ class Trainer:
 
     def __init__(
         self,
-        net: FlatNet,
+        layers: tuple[FlatNet, FlatWindows | None],
         span: Span,
         adam: Adam,
         vectors: tuple[np.ndarray, np.ndarray, np.ndarray],
@@ -99,16 +132,16 @@ class Trainer:
         from jointfit.solvers.trainer.kernels import N_COUNTERS
 
         (theta, average, ridge), (X, targets, weight) = vectors, rows
-        self.net, self.span, self.adam = net, span, adam
+        (self.net, self.front), self.span, self.adam = layers, span, adam
         size, is_sparse = min(batch_size, len(weight)), sparse.issparse(X)
-        self.work = max(size * theta.size // (1 + 9 * is_sparse), 1)
+        self.work = max(size * sum(unit.work for unit in span.units) // (1 + 9 * is_sparse), 1)
         # The cuts do not depend on the number of threads, and so neither does the result.
         n_shards = (
             1 if is_sparse else int(np.clip(self.work // SHARD_WORK, 1, min(MOST_SHARDS, size)))
         )
         size //= n_shards
         share = (weight / (weight.mean() * size * n_shards)).astype(np.float32)
-        self.sample = _sample(X, targets, share, span.units[0])
+        self.sample = _sample(X, targets, share, span.units[0], self.front)
         step, top, group = (
             np.ones_like(theta),
             np.zeros_like(theta),
@@ -126,9 +159,12 @@ class Trainer:
             top,
             group,
         )
-        first, last = net.layers[0], net.layers[-1]
+        first, last = self.net.layers[0], self.net.layers[-1]
         width = 2 * (last[OUTPUTS] + last[N_OUTPUTS]) + self.sample.targets.shape[1]
         width += first[N_OUTPUTS if is_sparse else N_INPUTS]
+        if self.front is not None:
+            bank = self.front.bank
+            width += (bank.n_positions + 1) * bank.n_frames * bank.n_filters * bank.n_copies
         self.scratch = Scratch(
             np.zeros((n_shards, 2, size), np.int64),
             np.zeros((n_shards, size * width), np.float32),
@@ -162,7 +198,7 @@ class Trainer:
             some = Steps(*(vector[start:stop] for vector in steps))
             on_threads(
                 lambda _, some=some: take_steps(
-                    self.net, self.sample, self.state, some, self.scratch
+                    self.net, self.sample, self.state, some, self.scratch, self.front
                 ),
                 range(len(self.scratch.batch)),
             )
@@ -181,13 +217,15 @@ class Trainer:
                 state.top[part], n_groups = projector.limits.grid.top, n_groups + steps.size
 
 
-def _sample(X: Array, targets: np.ndarray, share: np.ndarray, first: Unit) -> FlatRows:
+def _sample(X: Array, targets: np.ndarray, share: np.ndarray, first: Unit, front: Any) -> FlatRows:
     targets = np.require(targets.reshape(len(share), -1), np.float32, ["C", "W"])
     if sparse.issparse(X):
         values, places, noise = X.data, (X.indices, X.indptr), first.dropout
         draws = (_normal_draws() >= ndtri(noise)) / np.float32(1 - noise)
     else:
         values, places, noise = X.ravel(), (np.zeros(0), np.zeros(0)), first.noise
+        if front is not None:
+            values, noise = values[: 0 if front.samples.size else None], 1.0
         draws = np.float32(noise) * _normal_draws()
     indices, indptr = (np.require(part, np.uint32, ["C", "W"]) for part in places)
     draws = np.resize(draws, (NOISE_DRAWS + X.shape[1]) * bool(noise))

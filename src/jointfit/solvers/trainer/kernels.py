@@ -9,8 +9,8 @@ from jointfit.solvers import layout
 from jointfit.solvers.adam import AVERAGING, DECAYS
 from jointfit.solvers.constraints import LEAST_REACH
 from jointfit.solvers.kernels import adam_step
-from jointfit.solvers.layout import N_INPUTS, FlatNet, FlatRows, Scratch, State, Steps
-from jointfit.solvers.trainer import atomics, passes, prototypes
+from jointfit.solvers.layout import N_INPUTS, FlatNet, FlatRows, FlatWindows, Scratch, State, Steps
+from jointfit.solvers.trainer import atomics, passes, prototypes, windows
 from jointfit.solvers.trainer.passes import shard_gradient
 
 # Shards that threads have asked for, that may begin, and that are done. Each has a cache line.
@@ -22,14 +22,22 @@ AVERAGED_STEPS = 132
 FIRST_DECAY, SECOND_DECAY = DECAYS
 
 
-@compiled(finite=True, uses=(layout, passes, prototypes, atomics, loss_kernels, solver_kernels))
+@compiled(
+    finite=True, uses=(layout, passes, prototypes, windows, atomics, loss_kernels, solver_kernels)
+)
 def take_steps(
-    net: FlatNet, sample: FlatRows, state: State, steps: Steps, scratch: Scratch
+    net: FlatNet,
+    sample: FlatRows,
+    state: State,
+    steps: Steps,
+    scratch: Scratch,
+    front: FlatWindows | None,
 ) -> None:
     """Take the steps, together with any other threads that make the same call.
 
     Each thread takes the next shard, and whichever finishes the last of a minibatch moves the
     parameters and draws the next. So the result does not depend on how many there are.
+    Without a `front`, its kernels are not even compiled.
     """
     counters, n_shards, n_steps = scratch.counters, len(scratch.batch), steps.rate.size
     while True:
@@ -45,7 +53,9 @@ def take_steps(
         while atomics.load(counters, OPEN) <= ticket:
             pass
         batch, gradient = scratch.batch[shard], scratch.gradients[shard]
-        shard_gradient(net, sample, state.rounded, batch, scratch.activations[shard], gradient)
+        shard_gradient(
+            net, sample, state.rounded, batch, scratch.activations[shard], gradient, front
+        )
         if (atomics.add(counters, DONE, 1) + 1) % n_shards:
             continue
         _move(

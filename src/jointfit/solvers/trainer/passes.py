@@ -14,21 +14,26 @@ from jointfit.solvers.layout import (
     ACTIVATION,
     AFFINE,
     CLASS_TOTALS,
+    FILTERS,
     KIND,
     MATRIX,
     N_INPUTS,
     N_OUTPUTS,
+    N_WINDOWS,
     ORIGIN,
     OUTPUTS,
+    POOL,
     RELU,
     SHARES,
     SIGMOID,
     TANH,
+    UNFOLD,
     VECTOR,
     FlatNet,
     FlatRows,
+    FlatWindows,
 )
-from jointfit.solvers.trainer import prototypes
+from jointfit.solvers.trainer import prototypes, windows
 
 ZERO, ONE, TWO = np.float32(0), np.float32(1), np.float32(2)
 
@@ -46,6 +51,7 @@ def shard_gradient(
     batch: np.ndarray,
     scratch: np.ndarray,
     gradient: np.ndarray,
+    front: FlatWindows | None,
 ) -> None:
     """Put the gradient of these rows' loss into `gradient`, which must come as zeros."""
     layers, size, is_sparse = net.layers, batch.shape[1], sample.indptr.size > 0
@@ -54,7 +60,8 @@ def shard_gradient(
     y, weight = _matrix(scratch, 2 * half, n_targets, size), np.empty(size, np.float32)
     # The rows themselves if they are dense, and else the first layer's outputs, row by row.
     width = layers[0, N_OUTPUTS if is_sparse else N_INPUTS]
-    X = _matrix(scratch, 2 * half + y.size, size, width)
+    space = scratch[2 * half + y.size :]
+    X = _matrix(space, 0, size, width)
     for b in range(size):
         weight[b] = sample.share[batch[0, b]]
         for k in range(n_targets):
@@ -63,7 +70,11 @@ def shard_gradient(
     out = y
     for at in range(last + 1):
         layer, before = layers[at], out
-        out = _matrix(scratch, size * layer[OUTPUTS], layer[N_OUTPUTS], size)
+        out = _matrix(scratch, size * layer[OUTPUTS], layer[N_OUTPUTS], size * layer[N_WINDOWS])
+        if front is not None:  # noqa: SIM102 (Numba prunes only a plain test)
+            if layer[KIND] >= FILTERS:
+                _through_front(front, sample, batch, layer, theta, (space, before, out))
+                continue
         if layer[KIND] != AFFINE:
             centers = _matrix(theta, layer[MATRIX], layer[N_OUTPUTS], layer[N_INPUTS])
             gamma = np.float32(math.exp(theta[layer[VECTOR]]))
@@ -90,13 +101,22 @@ def shard_gradient(
     for at in range(last, -1, -1):
         layer = layers[at]
         n_inputs, n_outputs = layer[N_INPUTS], layer[N_OUTPUTS]
-        out = _matrix(scratch, size * layer[OUTPUTS], n_outputs, size)
-        G = _matrix(scratch, half + size * layer[OUTPUTS], n_outputs, size)
+        out = _matrix(scratch, size * layer[OUTPUTS], n_outputs, size * layer[N_WINDOWS])
+        G = _matrix(scratch, half + size * layer[OUTPUTS], n_outputs, out.shape[1])
         start, n_before = (size * layers[at - 1, OUTPUTS], n_inputs) if at else (0, 0)
-        before, onward = (
-            _matrix(scratch, start, n_before, size),
-            _matrix(scratch, half + start, n_before, size),
-        )
+        before = _matrix(scratch, start, n_before, size * layers[at - 1, N_WINDOWS])
+        onward = _matrix(scratch, half + start, n_before, before.shape[1])
+        if front is not None:
+            bank = front.bank
+            if layer[KIND] == POOL:
+                windows.through_pool(front.pooling, batch, (before, onward, out, G))
+            elif layer[KIND] == UNFOLD and bank.n_filters:
+                windows.through_unfold(front.pooling, batch, G, onward)
+            elif layer[KIND] == FILTERS and bank.n_filters:
+                slope = _matrix(gradient, layer[MATRIX], bank.n_taps, bank.n_filters)
+                windows.through_filters(bank, space, G, slope)
+            if layer[KIND] >= FILTERS:
+                continue
         if layer[KIND] != AFFINE:
             centers = _matrix(theta, layer[MATRIX], n_outputs, n_inputs)
             slope = _matrix(gradient, layer[MATRIX], n_outputs, n_inputs)
@@ -124,6 +144,25 @@ def shard_gradient(
         else:
             np.dot(X.T, G.T, slope)
         _finish_slopes(layer, net.origins, G, slope, gradient)
+
+
+@part_of_kernel
+def _through_front(
+    front: FlatWindows,
+    sample: FlatRows,
+    batch: np.ndarray,
+    layer: np.ndarray,
+    theta: np.ndarray,
+    arrays: tuple,
+) -> None:
+    space, before, out = arrays
+    if layer[KIND] == FILTERS:
+        taps = _matrix(theta, layer[MATRIX], front.bank.n_taps, front.bank.n_filters)
+        windows.filtered(front, sample, batch, taps, space, out)
+    elif layer[KIND] == UNFOLD:
+        windows.unfold(front.pooling, sample.noise, batch, before, out)
+    else:
+        windows.pool(front.pooling, batch, before, out)
 
 
 @part_of_kernel

@@ -14,6 +14,7 @@ from sklearn.utils.metaestimators import available_if
 from jointfit.graph.quantized import LEAST_BITS, MOST_BITS, Quantized
 from jointfit.losses import Loss
 from jointfit.rows import Column, Rows
+from jointfit.rows.shapes import row_shape
 from jointfit.solvers.constraints import WeightLimits
 from jointfit.stages.base import Stage, Traits, check_number
 from jointfit.stages.constrained.fit import ConstrainedFit, schedule_for
@@ -31,7 +32,7 @@ class Constrained(Stage):
 
     Parameters
     ----------
-    stage : Linear, Dense, Prototypes or Codebook
+    stage : Linear, Dense, Prototypes, Codebook or Filters
     bits : int or dict, default=None
         From 2 to 8. The weights of one output are evenly spaced levels, and `to_c` stores them
         packed. If the input is sparse, those of one input are. For `Prototypes`, a dict over
@@ -78,8 +79,8 @@ class Constrained(Stage):
     def _check_parameters(self) -> None:
         if not getattr(self.stage, "_matrices", ()):
             raise TypeError(
-                f"Constrained takes a Linear, Dense, Prototypes or Codebook; got {self.stage!r}. "
-                "To constrain pooled words, put it inside Pooled."
+                f"Constrained takes a Linear, Dense, Prototypes, Codebook or Filters; got "
+                f"{self.stage!r}. To constrain pooled words, put it inside Pooled."
             )
         self.stage._check_parameters()
         check_number(self, "max_inputs", Integral, 1, also=None)
@@ -104,6 +105,22 @@ class Constrained(Stage):
             return self.bits
         return {} if self.bits is None else dict.fromkeys(self.stage._matrices, self.bits)
 
+    @property
+    def _output_shape(self) -> tuple[int, ...]:
+        return getattr(self.stage, "_output_shape", ())
+
+    def _shaped(self, shape: tuple[int, ...], *, overrides: bool = False) -> Self:
+        stage = self.stage
+        stage = stage._shaped(shape, overrides=overrides) if isinstance(stage, Stage) else stage
+        return self if stage is self.stage else clone(self).set_params(stage=stage)
+
+    def _flattened(self, X: Any) -> Any:
+        stage = vars(self).get("stage_", self.stage) if "_model" in vars(self) else self.stage
+        return stage._flattened(X) if isinstance(stage, Stage) else X
+
+    def _input_rules(self) -> dict[str, Any]:
+        return self.stage._input_rules()
+
     def _check_width(self, width: int, n_rows: int, n_features: int) -> None:
         self.stage._check_width(width, n_rows, n_features)
 
@@ -112,14 +129,16 @@ class Constrained(Stage):
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Fit alone, as the stage itself would. A `Codebook` needs no `y`."""
-        self._check_parameters()
+        self._shaped(row_shape(X))._check_parameters()
         return type(self.stage).fit(self, X, y, sample_weight)
 
     def _fit(self, X: Any, y: Any, sample_weight: Any, near: Any, context: Context) -> Self:
         return super()._fit(X, y, sample_weight, near, context._replace(is_last=True))
 
     def _prepare(self, rows: Rows, inputs: Column, surrogate: Column, context: Context) -> Fit:
-        X = rows.collect(inputs, rows.sample(SAMPLE_ROWS, context.seed)).astype(float)
+        X = np.array([[-1.0], [1.0]])  # taps read standardised samples
+        if self.stage._reads_columns:
+            X = rows.collect(inputs, rows.sample(SAMPLE_ROWS, context.seed)).astype(float)
         is_sparse = sparse.issparse(X)
         variance = (X * X).mean(axis=0) if is_sparse else X.var(axis=0)
         # A regressor's outputs are in its targets' units, which may be far apart.

@@ -1,4 +1,4 @@
-"""What `Codebook` and `Pooled` share: they transform, and fitted alone they need no targets."""
+"""What `Codebook`, `Filters` and `Pooled` share: they transform, and alone need no targets."""
 
 from abc import abstractmethod
 from typing import Any, Self
@@ -9,6 +9,7 @@ from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import validate_data
 
 from jointfit.rows import Rows, check_weights, features_of
+from jointfit.rows.shapes import row_shape
 from jointfit.stages.base import Stage, Traits
 from jointfit.stages.fit import Context
 from jointfit.stages.glitches import fenced
@@ -33,7 +34,7 @@ class Coder(Stage):
     def _width(self) -> int: ...
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
-        """Find the words from X alone. Inside a joint model they then learn from the targets.
+        """Start from X alone. Inside a joint model the stage then learns from the targets.
 
         Parameters
         ----------
@@ -45,13 +46,14 @@ class Coder(Stage):
         -------
         self
         """
-        self._check_parameters()
-        X = validate_data(self, self._flattened(X), **self._input_rules())
+        self.__dict__.pop("_model", None)
+        (stage := self._shaped(row_shape(X)))._check_parameters()
+        X = validate_data(self, stage._flattened(X), **self._input_rules())
         weight = check_weights(sample_weight, X.shape[0])
         if weight is not None and not weight.all():
             X, weight = X[weight > 0], weight[weight > 0]
-        rows, context, width = Rows(fenced(X), None, weight), self._seeded(Context()), self._width
-        fit = self._prepare(rows, features_of, features_of, context).start(rows, width, context)
+        rows, context, width = Rows(fenced(X), None, weight), self._seeded(Context()), stage._width
+        fit = stage._prepare(rows, features_of, features_of, context).start(rows, width, context)
         assert fit is not None
         self._adopt(fit, width, np.zeros(width), flat=False)
         return self

@@ -1,6 +1,6 @@
 """A unit that is applied to every window of a row, as the chain rule trains it."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from math import prod
 from typing import Any, Self
@@ -8,12 +8,15 @@ from typing import Any, Self
 import numpy as np
 
 from jointfit.maps.pooling import Pooling
-from jointfit.rows import Array, namespace, slice_rows
-from jointfit.solvers.span import Gradients, Parameters, Unit, Visit
+from jointfit.rows import Array
+from jointfit.solvers.layout import POOL, SHARES, UNFOLD, KernelLayer
+from jointfit.solvers.span import Parameters, Unit, Visit, with_activation
+from jointfit.stages.words.shaped import ShapedUnit
+from jointfit.stages.words.units import SoftWords
 
 
 @dataclass(frozen=True, eq=False)
-class PooledUnit(Unit):
+class PooledUnit(ShapedUnit):
     """It has the parameters of `inner`, which takes the place of the map in `pooling`."""
 
     pooling: Pooling
@@ -38,30 +41,25 @@ class PooledUnit(Unit):
         shares = np.full(len(windows), 1 / len(windows))
         return self.inner.scales(self.inner.forward(self.parameters(), windows), shares)
 
-    def forward(self, parameters: Parameters, X: Array, random: Any = None) -> Visit:
-        """Of many rows, the windows are made piece by piece, and again in the backward pass."""
-        xp, pieces = namespace(X), list(self.pooling.pieces(X.shape[0]))
-        if len(pieces) == 1:
-            return self._visit(parameters, X, random)
-        seed = None if random is None else int(random.integers(2**31))
+    def layers(self, *, is_sparse: bool) -> list[KernelLayer]:
+        inner, pooling = self.inner, self.pooling
+        if not (layers := with_activation(inner, inner.layers(is_sparse=False))):
+            if not isinstance(inner, SoftWords):
+                return []
+            layers = [KernelLayer(SHARES, "words", "log_gamma")]
+        pooling = replace(pooling, inner=getattr(inner, "coder", None))
+        noise = getattr(inner, "deviation", inner.noise)
+        unfold = KernelLayer(UNFOLD, function=pooling, noise=noise)
+        return [unfold, *layers, KernelLayer(POOL, function=pooling)]
 
-        def visit(rows: slice) -> Visit:
-            # Both passes must draw the same noise.
-            own = None if seed is None else np.random.default_rng([seed, rows.start])
-            return self._visit(parameters, slice_rows(X, rows), own)
-
-        def backward(grad_output: Array) -> Gradients:
-            def of_piece(rows: slice) -> Gradients:
-                return visit(rows).backward(slice_rows(grad_output, rows))
-
-            totals = of_piece(pieces[0])[0]
-            for rows in pieces[1:]:
-                totals = {name: totals[name] + part for name, part in of_piece(rows)[0].items()}
-            return totals, lambda: xp.concat([of_piece(rows)[1]() for rows in pieces])
-
-        return Visit(xp.concat([visit(rows).output for rows in pieces]), backward, X)
+    def _pieces(self, n_rows: int) -> Iterator[slice]:
+        return self.pooling.pieces(n_rows)
 
     def _visit(self, parameters: Parameters, X: Array, random: Any) -> Visit:
+        if random is not None and self.jitter:
+            X = self.jitter(
+                X, self.pooling.windows, (self.pooling.mean, self.pooling.scale), random
+            )
         layout, windows = self.pooling.cut(X)
         visit = self.inner.forward(parameters, windows, random)
         after = self.inner.after.linearize(visit.output)

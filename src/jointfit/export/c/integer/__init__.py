@@ -8,6 +8,7 @@ from jointfit.export.c.data import Data, literal
 from jointfit.export.c.integer.expressions import block, entry, loop
 from jointfit.export.c.integer.inputs import Inputs
 from jointfit.export.c.integer.layers import WRITERS, Site
+from jointfit.export.c.integer.signals import Signals
 from jointfit.export.c.integer.text import TEXT_WRITERS, text_inputs
 from jointfit.export.c.integer.unknown import UNKNOWN_WRITERS, guard_functions
 from jointfit.export.c.terms import with_text_routines
@@ -17,6 +18,7 @@ from jointfit.integer.cost import Usage
 from jointfit.integer.functions import TANH_TABLE
 from jointfit.integer.inputs import Origins, Reader
 from jointfit.integer.layers import Rescale, Trees
+from jointfit.integer.signals import SignalReader
 from jointfit.integer.step import IntegerStep
 from jointfit.integer.text import TextReader
 from jointfit.integer.unknown import OCTAVE
@@ -32,6 +34,8 @@ class IntegerCode:
         "#include <stdint.h>\n#if __STDC_HOSTED__\n#include <math.h>\n#include <string.h>\n#endif"
     )
 
+    signals: Signals | None = None
+
     def __init__(self, step: IntegerStep, origins: Origins, methods: list[str], row: str) -> None:
         """`row` is the arguments from which the reader begins."""
         self._arguments = row
@@ -42,6 +46,9 @@ class IntegerCode:
         unclips = net.guard is not None and isinstance(net.reader, Reader)
         if isinstance(net.reader, TextReader):
             self.helpers = text_inputs(net.reader, self.data)
+        elif isinstance(net.reader, SignalReader):
+            self.signals = Signals(net.reader, self.data)
+            self.helpers = self.signals.definitions()
         else:
             inputs = Inputs(net.reader, origins, self.data, reads_all, unclips)
             self.helpers = inputs.definitions(net.takes_integers)
@@ -57,6 +64,9 @@ class IntegerCode:
         self.helpers += [self._scores(), *([self._label()] if net.kind == "classes" else [])]
         methods = [*methods[:1], *["predict_int"] * net.takes_integers, *methods[1:]]
         self.bodies = {method: getattr(self, f"_{method}")() for method in methods}
+        if self.signals and net.reader.streams:
+            answer = self.bodies["predict_int" if net.takes_integers else "predict"]
+            self.bodies |= self.signals.stream_bodies(answer)
 
     @classmethod
     def of(cls, program: Program) -> Self | None:
@@ -71,6 +81,8 @@ class IntegerCode:
         if isinstance(step.net.reader, TextReader):
             row = "x" if len(program.columns) == 1 else "((void)x, texts[0])"
             return cls(step, origins, [*program.outputs], row)
+        if isinstance(step.net.reader, SignalReader):
+            return cls(step, origins, [*program.outputs], "x")
         if front:
             origins = origins_of(front[0], [column.name for column in program.columns])
         if (
@@ -81,6 +93,14 @@ class IntegerCode:
         if any(program.columns[at].kind != "strings" for at in origins.categories):
             return None
         return cls(step, origins, [*program.outputs], "x" + ", dates" * bool(origins.dates))
+
+    @property
+    def stream_type(self) -> str:
+        return self.signals.type if self.signals else ""
+
+    @property
+    def framing(self) -> Any:
+        return self.net.reader.frames.framing
 
     @property
     def runtime(self) -> str:
@@ -171,7 +191,10 @@ class IntegerCode:
         )
 
     def _predict_int(self) -> list[str]:
-        net, row = self.net, ["jf_row row;", "row.x = x;"]
+        net, row = (
+            self.net,
+            ["jf_row row;", "jf_begin_int(&row, x);" if self.signals else "row.x = x;"],
+        )
         if net.kind == "classes":
             return [*row, "return jf_label(jf_read_int, &row);"]
         labels = (

@@ -77,6 +77,22 @@ JOINTFIT_CALLED int32_t jf_log2(int32_t value) {
     return (whole - 1) * 1024 + jf_scale(value, 10 - whole);
 }
 
+/* The same, with a parabola in each octave. It is right to 0.006. */
+JOINTFIT_INLINE int32_t jf_fine_log2(int32_t value) {
+    const int32_t coarse = jf_log2(value), part = coarse & 1023;
+    return coarse + (jf_times(11 * (1024 - part), (uint32_t)part) >> 15);
+}
+
+/* 2^16 / count, rounded down. */
+JOINTFIT_INLINE uint32_t jf_reciprocal(uint32_t count) {
+    uint32_t rest = 1, quotient = 0;
+    for (int k = 0; count && k <= 16; k++, rest <<= 1) {
+        quotient <<= 1;
+        if (rest >= count) rest -= count, quotient++;
+    }
+    return quotient;
+}
+
 /* 2^(bits - x / 256) to 0.4%, by a parabola in each octave. */
 JOINTFIT_INLINE uint32_t jf_decay(uint32_t x, unsigned bits) {
     const uint32_t part = x & 255;

@@ -1,0 +1,225 @@
+"""Models of sequences and images: filters, a layer pooled over windows, and a linear one."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+from functools import partial
+from math import inf, prod
+from typing import Self
+
+import numpy as np
+
+from jointfit.families.base import Model, ModelSpec, SearchProblem, TrainingRows
+from jointfit.families.signal_nets import BATCH_ROWS, InPieces, SignalNet
+from jointfit.families.sizes import FLOAT, largest
+from jointfit.families.training import Predictor, last_rescale
+from jointfit.features.base import View
+from jointfit.graph.quantized import LEAST_BITS, MOST_BITS
+from jointfit.integer.budget import CHIPS
+from jointfit.integer.cost import Usage
+from jointfit.integer.layers import product_usage, rescale_usage
+from jointfit.integer.packing import vector
+from jointfit.integer.signals import signal_usage
+from jointfit.maps.filters import Framing
+from jointfit.maps.windows import Windows
+from jointfit.solvers.jitter import Jitter
+from jointfit.stages.filters import (
+    MOST_MIXED_CHANNELS,
+    even_frame,
+    usual_frame,
+    usual_length,
+    usual_stride,
+)
+from jointfit.steps import Step
+
+# At a `size` of 1, the logarithms in a frame and the units. Sizes go in steps, up to the most.
+N_LOGS, N_UNITS, SIZE_STEP, MOST_SIZE = 16, 32, 1 / 16, 1.5
+# A frame has all its logarithms if this share of the variance lies within frames.
+ROUGH = 0.5
+LEAST_SAMPLES, LEAST_SIDE = 8, 4
+# Unless a budget says otherwise, a window of a sequence takes so many instructions on a Cortex-M0
+# for each of its values, or so many in all.
+INSTRUCTIONS_EACH, LEAST_INSTRUCTIONS = 950, 240_000
+# A full schedule has so many steps over the root of the rows, and at most this `work` in all.
+STEPS, LEAST_STEPS, MOST_WORK = 75, 100, 3.5e10
+GAIN, MIXING = 0.15, 0.1
+
+
+@dataclass(frozen=True)
+class SignalModel(ModelSpec):
+    """What is open in a `SignalNet`.
+
+    Attributes
+    ----------
+    filtering : {"mixed", "shared", ""}
+        Without filters, a frame has only its means.
+    frame : int
+        In samples. With 1, there is no `Filters`.
+    window, step : int
+        Of the pooled layer, in frames or pixels. A window of 0 is the whole row.
+    size : float
+        Sets the numbers of filters and units. `sized` finds it.
+    """
+
+    filtering: str = ""
+    frame: int = 1
+    window: int = 1
+    step: int = 1
+    regions: int = 1
+    bits: int | None = 4
+    jitter: Jitter = field(default_factory=Jitter)
+    is_transposed: bool = False
+    size: float = 1.0
+
+    @classmethod
+    def propose(cls, problem: SearchProblem) -> Iterator[Self]:
+        shape = problem.shape
+        specs = [*(cls._for_images if len(shape) == 3 else cls._for_sequences)(shape)]
+        if len(shape) == 2 and shape[1] > shape[0]:
+            specs[:0] = (
+                replace(one, is_transposed=True) for one in cls._for_sequences(shape[::-1])
+            )
+        # A class stays the same under a change that a number may not.
+        return (spec._jittered() if problem.task.classifies else spec for spec in specs)
+
+    @classmethod
+    def _for_sequences(cls, shape: tuple[int, ...]) -> Iterator[Self]:
+        n_samples, n_channels = shape
+        if n_samples < LEAST_SAMPLES:
+            yield from (cls(), cls(window=0))
+            return
+        frame, kinds = usual_frame(n_samples), ("mixed", "shared")
+        kinds = kinds[::-1] if n_channels > MOST_MIXED_CHANNELS else kinds
+        yield (steady := cls(filtering=kinds[0], frame=frame))
+        count = n_samples // frame // 4
+        yield replace(steady, window=min(max(count, 2), 4), regions=min(max(count, 2), 3))
+        if n_channels > 1:
+            yield replace(steady, filtering=kinds[1])
+        yield cls(frame=even_frame(n_samples, max(n_samples / 64, 2)), window=4, step=2)
+        yield cls(frame=even_frame(n_samples, max(n_samples / 16, 2)), window=0)
+
+    @classmethod
+    def _for_images(cls, shape: tuple[int, ...]) -> Iterator[Self]:
+        if (side := min(shape[:2])) >= LEAST_SIDE:
+            window, step = max(round(1.2 * side**0.5), 3), max(round(side / 10), 1)
+            yield from (cls(window=window, step=step, regions=count) for count in (3, 1))
+        yield cls(window=0)
+
+    @classmethod
+    def least(cls, problem: SearchProblem) -> Iterator[Self]:
+        """Yield those that still fit when no other does."""
+        frame = problem.shape[0] if len(problem.shape) == 2 else 1
+        yield cls(frame=frame, bits=LEAST_BITS)
+
+    def _jittered(self) -> Self:
+        shift = self.frame / 2 if self.frame > 1 else self.step / 2
+        return replace(self, jitter=Jitter(shift, GAIN, MIXING))
+
+    @property
+    def family(self) -> str:
+        kind = "a pooled net" if self.window else "a net on whole rows"
+        kind = "a filter bank" if self.filtering else kind
+        return kind + " that takes the channels to come first" * self.is_transposed
+
+    @property
+    def view(self) -> View:
+        return View(samples=True, is_transposed=self.is_transposed)
+
+    def scaled(self, scaling: str) -> Self:
+        return self
+
+    def step_names(self, problem: SearchProblem) -> tuple[str, ...]:
+        return (*["filters"] * (self.frame > 1), "pooled", "linear")
+
+    def _shape(self, problem: SearchProblem) -> tuple[int, ...]:
+        return problem.shape[::-1] if self.is_transposed else problem.shape
+
+    def net(self, problem: SearchProblem) -> SignalNet:
+        framing = Framing.plain(shape := self._shape(problem))
+        if self.frame > 1:
+            length, is_shared = usual_length(self.frame), self.filtering == "shared"
+            n_logs = N_LOGS * min(self.size**0.5, self.size**0.75)
+            n_logs *= np.clip(problem.roughness / ROUGH, 1 / 4, 1)
+            count = max(round(n_logs / (shape[1] if is_shared else 1)), 1) * bool(self.filtering)
+            stride = usual_stride(self.frame, length)
+            framing = Framing(shape, count, self.frame, length, stride, is_shared)
+            shape = framing.n_frames, framing.width
+        sides = np.array(shape[:-1])
+        window = np.minimum(self.window or sides, sides)
+        regions = np.minimum(self.regions, (sides - window) // self.step + 1)
+        axes = (tuple(one.tolist()) for one in (window, 0 * sides + self.step, regions))
+        return SignalNet(
+            framing, Windows(shape, *axes), max(round(N_UNITS * self.size), 2), self.bits
+        )
+
+    def usage(self, problem: SearchProblem) -> Usage:
+        net, bits, front = self.net(problem), self.bits or MOST_BITS, problem.target.front
+        framing, n_units = net.framing, net.n_units
+        layers = product_usage(net.windows.width, n_units, bits, False)
+        layers += rescale_usage(n_units, "relu")
+        rescale = rescale_usage(framing.width, "relu", to_numbers=True)
+        as_integers = front is not None and front.as_integers
+        shapes = framing, net.windows, n_units, -(-n_units // 2)
+        usage = signal_usage(*shapes, rescale, layers, as_integers, is_scaled=True)
+        usage += vector(framing.n_logs, 10, framing.n_frames * framing.n_logs)
+        for each in (5, 18):  # the bits of the channels' exponents and offsets
+            usage += vector(framing.n_channels, each, prod(framing.shape))
+        last = product_usage(net.n_pooled, problem.n_outputs, bits, True)
+        return usage + last + last_rescale(problem)
+
+    def n_bytes(self, problem: SearchProblem) -> int:
+        net = self.net(problem)
+        n_weights = net.n_units * net.windows.width + net.n_pooled * problem.n_outputs
+        return FLOAT * (n_weights + net.framing.n_filters * net.framing.n_taps)
+
+    def load(self, problem: SearchProblem) -> float:
+        load = super().load(problem)
+        if self.frame == 1 or problem.target.limits.instructions < inf or self.size == SIZE_STEP:
+            return load
+        usual = self.share * max(INSTRUCTIONS_EACH * problem.n_inputs, LEAST_INSTRUCTIONS)
+        return max(
+            load,
+            problem.target._replace(chip=CHIPS[0]).cost(self.usage(problem)).instructions / usual,
+        )
+
+    def sized(self, problem: SearchProblem) -> Self | None:
+        if not problem.has_limit:
+            return replace(self, bits=None, size=2 * MOST_SIZE)
+        spec, n_samples = self._filling(problem), self._shape(problem)[0]
+        if (spec is None or spec.size < 0.5) and 1 < self.frame <= n_samples // 2:
+            # Fewer frames take less RAM and time.
+            longer = replace(self, frame=even_frame(n_samples, 2 * self.frame))
+            if longer.frame > self.frame and (other := longer.sized(problem)):
+                return other if spec is None or other.size > 1.3 * spec.size else spec
+        return spec
+
+    def _filling(self, problem: SearchProblem) -> Self | None:
+        def load(steps: int, bits: int | None = self.bits) -> float:
+            return replace(self, size=steps * SIZE_STEP, bits=bits).load(problem)
+
+        # Whole bytes are quicker to read than fewer bits, so the load need not rise with the bits.
+        most = round(MOST_SIZE / SIZE_STEP)
+        counts = (largest(partial(load, bits=one), 1, 1, most) for one in (self.bits, MOST_BITS))
+        if not (steps := max(count or 0 for count in counts)):
+            return None
+        bits = next(one for one in range(MOST_BITS, 0, -1) if load(steps, one) <= 1)
+        return replace(self, size=steps * SIZE_STEP, bits=bits)
+
+    def n_steps(self, problem: SearchProblem, effort: float) -> int:
+        most = MOST_WORK / BATCH_ROWS / self.net(problem).work
+        return max(int(effort * min(STEPS * problem.n_rows**0.5, most)), LEAST_STEPS)
+
+    def train(self, rows: TrainingRows, problem: SearchProblem, effort: float) -> Model:
+        net, ridge = self.net(problem), self.strength / problem.n_rows
+        units = net.trained(rows, self.n_steps(problem, effort), ridge, self.jitter)
+
+        def steps() -> list[Step]:
+            return [*map(Step, self.step_names(problem), net.stages(units, rows))]
+
+        return self.model(problem, Predictor(problem.task, InPieces(units)), steps)
+
+    def neighbours(self) -> Iterator[Self]:
+        jitter = self._jittered().jitter
+        yield replace(self, jitter=Jitter(jitter.shift) if self.jitter else jitter)
+        yield replace(self, jitter=Jitter() if self.jitter else Jitter(jitter.shift))
+        if self.window == 1:
+            yield replace(self, window=2)
