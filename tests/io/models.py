@@ -31,6 +31,7 @@ from jointfit.features.tables.readers import Categories
 from jointfit.features.tables.words import Notation
 from jointfit.features.terms import Terms
 from jointfit.io.table_model import TableModel
+from jointfit.io.window_model import WindowModel
 from jointfit.nested.adapters.decisions import Decisions
 from jointfit.solvers.trees.boosting import TreeSettings
 from jointfit.stages.blend import BlendClassifier, BlendRegressor
@@ -293,6 +294,19 @@ RECIPES = {
         jointfit.JointClassifier(max_iter=0, random_state=0),
         DATED[:24],
         LABELS[:24],
+    ),
+    "windows": (
+        WindowModel(
+            classifier(stages.Pooled(stages.Dense(3), (6, 2), 2), LogisticRegression()),
+            {"x": "number", "y": "number"},
+            ("state",),
+            length=6,
+            hop=3,
+            group="person",
+            time="time",
+        ),
+        FRAMES.reshape(-1, 6, 2),
+        LABELS,
     ),
     "table-dates": (
         TableModel(

@@ -69,6 +69,18 @@ def main() -> None:
 @click.option("--date", multiple=True, metavar="COLUMN", help="Read it as dates or times.")
 @click.option("--categorical", multiple=True, metavar="COLUMN", help="Read it as categories.")
 @click.option("--text", multiple=True, metavar="COLUMN", help="Read it as running text.")
+@click.option(
+    "--window",
+    type=click.IntRange(2),
+    metavar="ROWS",
+    help="The rows are samples in order of time. Learn from windows of so many.",
+)
+@click.option(
+    "--hop",
+    type=click.IntRange(1),
+    metavar="ROWS",
+    help="From one window's start to the next. Default: a whole window.",
+)
 @click.option("--scale/--no-scale", default=None, help="Standardise numbers, or leave their units.")
 @click.option("--metric", metavar="NAME", help="A scikit-learn scorer to aim for, as roc_auc.")
 @click.option("--order-by", metavar="COLUMN", help="Hold out the last rows by this date or number.")
@@ -88,7 +100,8 @@ def fit(table: Path, output: Path, force: bool, dialect: Dialect, **choices: Any
     """Train a model on a CSV, TSV or Parquet TABLE."""
     require("duckdb", "pandas")
     check_output(output, "model", force, table)
-    from jointfit.cli.training import Choices, run
+    from jointfit.cli.examples import Choices
+    from jointfit.cli.training import run
 
     run(table, output, dialect, Choices(**choices))
 
@@ -117,7 +130,7 @@ def predict(
     dialect: Dialect,
     **extras: Any,
 ) -> None:
-    """Write a prediction for each row of TABLE."""
+    """Write a prediction for each row, or each window, of TABLE."""
     require("duckdb", "pandas")
     check_output(output, "table of predictions", force, model.path, table)
     from jointfit.cli.prediction import run

@@ -19,6 +19,7 @@ from jointfit.features.tables.readers import Calendar, Reader
 from jointfit.integer.budget import CHIPS, as_budget
 from jointfit.io.atomic import replacing
 from jointfit.io.table_model import TableModel
+from jointfit.io.window_model import WindowModel
 
 MADE_UP_ROWS = 200
 SECONDS_A_DAY = 86_400
@@ -34,7 +35,7 @@ def run(
             X = _made_up(model, np.float32 if name is None else np.float64)
         else:
             X = features(model, read_for(model, sample, dialect))
-        if isinstance(model, TableModel):
+        if isinstance(model, TableModel) and not isinstance(model, WindowModel):
             X = model._typed(X)
         files, is_checked, notes = (
             _as_onnx(model, X, output) if name is None else _as_c(model, X, output, name)
@@ -44,6 +45,9 @@ def run(
             stream.write(content)
     verdict = f", which matches the model on {sample or 'made-up rows'}" if is_checked else ""
     click.echo(f"Saved {' with '.join(map(str, files))}{verdict}.")
+    if isinstance(model, WindowModel):
+        channels = printable(", ".join(model.kinds))
+        notes.insert(0, f"A window is {model.length} samples of {channels}, in that order.")
     for note in notes:
         click.echo(f"  {note}")
     for sentence in disclosures(model):
@@ -85,6 +89,9 @@ def _as_c(model: Any, X: Any, output: Path, name: str) -> tuple[dict[Path, bytes
 def _made_up(model: Any, dtype: type) -> Any:
     """Draw rows like those that the model's first step has seen, as far as it remembers them."""
     random, names = np.random.default_rng(0), getattr(model, "feature_names_in_", None)
+    if isinstance(model, WindowModel):
+        X = model.made_up(MADE_UP_ROWS, random)
+        return X.astype(dtype) if X.dtype.kind == "f" else X
     if isinstance(model, TableModel):
         columns: dict[str, np.ndarray] = {}
         for _, step, chosen in model.encoder_.transformers_:

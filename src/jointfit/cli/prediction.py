@@ -16,6 +16,7 @@ from jointfit.cli.options import Dialect, ModelSource
 from jointfit.cli.scores import confidences, positive_class
 from jointfit.io.atomic import replacing
 from jointfit.io.table_model import TableModel
+from jointfit.io.window_model import WindowModel
 from jointfit.io.write_table import write_table
 
 
@@ -44,14 +45,18 @@ def run(
         raise click.UsageError("--threshold: give a probability from 0 to 1.")
     cells = read_for(model, path, dialect, keep, verbatim=keep)
     X, targets = features(model, cells, keep), getattr(model, "targets", ())
-    rows = cells.table.rows
-    if len(gaps := rows[:-1][np.diff(rows) > 1]):
+    rows, kept = cells.table.rows, cells.table.verbatim
+    columns: dict[str, np.ndarray] = {}
+    if isinstance(model, WindowModel):
+        X = model.cut(cells)
+        columns = {"first_row": rows[X.starts], "last_row": rows[X.lasts]}
+        kept = {name: column._replace(cells=column.cells[X.lasts]) for name, column in kept.items()}
+    elif len(gaps := rows[:-1][np.diff(rows) > 1]):
         warnings.warn(
             f"{path}: empty rows, first row {gaps[0] + 1}, get no prediction. To match "
             "predictions to rows, --keep a column that names them.",
             stacklevel=1,
         )
-    columns: dict[str, np.ndarray] = {}
     if isinstance(model, TableModel):  # the columns are encoded once for all outputs
         X, rare, model = model.encode(X), model._rare_class, model.estimator_
     else:
@@ -72,7 +77,6 @@ def run(
             columns |= _named("top", _likeliest(top_k, confidences(model, X), classes), ())
         if coordinates or not columns:
             columns |= _named("coordinate", model.transform(X), ())
-    kept = cells.table.verbatim
     if clash := kept.keys() & columns:
         raise ValueError(f"{path}: the output has its own column {min(clash)!r}. Rename yours.")
     if output is None:

@@ -26,13 +26,14 @@ def describe_table(
     targets: Sequence[str],
     y: Any,
     readings: Mapping[str, Reading],
+    numbers: str = TITLES["number"],
 ) -> None:
     dropped = f"; dropped {n_read - n_rows} with no target" if n_read > n_rows else ""
     click.echo(f"Read {n_read} rows{dropped}.")
     what = f" of {_listed(targets)}" if targets else ""
     classes = f", {len(set(y))} classes" if task == "classification" else ""
     click.echo(f"Task: {task}{what}{classes}")
-    for kind, title in TITLES.items():
+    for kind, title in (TITLES | {"number": numbers}).items():
         names = [
             f"{name} ({reading.note})" if reading.note else name
             for name, reading in readings.items()
@@ -47,9 +48,10 @@ def _listed(names: Sequence[str], most: int = 40) -> str:
     return printable(", ".join(names[:most]) + rest)
 
 
-def describe_scores(held: Mapping[str, Any], task: Task, about: str) -> None:
+def describe_scores(model: Any, task: Task, about: str) -> None:
     """Print the scores of a model's `_held_out`. `about` says which class they concern."""
-    rows, others = f"on {len(held['rows'])} rows", held["others"]
+    held = model._held_out
+    rows, others = f"on {len(held['rows'])} {model._examples}", held["others"]
     if measures := [*next(iter(others.values()))]:
         click.echo(printable(f"Held-out scores {rows}{about}:"))
         width = max(map(len, measures))

@@ -4,7 +4,6 @@ import sys
 import time
 import warnings
 from collections.abc import Sequence
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -15,12 +14,14 @@ from sklearn.base import clone
 
 from jointfit.cli.columns import read_columns
 from jointfit.cli.estimators import Recipe, validate_like_the_holdout
+from jointfit.cli.examples import Choices, Examples
 from jointfit.cli.failures import blaming
 from jointfit.cli.holdout import Holdout, find_order, hold_out, read_groups, read_order
 from jointfit.cli.options import Dialect
 from jointfit.cli.scores import Yardstick, guesser, rare_class, usual_score
 from jointfit.cli.summary import describe_scores, describe_table
 from jointfit.cli.targets import Task, fingerprint, read_targets
+from jointfit.cli.windows import check_options, read_windows
 from jointfit.features.tables.kinds import Reading
 from jointfit.holdout import find_units
 from jointfit.integer.budget import CHIPS, Budget, as_budget
@@ -29,35 +30,6 @@ from jointfit.io.model_file import save
 from jointfit.io.table import TableError
 from jointfit.io.table_model import TableModel
 from jointfit.search.account import describe
-
-
-@dataclass(frozen=True)
-class Choices:
-    """The options of the command."""
-
-    target: tuple[str, ...]
-    steps: str | None
-    estimator: str | None
-    budget: int | None
-    flash: int | None
-    ram: int | None
-    instructions: int | None
-    chip: str | None
-    task: str | None
-    reject: float | None
-    drop: tuple[str, ...]
-    numeric: tuple[str, ...]
-    date: tuple[str, ...]
-    categorical: tuple[str, ...]
-    text: tuple[str, ...]
-    scale: bool | None
-    metric: str | None
-    order_by: str | None
-    group: str | None
-    shuffle: bool
-    holdout: float | None
-    seed: int
-    progress: bool | None
 
 
 def run(path: Path, output: Path, dialect: Dialect, choices: Choices) -> None:
@@ -72,9 +44,45 @@ def run(path: Path, output: Path, dialect: Dialect, choices: Choices) -> None:
         )
     if choices.shuffle and choices.order_by:
         raise click.UsageError("--shuffle does not go with --order-by. Leave out one of them.")
+    check_options(choices, recipe)
     everything = dialect.read(path, choices.target).without_totals()
     targets = tuple(dict.fromkeys(everything.table.spelling(name) for name in choices.target))
     task = _task(everything, targets, choices.task or recipe.task)
+    if choices.window:
+        examples = read_windows(everything, targets, task, choices)
+    else:
+        examples = _read_rows(everything, targets, task, choices, recipe)
+    model, cells, y, split, which, groups, is_ordered = examples
+    labels = y if task == "classification" else None
+    if labels is not None:
+        _check_classes(cells, targets[0], labels, split)
+    yardstick = Yardstick(task, None if labels is None else rare_class(labels), choices.metric)
+    yardstick.check(y)
+    estimator = recipe.complete(task, choices.seed, _budget(choices), choices.reject)
+    if choices.metric and "scoring" in estimator.get_params(deep=False):
+        estimator.set_params(
+            scoring=yardstick.scoring(None if labels is None else np.unique(labels))
+        )
+    extras = validate_like_the_holdout(estimator, split.train, is_ordered, groups)
+    model.set_params(estimator=estimator)
+    rest = f", holding out {which}" if which and len(split.test) else ""
+    count = f"{len(split.train)} {model._examples}"
+    click.echo(f"Fitting {type(estimator).__name__} to {count}{rest} ...")
+    training = cells.take(split.train), None if y is None else y[split.train]
+    with blaming(path, "the fit failed"):
+        _fit(model, training, extras, choices.progress)
+        model._rare_class, model._metric = yardstick.rare, yardstick.metric
+        if len(split.test) < 2:
+            click.echo(f"No score: no {model._examples} were held out.")
+        else:
+            _score(model, _rivals(model, training, extras), cells, y, split, yardstick)
+    save(model, output)
+    click.echo(f"Saved {output}")
+
+
+def _read_rows(
+    everything: Cells, targets: tuple[str, ...], task: Task, choices: Choices, recipe: Recipe
+) -> Examples:
     allow_missing = getattr(recipe.estimator, "allow_missing", False)
     cells, y = read_targets(everything, targets, task, allow_missing=allow_missing)
     labels = y if task == "classification" else None
@@ -96,18 +104,8 @@ def run(path: Path, output: Path, dialect: Dialect, choices: Choices) -> None:
         groups=groups,
         copies=copies,
     )
-    if labels is not None:
-        _check_classes(cells, targets[0], labels, split)
-    yardstick = Yardstick(task, None if labels is None else rare_class(labels), choices.metric)
-    yardstick.check(y)
-    estimator = recipe.complete(task, choices.seed, _budget(choices), choices.reject)
-    if choices.metric and "scoring" in estimator.get_params(deep=False):
-        estimator.set_params(
-            scoring=yardstick.scoring(None if labels is None else np.unique(labels))
-        )
-    extras = validate_like_the_holdout(estimator, split.train, order is not None, groups)
     model = TableModel(
-        estimator,
+        None,
         kinds,
         targets,
         missing=tuple(cells.missing),
@@ -116,18 +114,7 @@ def run(path: Path, output: Path, dialect: Dialect, choices: Choices) -> None:
         notations={name: readings[name].notation for name in kinds},
     )
     describe_table(len(everything.table.rows), n_rows, task, targets, y, readings)
-    rest = f", holding out {which}" if which and len(split.test) else ""
-    click.echo(f"Fitting {type(estimator).__name__} to {len(split.train)} rows{rest} ...")
-    training = cells.take(split.train), None if y is None else y[split.train]
-    with blaming(path, "the fit failed"):
-        _fit(model, training, extras, choices.progress)
-        model._rare_class, model._metric = yardstick.rare, yardstick.metric
-        if len(split.test) < 2:
-            click.echo("No score: no rows were held out.")
-        else:
-            _score(model, _rivals(model, training, extras), cells, y, split, yardstick)
-    save(model, output)
-    click.echo(f"Saved {output}")
+    return Examples(model, cells, y, split, which, groups, order is not None)
 
 
 def _task(cells: Cells, targets: Sequence[str], wanted: str | None) -> Task:
@@ -248,8 +235,7 @@ def _score(
     yardstick: Yardstick,
 ) -> None:
     """Score the rivals on the rows held out, print the result, and record it in `model`."""
-    frame = model._frame(cells.take(split.test), model._categories())
-    X, task = model.encoder_.transform(frame), yardstick.task
+    X, task = model._encode_quietly(cells.take(split.test)), yardstick.task
     y_test = None if y is None else y[split.test]
     scores = {name: usual_score(rival, X, y_test, task) for name, rival in rivals.items()}
     others = {name: yardstick.scores(rival, X, y_test) for name, rival in rivals.items()}
@@ -263,6 +249,7 @@ def _score(
         "scores": scores,
         "others": others,
     }
-    describe_scores(model._held_out, task, yardstick.about(getattr(model, "classes_", ()), y_test))
+    describe_scores(model, task, yardstick.about(getattr(model, "classes_", ()), y_test))
     if hasattr(model, "is_known"):
-        click.echo(f"Called unknown: {np.mean(~model.estimator_.is_known(X)):.1%} of these rows")
+        share = np.mean(~model.estimator_.is_known(X))
+        click.echo(f"Called unknown: {share:.1%} of these {model._examples}")

@@ -50,6 +50,8 @@ class Program:
     row_shape: tuple[int, ...] = ()
     """That of the user's rows, if they are sequences or images. Those of `sample` are flat."""
     marks_unknown: bool = False
+    channels: tuple[str, ...] = ()
+    """The names along the last axis of such rows, if they are known."""
 
     @property
     def is_matrix(self) -> bool:
@@ -104,6 +106,9 @@ class Program:
 def program_of(model: Any, X_sample: Any) -> Program:
     """Lower a fitted model, for rows like those of `X_sample`."""
     check_is_fitted(model)
+    if hasattr(model, "cut"):  # from jointfit fit --window, whose caller has the windows
+        program = program_of(model.estimator_, model.encode(X_sample))
+        return replace(program, channels=tuple(model.kinds))
     X = _rows(X_sample)
     if X.ndim > 2:
         return replace(_program(model, X.reshape(len(X), -1)), row_shape=X.shape[1:])

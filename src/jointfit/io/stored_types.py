@@ -102,6 +102,10 @@ ESTIMATORS = {
         "io.table_model.TableModel",
         _fields("encoder_ estimator_ _held_out _rare_class _metric _reads_seconds"),
     ),
+    "WindowModel": Stored(
+        "io.window_model.WindowModel",
+        _fields("estimator_ rate_ _held_out _rare_class _metric _moments _is_whole _step"),
+    ),
 }
 
 # Records are built from their fields.

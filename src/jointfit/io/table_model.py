@@ -62,6 +62,8 @@ class TableModel(BaseEstimator):
     _metric: str | None = None
     # Models in older files learned a duration as the bare count that Parquet stores.
     _reads_seconds = False
+    # What the estimator's rows are, in messages.
+    _examples = "rows"
 
     def __init__(
         self,
@@ -174,13 +176,20 @@ class TableModel(BaseEstimator):
         known = self.encoder_.named_transformers_["category"].categories_
         return dict(zip(names, known, strict=True))
 
+    def _encode_quietly(self, X: Any) -> Any:
+        """The same as `encode`, without a warning of new categories."""
+        return self.encoder_.transform(self._frame(X, self._categories()))
+
+    def _cells(self, X: Any) -> Cells:
+        return X if isinstance(X, Cells) else Cells(_as_table(X), missing=self.missing)
+
     def _typed(self, X: Any) -> pd.DataFrame:
         """Return what the fitted encoder takes."""
         return self._frame(X, self._categories(), warn=True)
 
     def _frame(self, X: Any, known: dict[str, np.ndarray], *, warn: bool = False) -> pd.DataFrame:
         """Return the feature columns, as floats, datetime64 and strings."""
-        cells = X if isinstance(X, Cells) else Cells(_as_table(X), missing=self.missing)
+        cells = self._cells(X)
         if not self._reads_seconds:  # a frame's durations have no such count, and are refused
             cells = _with_durations_as(_counts if cells is X else lambda c: c.astype(str), cells)
         columns = {}

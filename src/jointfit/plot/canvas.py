@@ -28,7 +28,7 @@ def unwrapped(model: Any, needs: str, what: str, X: Any = None) -> tuple[Any, An
     if isinstance(model, Pipeline):
         X = model[:-1].transform(X) if X is not None and len(model) > 1 else X
         return unwrapped(model[-1], needs, what, X)
-    if hasattr(model, "encoder_"):  # from the command line
+    if hasattr(model, "encode"):  # from the command line
         return unwrapped(model.estimator_, needs, what, None if X is None else model.encode(X))
     if not hasattr(model, needs) and hasattr(model, "named_steps_"):
         *_, last = model.named_steps_.values()

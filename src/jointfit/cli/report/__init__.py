@@ -29,9 +29,11 @@ from jointfit.cli.scores import (
 )
 from jointfit.cli.summary import TITLES
 from jointfit.cli.targets import WITHOUT_TARGETS, Task, fingerprint, read_targets, task_of
+from jointfit.cli.windows import labelled_windows
 from jointfit.io.atomic import replacing
 from jointfit.io.cells import Cells
 from jointfit.io.table_model import TableModel
+from jointfit.io.window_model import WindowModel
 
 MOST_LISTED = 15
 
@@ -49,11 +51,14 @@ def run(
     reading = "classification" if task in WITHOUT_TARGETS else task  # labels only colour the map
     allow_missing = getattr(inner, "allow_missing", False)
     classes = [label for label in getattr(model, "classes_", ()) if isinstance(label, str)]
+    known: Any
     known, y = read_targets(cells, targets, reading, allow_missing=allow_missing, classes=classes)
     page = Page(f"Report on {source.path.name}")
     page.add("p", f"{type(inner).__name__} for {task}, on {path.name}. By jointfit {__version__}.")
     if dropped := len(cells.table.rows) - len(known.table.rows):
         page.add("p", f"{dropped} row(s) with no target are left out.")
+    if isinstance(model, WindowModel):
+        known, y = labelled_windows(model, cells, known, y, task)
     cells, y, is_held_out = _unseen_rows(page, model, known, y)
     X = features(model, cells, targets)
     rare = getattr(model, "_rare_class", None)
@@ -85,15 +90,19 @@ def _unseen_rows(page: Page, model: Any, cells: Cells, y: Any) -> tuple[Cells, A
         page.add(
             "p",
             "The model was fitted to this table, so the scores and pictures show only the "
-            f"{len(rows)} of its {count} rows that were held out.",
+            f"{len(rows)} of its {count} {_examples(model)} that were held out.",
         )
         return cells.take(rows), None if y is None else y[rows], True
     page.add(
         "p",
-        f"The scores and pictures show {count} rows. If the model trained on them, they "
-        "flatter it.",
+        f"The scores and pictures show {count} {_examples(model)}. If the model trained on them, "
+        "they flatter it.",
     )
     return cells, y, False
+
+
+def _examples(model: Any) -> str:
+    return getattr(model, "_examples", "rows")
 
 
 def _as_classes(labels: np.ndarray, classes: np.ndarray) -> np.ndarray:
@@ -117,11 +126,12 @@ def _scores(page: Page, subject: Subject, is_held_out: bool) -> None:
     elif not (held and is_held_out and "others" in held):
         others = yardstick.scores(*subject.encoded, y) if subject.is_scored else {}
         usual = usual_score(*subject.encoded, y, task)
-        page.add("h2", f"Scores on these rows{about}")
+        page.add("h2", f"Scores on these {_examples(subject.model)}{about}")
         _score_table(page, {"the model": usual}, {"the model": others}, task)
         about = ""
     if held:
-        page.add("h2", f"Scores on the {len(held['rows'])} rows held out by the fit{about}")
+        count = f"{len(held['rows'])} {_examples(subject.model)}"
+        page.add("h2", f"Scores on the {count} held out by the fit{about}")
         _score_table(page, held["scores"], held.get("others", {}), task)
 
 
@@ -152,7 +162,7 @@ def _mistakes(page: Page, subject: Subject, targets: Sequence[str]) -> None:
         page.add("h2", "Commonest mistakes")
         sizes, pairs = Counter(y), Counter(zip(y[wrong], predicted[wrong], strict=True))
         worst = [(*pair, f"{n} of {sizes[pair[0]]}") for pair, n in pairs.most_common(MOST_LISTED)]
-        page.table(("true class", "predicted", "rows"), worst)
+        page.table(("true class", "predicted", _examples(subject.model)), worst)
 
 
 def _account(page: Page, model: Any, inner: Any) -> None:
@@ -167,6 +177,8 @@ def _account(page: Page, model: Any, inner: Any) -> None:
             f"It uses alpha {inner.alpha_:.3g}{rank}. Its objective, {inner.objective_:.5g}, is "
             f"proven to be within {inner.dual_gap_:.2g} of the optimum.",
         )
+    if isinstance(model, WindowModel):
+        page.add("p", f"A window has {model.length} rows, and one starts every {model.hop}.")
     if isinstance(model, TableModel):
         page.add("h2", "Columns")
         kinds = dict.fromkeys(model.kinds.values())
