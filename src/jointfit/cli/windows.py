@@ -49,7 +49,9 @@ def check_options(choices: Choices, recipe: Recipe) -> None:
             f"--window reads numbers as they are, in the order of the rows. Leave out {given[0]}."
         )
     if recipe.is_autoencoder or not isinstance(recipe.estimator, JointModel | None):
-        raise click.UsageError("--window needs a joint classifier or regressor as --estimator.")
+        raise click.UsageError(
+            "--window needs a joint classifier, regressor or detector as --estimator."
+        )
     steps = recipe.steps or getattr(recipe.estimator, "steps", None)
     if steps and not isinstance(next(iter(flattened(named(steps)))).estimator, Stage):
         raise click.UsageError(

@@ -12,6 +12,7 @@ from jointfit.cli.report.page import Page
 from jointfit.cli.report.quality import GUIDE
 from jointfit.cli.report.subject import Subject
 from jointfit.io.table_model import TableModel
+from jointfit.io.window_model import WindowModel
 from jointfit.plot.canvas import axes_for
 
 MOST_ROWS, MOST_NAMED, MOST_COLUMNS = 15, 3, 300
@@ -24,11 +25,12 @@ def unusual_rows(page: Page, subject: Subject, row_numbers: np.ndarray) -> None:
     estimator, X = subject.encoded
     scores = np.asarray(estimator.score_samples(X))
     worst = np.argsort(scores, kind="stable")[: min((scores < 0).sum(), MOST_ROWS)]
-    page.add("h2", "Unusual rows")
+    rows = getattr(subject.model, "_examples", "rows")
+    page.add("h2", f"Unusual {rows}")
     page.add(
         "p",
-        f"{(scores < 0).sum()} of {len(scores)} rows ({np.mean(scores < 0):.1%}) are unusual. The "
-        f"threshold was set for {100 * subject.inner._false_alarms:.3g}% of ordinary rows.",
+        f"{(scores < 0).sum()} of {len(scores)} {rows} ({np.mean(scores < 0):.1%}) are unusual. "
+        f"The threshold was set for {100 * subject.inner._false_alarms:.3g}% of ordinary {rows}.",
     )
     page.picture(
         partial(_distribution, scores), "Rows to the left of the threshold are called unusual."
@@ -53,7 +55,9 @@ def _distribution(scores: np.ndarray, *, ax: Axes) -> Axes:
 
 def _reasons(subject: Subject, rows: np.ndarray, ordinary: np.ndarray) -> list[str]:
     model, X, score = subject.model, subject.X, subject.model.score_samples
-    if isinstance(model, TableModel):
+    if isinstance(model, WindowModel):
+        X = subject.encoded[1]
+    elif isinstance(model, TableModel):
         X = model._typed(X)
 
         def score(frame: Any) -> Any:
@@ -62,7 +66,8 @@ def _reasons(subject: Subject, rows: np.ndarray, ordinary: np.ndarray) -> list[s
     if X.ndim < 2 or not 1 < X.shape[-1] <= MOST_COLUMNS or not len(ordinary):
         return [""] * len(rows)
     noun = "column" if X.ndim == 2 else "channel"
-    names = [*getattr(X, "columns", (f"{noun} {at + 1}" for at in range(X.shape[-1])))]
+    numbered = (f"{noun} {at + 1}" for at in range(X.shape[-1]))
+    names = [*getattr(X, "columns", getattr(model, "kinds", numbered))]
     donors = np.random.default_rng(0).permutation(ordinary)[:N_DONORS]
     reasons = []
     for row, own in zip(rows, blame(score, X, rows, donors), strict=True):
