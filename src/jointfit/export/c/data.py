@@ -6,7 +6,8 @@ widest first, so its size is the same for every compiler.
 
 import re
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from copy import copy
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -69,6 +70,13 @@ class Data:
 
     def __init__(self) -> None:
         self._members: dict[Any, tuple[str, np.ndarray, str]] = {}
+        self._stem = "constants"
+
+    def called(self, stem: str) -> Self:
+        """Return a view of the same data, whose new members are named so, with a number."""
+        view = copy(self)
+        view._stem = stem
+        return view
 
     @property
     def n_bytes(self) -> int:
@@ -77,8 +85,8 @@ class Data:
         return -(-sum(array.nbytes for array in arrays) // alignment) * alignment
 
     def member(self, array: np.ndarray) -> str:
-        key = array.dtype.name, array.tobytes()
-        name, *_ = self._members.setdefault(key, (f"a{len(self._members)}", array, ""))
+        key, name = (array.dtype.name, array.tobytes()), f"{self._stem}_{len(self._members) + 1}"
+        name, *_ = self._members.setdefault(key, (name, array, ""))
         return f"jf_data.{name}"
 
     def named(self, name: str, array: np.ndarray, comment: str) -> str:
@@ -184,7 +192,7 @@ class Data:
         if np.all(np.asarray(array.scale) == 1):
             return value
         at = flat(row if array.scales_rows else "0", column, (1, *array.scale.shape)[-1])
-        return f"({value} * {self.reals(array.scale).read(at)})"
+        return f"({value} * {self.called('scales').reals(array.scale).read(at)})"
 
     def _quantized(self, vector: Quantized) -> Stored:
         """Its entries may stand in one row or in one column."""

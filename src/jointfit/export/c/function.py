@@ -60,6 +60,8 @@ class Function:
         self.stack = 0
         self.scratch = 0
         """Further bytes that the functions which it calls may take."""
+        self.readers: dict[Node, str] = {}
+        """By node, an operation that reads it."""
         self._depth = 1
         self._numbers = count()
         self._arrays: dict[Node, str] = {}
@@ -70,6 +72,7 @@ class Function:
         self._uses.update(roots)
         for node in reversed([*graph.walk(roots)]):
             for source in node.inputs:
+                self.readers[source] = node.op
                 self._uses[source] += self._uses[node] if _is_recomputed(node) else 1
 
     def line(self, text: str) -> None:

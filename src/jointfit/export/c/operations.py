@@ -49,6 +49,16 @@ FORMULAS = {
     "tanh": "tanhf({})",
     "pow": "powf({}, {})",
 }
+# What a constant is called, by the operation that reads it.
+CONSTANTS = {
+    "add": "biases",
+    "sub": "offsets",
+    "mul": "scales",
+    "div": "divisors",
+    "max": "lower_bounds",
+    "min": "upper_bounds",
+    "where": "replacements",
+}
 
 
 @writes(ELEMENTS, *FORMULAS)
@@ -86,7 +96,8 @@ def _literal(f: Function, node: Node) -> Element:
 
 @writes(ELEMENTS, "constant")
 def _constant(f: Function, node: Node) -> Element:
-    return f.data.reals(node["value"]).read
+    stem = CONSTANTS.get(f.readers.get(node, ""), "constants")
+    return f.data.called(stem).reals(node["value"]).read
 
 
 @writes(ELEMENTS, "repeated")
@@ -96,7 +107,7 @@ def _repeated(f: Function, node: Node) -> Element:
 
 @writes(ELEMENTS, "take")
 def _take(f: Function, node: Node) -> Element:
-    read, columns = f.element(node.inputs[0]), f.data.indices(node["columns"])
+    read, columns = f.element(node.inputs[0]), f.data.called("columns").indices(node["columns"])
     return lambda at: read(columns.read(at))
 
 
@@ -121,9 +132,10 @@ def _grouped(f: Function, x: Node, groups: np.ndarray) -> tuple[Stream, Callable
     if not groups.any():
         return f.stream(x), lambda at: "0"
     if (np.diff(groups) < 0).any():
-        return f.stream(x), f.data.integers(groups).read
+        return f.stream(x), f.data.called("groups").integers(groups).read
     stream, ends = f.stream(x, dense=True), np.cumsum(np.bincount(groups))
-    stored, group = f.data.indices(ends, int(ends[0])), f.variable("int32_t", "group", "0")
+    stored = f.data.called("group_ends").indices(ends, int(ends[0]))
+    group = f.variable("int32_t", "group", "0")
 
     def find(at: str) -> str:
         f.line(f"while ({at} >= {stored.read(group)}) {group}++;")
@@ -185,7 +197,7 @@ def _product(f: Function, node: Node) -> str:
     stream, group_of = _grouped(f, node.inputs[0], node["groups"])
     weight, width, out = node["weight"], node["weight"].shape[1], f.zeros(node.width)
     n_levels = 0 if node["groups"].any() else _n_levels(weight, width)  # these have no scale
-    table = f.zeros(n_levels) if n_levels else ""
+    table, data = f.zeros(n_levels) if n_levels else "", f.data.called("weights")
 
     def consume(row: str, value: str) -> None:
         factor, group = f.variable("const float", "factor", value), group_of(row)
@@ -195,9 +207,9 @@ def _product(f: Function, node: Node) -> str:
                     f.line(f"{table}[{code}] = {factor} * {level(weight, code)};")
             with f.loop(width) as column:
                 if table:
-                    term = f"{table}[{f.data.code(weight, row, column)}]"
+                    term = f"{table}[{data.code(weight, row, column)}]"
                 else:
-                    term = f"{factor} * {f.data.entry(weight, row, column)}"
+                    term = f"{factor} * {data.entry(weight, row, column)}"
                 f.line(f"{out}[{flat(group, column, width)}] += {term};")
 
     stream(consume)
@@ -207,11 +219,11 @@ def _product(f: Function, node: Node) -> str:
 @writes(STREAMS, "distances")
 def _distances(f: Function, node: Node) -> Stream:
     x, points, width = f.array(node.inputs[0]), node["points"], node.inputs[0].width
-    n_levels, table = _n_levels(points, node.width), ""
+    n_levels, table, data = _n_levels(points, node.width), "", f.data.called("centres")
     if 0 < n_levels * width <= MOST_TABLE_ENTRIES and not points.scales_rows:
         table = f.zeros(n_levels * width)
         with f.loop(width) as column, f.loop(n_levels) as code:
-            value = f.data.scaled(points, level(points, code), "0", column)
+            value = data.scaled(points, level(points, code), "0", column)
             f.line(f"{table}[{flat(column, code, n_levels)}] = jf_square({x}[{column}] - {value});")
 
     def run(consume: Consumer) -> None:
@@ -219,9 +231,9 @@ def _distances(f: Function, node: Node) -> Stream:
             total = f.variable("float", "distance", "0.0f")
             with f.loop(width) as column:
                 if table:
-                    term = f"{table}[{flat(column, f.data.code(points, row, column), n_levels)}]"
+                    term = f"{table}[{flat(column, data.code(points, row, column), n_levels)}]"
                 else:
-                    term = f"jf_square({x}[{column}] - {f.data.entry(points, row, column)})"
+                    term = f"jf_square({x}[{column}] - {data.entry(points, row, column)})"
                 f.line(f"{total} += {term};")
             consume(row, total)
 
@@ -235,10 +247,11 @@ def _leaves(f: Function, node: Node) -> Stream:
         f.element(node.inputs[0]),
         Tree(*map(np.concatenate, zip(*node["trees"], strict=True))),
     )
-    sizes = f.data.integers([len(tree.column) for tree in node["trees"]])
-    left_splits, column = f.data.integers(splits.left_splits), f.data.integers(splits.column)
-    threshold, gap_left = f.data.repetitive(splits.threshold), f.data.integers(splits.gap_left)
-
+    sizes = f.data.called("tree_sizes").integers([len(tree.column) for tree in node["trees"]])
+    left_splits = f.data.called("left_sizes").integers(splits.left_splits)
+    column = f.data.called("split_columns").integers(splits.column)
+    threshold = f.data.called("thresholds").repetitive(splits.threshold)
+    gap_left = f.data.called("gap_goes_left").integers(splits.gap_left)
     depth = max(map(depth_of, node["trees"]))
 
     def run(consume: Consumer) -> None:
@@ -266,10 +279,11 @@ def _leaves(f: Function, node: Node) -> Stream:
 @writes(ARRAYS, "sum_of_rows")
 def _sum_of_rows(f: Function, node: Node) -> str:
     table, turns = node["table"], node["turns"]
+    data = f.data.called("leaves" if node.inputs[0].op == "leaves" else "table")
     different, places = np.unique(table, axis=0, return_inverse=True)
-    values, place = f.data.repetitive(different), f.data.integers(places)
-    if values.n_bytes + place.n_bytes >= (whole := f.data.repetitive(table)).n_bytes:
-        values, place = whole, f.data.indices(np.arange(len(table)))
+    values, place = data.repetitive(different), data.called("places").integers(places)
+    if values.n_bytes + place.n_bytes >= (whole := data.repetitive(table)).n_bytes:
+        values, place = whole, data.indices(np.arange(len(table)))
     stream, out = f.stream(node.inputs[0], dense=True), f.zeros(node.width)
     turn, width = f.variable("int32_t", "turn", "0") if turns > 1 else "0", table.shape[1]
 
@@ -294,7 +308,7 @@ def _lookup(f: Function, node: Node) -> str:
     if len(known) and (np.diff(codes) == 1).all() and codes[0].is_integer():
         code = f"(float){plus(f'(int32_t)x[{position}]', int(codes[0]))}"
     else:
-        code = f.data.reals(codes).read(f"(int32_t)x[{position}]")
+        code = f.data.called("category_values").reals(codes).read(f"(int32_t)x[{position}]")
     f.line(f"if (jf_is_nan(x[{position}])) {out}[0] = {literal(values.get('', default))};")
     is_known = f"x[{position}] >= 0.0f && x[{position}] < {literal(len(known))}"
     f.line(f"else if ({is_known}) {out}[0] = {code};")
@@ -316,7 +330,8 @@ def _one_hot(f: Function, node: Node) -> Stream:
 @writes(ARRAYS, "calendar")
 def _calendar(f: Function, node: Node) -> str:
     seconds, out = f.unit.arguments[node.inputs[0]["position"]], f.zeros(node.width)
+    data = f.data.called("first_date")
     for at, part in enumerate(node["parts"]):
-        origin = f", {f.data.reals(np.array(node['origin'])).read('0')}" if part == "trend" else ""
+        origin = f", {data.reals(np.array(node['origin'])).read('0')}" if part == "trend" else ""
         f.line(f"{out}[{at}] = {seconds} == INT64_MIN ? NAN : jf_{part}({seconds}{origin});")
     return out

@@ -26,7 +26,7 @@ def _counts(f: Function, node: Node) -> Stream:
         scanner = _word_scanner if vocabulary.analyzer == "word" else _character_scanner
         f.unit.helpers[id(vocabulary)] = name, scanner(f.unit, name, vocabulary)
     scan, _ = f.unit.helpers[id(vocabulary)]
-    column = f.data.indices(_keys(vocabulary)[0])
+    column = f.data.called("term_columns").indices(_keys(vocabulary)[0])
     f.scratch = SCAN_BYTES + 8 * vocabulary.ngram_range[1]
 
     def run(consume: Consumer) -> None:
@@ -56,8 +56,8 @@ def _finder(data: Data, vocabulary: Vocabulary, hashes: str) -> str:
     Without `key_bits`, all 64 bits count: one unknown term in 10**14 passes for one of 100,000.
     """
     (_, keys, checks), bits = _keys(vocabulary), vocabulary.key_bits
-    second = "NULL" if bits else data.member(pack(checks, 32))
-    first = data.member(pack(keys, bits or 32))
+    second = "NULL" if bits else data.called("term_checks").member(pack(checks, 32))
+    first = data.called("term_keys").member(pack(keys, bits or 32))
     return f"jf_find({first}, {second}, {len(keys)}, {bits or 32}, {hashes})"
 
 
@@ -67,7 +67,8 @@ def _is_among(data: Data, codes: np.ndarray) -> str:
         return "0"
     ends = np.setxor1d(codes, codes + 1)  # where each run starts, and where it has ended
     bits = int(ends[-1]).bit_length()
-    return f"(jf_rank({data.member(pack(ends, bits))}, {len(ends)}, {bits}, (uint32_t)c) & 1)"
+    runs = data.called("character_runs").member(pack(ends, bits))
+    return f"(jf_rank({runs}, {len(ends)}, {bits}, (uint32_t)c) & 1)"
 
 
 @cache
@@ -109,7 +110,10 @@ def _lower(f: Function, vocabulary: Vocabulary) -> None:
     f.line("if (c >= 65 && c <= 90) c += 32;")
     if pairs:
         bits = int(np.max(pairs)).bit_length()
-        large, small = (f.data.member(pack(codes, bits)) for codes in np.array(pairs).T)
+        large, small = (
+            f.data.called(stem).member(pack(codes, bits))
+            for stem, codes in zip(("capitals", "small_letters"), np.array(pairs).T, strict=True)
+        )
         f.line(f"else if (c > 127) c = jf_replace(c, {large}, {small}, {len(pairs)}, {bits});")
 
 

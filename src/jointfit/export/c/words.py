@@ -107,7 +107,7 @@ def _pooled(f: Function, node: Node) -> str:
 @writes(ARRAYS, "lasso")
 def _lasso(f: Function, node: Node) -> str:
     """Coordinate descent on the residual, which needs no Gram matrix in flash or on the stack."""
-    (x, alpha), words = node.inputs, partial(f.data.entry, node["words"])
+    (x, alpha), words = node.inputs, partial(f.data.called("words").entry, node["words"])
     penalty, stream = f.element(alpha)("0"), f.stream(x)
     residual, codes = f.zeros(x.width), f.zeros(node.width)
     stream(lambda at, value: f.line(f"{residual}[{at}] = {value};"))
