@@ -8,27 +8,34 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 from sklearn.decomposition import PCA
-from sklearn.ensemble import HistGradientBoostingRegressor, RandomForestClassifier
+from sklearn.ensemble import (
+    HistGradientBoostingRegressor,
+    RandomForestClassifier,
+    RandomForestRegressor,
+)
 from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import Normalizer, StandardScaler
 from sklearn.svm import SVC
+from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
 from jointfit import Budget, JointClassifier, JointRegressor, losses
+from jointfit.families import Boosting, Centres, ObliqueVotes, PlainLinear, SingleTree, Votes
 from jointfit.features.scaler import CoarseScaler
-from jointfit.search import models
+from jointfit.search import lineups, models
 from jointfit.stages import RBF, Codebook, Dense, Linear, Pooled, Prototypes
 
 INPUTS = "floats", "pixels", "integers", "counts", "gaps", "table", "dates", "sparse"
 TARGETS = "classes", "classes", "two classes", "labels", "number", "numbers", "rate"
+RARE = "axes", "nearest", "own trees", "axes", "plain reader"
 
 
 def rows_of(random, inputs, targets):
-    """Return X of one of the `INPUTS`, and y of one of the `TARGETS`."""
+    """Return X of one of the `INPUTS` or of "fractions", and y of one of the `TARGETS`."""
     n_rows, width = (
         round(150 * 12 ** random.random() ** 2),
-        round(2 ** random.uniform(1, 5 + 2.5 * (inputs == "pixels"))),
+        round(2 ** random.uniform(1, 5 + 2.5 * (inputs in ("pixels", "fractions")))),
     )
     Z = random.standard_normal((n_rows, width + 110 * (inputs == "sparse")))
     n_outputs = {"classes": random.integers(3, 20), "labels": 4, "numbers": random.integers(2, 8)}
@@ -36,6 +43,7 @@ def rows_of(random, inputs, targets):
     units, offsets = 2 ** random.uniform(-1, 9, Z.shape[1]), random.normal(0, 4, Z.shape[1])
     X = {
         "pixels": lambda: (Z * 40 + 100).clip(0, 255).round() / random.choice([1, 255]),
+        "fractions": lambda: (Z * 40 + 100).clip(0, 255) / 255,
         "integers": lambda: ((Z + offsets) * units).round(),
         "counts": lambda: np.where(offsets > 0, (np.exp(Z) * units).round(), Z > 0),
         "gaps": lambda: np.where(random.random(Z.shape) < 0.1 * (offsets > -2), np.nan, Z * units),
@@ -61,8 +69,11 @@ def rows_of(random, inputs, targets):
     return X, y.squeeze()
 
 
-def integer_model(seed, inputs=None, targets=None):
-    """Return a model with a budget, and its rows. A random candidate of the search wins."""
+def integer_model(seed, inputs=None, targets=None, **given):
+    """Return a model with a budget, and its rows. A random candidate of the search wins.
+
+    `given` are parameters of the estimator.
+    """
     random = np.random.default_rng(seed)
     inputs, targets = (
         inputs or random.choice([*INPUTS, "pixels", "integers"]),
@@ -75,6 +86,7 @@ def integer_model(seed, inputs=None, targets=None):
     if random.random() < 0.12 and inputs in ("floats", "pixels", "integers"):
         body = [[], [PCA(2)], [Linear(2)], [Dense(6)], [Prototypes(3)]][random.integers(5)]
         options["steps"] = [*[StandardScaler()] * (inputs != "pixels"), *body, Linear()]
+    options |= given
     if y.dtype.kind == "f":
         model = JointRegressor(loss=losses.Poisson() if targets == "rate" else "auto", **options)
     else:
@@ -99,10 +111,35 @@ def integer_model(seed, inputs=None, targets=None):
         return model.set_params(validation_fraction=0.2).fit(X, y), X
 
 
-def integer_models(first_seed=0):
+def rare_model(seed):
+    """Return the same for one of the `RARE` kinds, which `integer_model` seldom draws."""
+    random, kind = np.random.default_rng([seed, 1]), RARE[seed % len(RARE)]
+    inputs, targets = random.choice([*INPUTS[:-1], *["pixels"] * 4]), "classes"
+    limits = {"flash": 2 ** random.uniform(11, 13.5), "instructions": 2 ** random.uniform(11, 15)}
+    families, given = [ObliqueVotes], {}
+    if kind == "nearest":
+        families, limits = [Centres], {"flash": limits["flash"], "ram": 999}
+    elif kind == "plain reader":
+        inputs, targets = "fractions", random.choice(TARGETS)
+        families = [PlainLinear, SingleTree, Boosting, Votes]
+    elif kind == "own trees":
+        inputs, targets = random.choice(INPUTS[:4]), random.choice([*TARGETS[1:3], *TARGETS[4:6]])
+        tree, forest = DecisionTreeRegressor, RandomForestRegressor
+        if "classes" in targets:
+            tree, forest = DecisionTreeClassifier, RandomForestClassifier
+        last = tree() if random.random() < 0.35 else forest(random.integers(2, 9))
+        last.set_params(max_leaf_nodes=random.choice([6, 40, None]), random_state=seed)
+        body = [[], [], [StandardScaler()], [StandardScaler(), Linear(3)]][random.integers(4)]
+        limits, given = {"flash": 10**5}, {"steps": [*body, last], "max_iter": 1}
+    budget = Budget(**{name: round(limit) for name, limit in limits.items()})
+    with patch.object(lineups, "FAMILIES", families):
+        return integer_model(seed, inputs, targets, budget=budget, **given)
+
+
+def integer_models(first_seed=0, model_of=integer_model):
     for seed in count(first_seed):
         with suppress(ValueError):  # the budget is too small
-            if (found := integer_model(seed))[0]._integer is not None:
+            if (found := model_of(seed))[0]._integer is not None:
                 yield found
 
 

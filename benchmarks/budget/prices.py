@@ -3,6 +3,8 @@
 A kind of function is given the largest stack frame that the compiler lists for it. Other prices
 are the lowest at which no model of the corpus takes more than its parts add up to, as a header or
 as a pair of files, plus a margin. With `--check`, other models show how near the bounds are.
+With `--part`, the named prices are measured on the corpus's rare models alone. The others stay, or
+rise if they count instructions.
 """
 
 import pickle
@@ -25,12 +27,12 @@ from jointfit.export import c, program_of
 from jointfit.integer import arrays, layers
 from jointfit.integer.budget import CHIPS
 
+PRICES = files("jointfit.integer") / "prices.csv"
 # Every way out of a loop that depends on the row is barred, which changes the answers.
 SLOWEST = {
     "if (!value) continue;": "if (value == 99) continue;",
     "sum < bound &&": "sum != bound &&",
     "if (x >> 8 > bits)": "if (x >> 8 == 999)",
-    "rest = value; rest > 1": "rest = value | 0x40000000; rest > 1",
     "for (; !(size >> 31)": "for (size = size >> 31 | 1; !(size >> 31)",
 }
 # Without a multiplier, the loops of products are taken out, and priced by their listings.
@@ -39,12 +41,17 @@ WITHOUT_LOOPS = {
     "for (uint32_t term =": '__asm__(".insn r 0x33, 0, 1, %0, %1, %2" : "=r"(sum) : "r"(value), '
     '"r"(small)); for (uint32_t term =',
 }
+# What trees read must not change, so these loops are padded. An AVR shifts by one bit at a time.
+LOGARITHM, LONG_SHIFT = "int whole = 0;", "if (shift > 31) return (int32_t)bits > 0;"
+SLOWEST[LOGARITHM] = f'{LOGARITHM} for (int32_t v = value; v < 0x40000000; v *= 2) __asm__("nop");'
+LONGEST_SHIFT = {LONG_SHIFT: f'{LONG_SHIFT} __asm__("" : : "r"(mantissa >> (31 - shift)));'}
 BIT_PRICES = {"multiplier_bit": 7, "long_multiplier_bit": 16}
 # As a share of all prices, and as a sum for each model: in integers, and in floats.
 # Cross-validation over the corpus set them.
 MARGINS = {"flash": (0, 32), "ram": (0, 0), "instructions": (0.12, 10)}
 FLOAT_MARGINS = {"flash": (0.15, 200), "ram": (0.25, 32), "instructions": (0.5, 100)}
-AVR_FLASH_MARGIN = 0.05, 64
+# Any function may call an AVR's routine of 32-bit products, whose stack no listing shows.
+AVR_MARGINS = {"flash": (0.05, 64), "ram": (0, 8)}
 # No price is below this share of its least-squares estimate, so none is traded for another.
 LEAST_SHARE = 0.9
 # Positions of 32 bits cost only on an AVR, where few models that need them fit. These are generous.
@@ -55,7 +62,8 @@ CALLEES = {"jf_log2": "jf_scale", "jf_calendar": "jf_divide"}
 
 def slowest(chip):
     def edit(text):
-        for old, new in (SLOWEST | (WITHOUT_LOOPS if chip == "rv32ec" else {})).items():
+        own = {"rv32ec": WITHOUT_LOOPS, "avr": LONGEST_SHIFT}.get(chip, {})
+        for old, new in (SLOWEST | own).items():
             text = text.replace(old, new)
         return text
 
@@ -130,9 +138,11 @@ def observe(model, X, method=None):
         edit = slowest(chip) if source.is_integer else str
         header = run_source(chip, source, X, method)
         pair = run_source(chip, source, X, method, as_pair=True, edit=edit)
+        is_padded = "jf_log2" in usage.parts or (chip == "avr" and "plain_input" in usage.parts)
         # Around a pair of files, the caller's own frame is measured too.
         for run, caller in (header, 0), (pair, pair.frames["classify"] * (chip != "avr")):
-            yield chip, "flash", Counter(usage.parts), run.flash - usage.data, usage
+            if run is header or not is_padded:
+                yield chip, "flash", Counter(usage.parts), run.flash - usage.data, usage
             yield (
                 chip,
                 "ram",
@@ -147,8 +157,11 @@ def observe(model, X, method=None):
             yield chip, "instructions", work, count + loops * (chip == "rv32ec"), usage
 
 
-def solved(counts, needed, unit, margins, fixed):
-    """Return the prices that cover what is needed, and exceed it least, in the given units."""
+def solved(counts, needed, unit, margins, fixed, may_rise=False):
+    """Return the prices that cover what is needed, and exceed it least, in the given units.
+
+    With `may_rise`, those that are `fixed` only cannot fall.
+    """
     table = pd.DataFrame([*counts]).fillna(0)
     A, needed = table.to_numpy(float) / unit[:, None], needed / unit
     A /= (scale := np.maximum(A.max(axis=0), 1e-9))
@@ -156,18 +169,20 @@ def solved(counts, needed, unit, margins, fixed):
     ridge = 1e-3 * np.eye(is_free.sum())
     rest = np.append(needed - A @ least, 0 * ridge[0])
     least[is_free] = LEAST_SHARE * nnls(np.vstack([A[:, is_free], ridge]), rest, maxiter=9999)[0]
+    is_free |= may_rise & ~table.columns.isin(BIT_PRICES)
     bounds = [(one, None if free else one) for one, free in zip(least, is_free, strict=True)]
     prices = linprog(A.mean(axis=0), -A, -needed, bounds=bounds).x / scale * (1 + margins[0])
     prices += margins[1] * table.columns.isin(["entry", "jf_floats"])
     return pd.Series(np.ceil(prices * 100 - 1e-4) / 100 + 0.0, table.columns)
 
 
-def prices_on(chip, observed):
+def prices_on(chip, observed, kept):
+    """`kept` has the prices that stay as they are, by measure and part."""
     table = pd.DataFrame(observed, columns=["chip", "measure", "counts", "figure", "usage"])
     table = table[table.chip == chip]
     frames = table[table.measure == "frame"].groupby("counts").figure.max().clip(0)
+    frames = kept.get("frame", frames).combine_first(frames)
     found, table = {"frame": [frames]}, table[table.measure != "frame"]
-    fixed = {part: price * (chip == "rv32ec") for part, price in BIT_PRICES.items()}
     for (measure, is_integer), rows in table.groupby(
         ["measure", table.usage.map(lambda one: bool(one.calls))]
     ):
@@ -179,15 +194,32 @@ def prices_on(chip, observed):
             needed = needed - [
                 max(frames[[*chain]].sum() for chain in set(one.calls)) for one in rows.usage
             ]
-        if (chip, measure, is_integer) == ("avr", "flash", True):
-            margins = AVR_FLASH_MARGIN
+        if chip == "avr" and is_integer:
+            margins = AVR_MARGINS.get(measure, margins)
         unit = needed if measure == "instructions" else np.ones(len(rows))
-        found.setdefault(measure, []).append(solved(rows.counts, needed, unit, margins, fixed))
+        fixed = {
+            part: (price - margins[1] * (part == "entry")) / (1 + margins[0])
+            for part, price in kept.get(measure, {}).items()
+        } | {part: price * (chip == "rv32ec") for part, price in BIT_PRICES.items()}
+        may_rise = measure == "instructions"
+        is_open = np.array([may_rise or bool(one.keys() - fixed) for one in rows.counts])
+        if is_open.any():
+            problem = rows.counts[is_open], needed[is_open], unit[is_open]
+            found.setdefault(measure, []).append(solved(*problem, margins, fixed, may_rise))
     return pd.concat({measure: pd.concat(parts) for measure, parts in found.items()})
 
 
+def prices_of_parts(observed, parts):
+    table = pd.read_csv(PRICES, index_col=[0, 1])
+    is_named = table.index.isin(parts, level="part")
+    for chip in CHIPS:
+        prices = prices_on(chip, observed, table[chip][~is_named])
+        table[chip] = prices.combine_first(table[chip])
+    return table
+
+
 def prices_of(observed):
-    table = pd.DataFrame({chip: prices_on(chip, observed) for chip in CHIPS})
+    table = pd.DataFrame({chip: prices_on(chip, observed, pd.Series()) for chip in CHIPS})
     table.loc[("instructions", "jf_exp"), :] *= 2  # soft floats take longer on some values
     for measure, price in FAR_PRICES.items():
         table.loc[(measure, "far"), :] = [price * (chip == "avr") for chip in CHIPS]
@@ -206,6 +238,10 @@ def check(models):
                 over = cost.flash - run.flash
                 is_near = over <= max(100, 0.1 * run.flash)
                 ratio = cost.instructions / run.instructions.max()
+                if min(over, cost.ram - run.stack - run.static, ratio - 1) < 0:
+                    taken = run.flash, run.stack + run.static, run.instructions.max()
+                    parts = source.usage(source.bound_method).parts
+                    click.echo(f"On {chip}, {taken} exceeds {cost[1:]}. The parts: {parts}")
                 rows.append(
                     [
                         source.is_integer,
@@ -231,23 +267,27 @@ def check(models):
 @click.command(help=__doc__)
 @click.option("--models", "n_models", default=400, show_default=True)
 @click.option("--check", "only_checks", is_flag=True)
+@click.option("--part", "parts", multiple=True)
 @click.option("--results", type=click.Path(path_type=Path), default="prices.pickle")
-def main(n_models, only_checks, results):
+def main(n_models, only_checks, parts, results):
     warnings.simplefilter("ignore")
+    first_seed = 10**6 * only_checks
+    rare = islice(corpus.integer_models(first_seed, corpus.rare_model), n_models // 4)
+    integers = chain(rare, islice(corpus.integer_models(first_seed), 0 if parts else n_models))
     if only_checks:
-        check(chain(islice(corpus.integer_models(10**6), n_models), corpus.float_models(10**6)))
+        check(chain(integers, corpus.float_models(first_seed)))
         return
     observed = pickle.loads(results.read_bytes()) if results.exists() else {}
-    floats = chain.from_iterable(map(corpus.float_models, range(3)))
-    integers = islice(corpus.integer_models(), n_models)
+    floats = chain.from_iterable(map(corpus.float_models, range(0 if parts else 3)))
     for key, (model, X) in chain(enumerate(floats, -1000), enumerate(integers)):
         if key not in observed:
             observed[key] = [*observe(model, X, "predict" if key % 3 == 0 else None)]
         if key % 20 == 0:
             results.write_bytes(pickle.dumps(observed))
     results.write_bytes(pickle.dumps(observed))
-    table = prices_of([*chain.from_iterable(observed.values())])
-    table.to_csv(files("jointfit.integer") / "prices.csv", float_format="%g")
+    observed = [*chain.from_iterable(observed.values())]
+    table = prices_of_parts(observed, parts) if parts else prices_of(observed)
+    table.to_csv(PRICES, float_format="%g")
 
 
 if __name__ == "__main__":

@@ -50,9 +50,7 @@ def test_a_vector_takes_the_bits_in_which_its_entries_differ(values, bits):
     )
 
 
-@pytest.mark.parametrize(("seed", "kinds"), [*enumerate(KINDS)])
-def test_c_and_onnx_equal_python_on_ordinary_and_extreme_rows(seed, kinds, compiler):
-    model, X = corpus.integer_model(seed, *kinds)
+def assert_all_agree(model, X, is_exact=True):
     assert "computes in integers" in model.explain().replace("\n", " ")
     source, hard = (
         c.Source(program_of(model, X), "model"),
@@ -61,11 +59,31 @@ def test_c_and_onnx_equal_python_on_ordinary_and_extreme_rows(seed, kinds, compi
     assert source.n_bytes == model.n_bytes_
     for rows, found in zip((X, hard), harness.run(source, [X, hard], STRICT.split()), strict=True):
         wanted = answers(source.program, rows)
-        if kinds[1] != "rate":  # whose exponential is in floats
+        if is_exact:
             assert_array_equal(found["predict"], wanted["predict"].astype(np.float32))
         for method, values in wanted.items():
             assert_allclose(*(one.clip(-1e38, 1e38) for one in (found[method], values)), 1e-4, 1e-5)
     jointfit.to_onnx(model, hard)
+    return source
+
+
+@pytest.mark.parametrize(
+    ("seed", "parts"),
+    [
+        (0, {"axes", "buffer"}),
+        (8, {"axes", "lazy_trees", "plain_input"}),
+        (6, {"narrow"}),
+        (12, {"logarithm"}),
+    ],
+)
+def test_c_and_onnx_equal_python_for_the_rarer_layers(seed, parts, compiler):
+    assert parts <= {*assert_all_agree(*corpus.rare_model(seed)).usage("predict").parts}
+
+
+@pytest.mark.parametrize(("seed", "kinds"), [*enumerate(KINDS)])
+def test_c_and_onnx_equal_python_on_ordinary_and_extreme_rows(seed, kinds, compiler):
+    model, X = corpus.integer_model(seed, *kinds)
+    assert_all_agree(model, X, is_exact=kinds[1] != "rate")  # whose exponential is in floats
 
     method = "predict_proba" if hasattr(model, "classes_") else "predict"
     ours, floats = (getattr(one, method)(X) for one in (model, model.to_pipeline()))
@@ -84,6 +102,26 @@ def run(tmp_path, header, main):
         [*harness.compiler(), *STRICT.split(), "main.c", "-lm"], cwd=tmp_path, check=True
     )
     return np.array(subprocess.check_output([tmp_path / "a.out"]).split(), float)
+
+
+def test_the_plain_reader_rounds_up_and_saturates_every_kind_of_float(tmp_path, compiler):
+    model, X = corpus.rare_model(8)
+    reader, powers = model._integer.reader, np.float32(2) ** np.arange(-149, 128, dtype="f")
+    sizes = np.concatenate([powers, *(np.nextafter(powers, np.float32(to)) for to in (0, np.inf))])
+    x = np.concatenate([sizes, -sizes, X[:, 0], [np.inf, -np.inf, np.nan]], dtype="f")
+    main = f"""const uint32_t bits[] = {{{", ".join(map("{}u".format, x.view(np.uint32)))}}};
+        for (int k = 0; k < {len(x)}; k++) {{
+            float x[MODEL_N_FEATURES] = {{0}};
+            jf_model_row row = {{x, 0}};
+            memcpy(x + {reader.column[0]}, bits + k, 4);
+            const int value = jf_model_read(&row, 0);
+            printf("%d %d ", value, row.is_refused);
+        }}"""
+    header = c.Source(program_of(model, X), "model").single_header()
+    values, is_refused = run(tmp_path, header, main).reshape(-1, 2).T
+    wanted = np.ceil(np.ldexp(x[:-3].astype(float), reader.exponent[0]))
+    assert_array_equal(values[:-3], wanted.clip(reader.low[0], reader.high[0]))
+    assert_array_equal(is_refused, ~np.isfinite(x))
 
 
 @pytest.mark.parametrize("targets", ["classes", "labels", "number"])

@@ -28,6 +28,7 @@ from jointfit.stages import RBF
 GUIDE = (Path(__file__).parents[2] / "docs" / "firmware.md").read_text()
 KINDS = [("pixels", "classes"), ("dates", "two classes"), ("counts", "numbers"), ("gaps", "labels")]
 integer_model = cache(corpus.integer_model)
+rare_model = cache(corpus.rare_model)
 model_of = cache(unknown_prices.model_of)
 
 
@@ -44,9 +45,10 @@ def assert_within(run, cost):
     assert run.instructions.max() <= cost.instructions
 
 
-@pytest.mark.parametrize("seed", range(len(KINDS)))
+@pytest.mark.parametrize("seed", range(len(KINDS) + 2))
 def test_an_integer_model_answers_as_in_python_within_its_cost(seed, chip):
-    model, X = integer_model(5000 + seed, *KINDS[seed])
+    is_rare = seed >= len(KINDS)  # trees on axes, and then sums of 16 bits
+    model, X = rare_model(4996 + seed) if is_rare else integer_model(5000 + seed, *KINDS[seed])
     source, X = (
         c.Source(program_of(model, X), "model"),
         corpus.hard_rows(X, np.random.default_rng(0)),

@@ -6,17 +6,21 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.base import clone
-from sklearn.datasets import load_digits
+from sklearn.datasets import load_digits, load_wine
+from sklearn.ensemble import ExtraTreesRegressor, RandomForestClassifier
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import log_loss
 from sklearn.preprocessing import StandardScaler
 from sklearn.svm import SVC
+from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
 import jointfit
 from jointfit import Budget, JointClassifier, JointRegressor
+from jointfit.families import FAMILIES, ObliqueVotes, Votes
 from jointfit.integer.budget import CHIPS
 from jointfit.integer.cost import Usage
 from jointfit.integer.layers import product_usage, prototypes_usage
+from jointfit.search import lineups
 from jointfit.stages import Linear, Prototypes
 
 X, Y = load_digits(return_X_y=True)
@@ -82,9 +86,13 @@ def test_the_model_and_every_candidate_keep_all_limits(budget, least_score):
     assert model.score(*TEST) > least_score
 
 
-def test_few_instructions_lead_to_voting_trees_whose_probabilities_are_calibrated():
+@pytest.mark.parametrize(("family", "rival"), [(Votes, ObliqueVotes), (ObliqueVotes, Votes)])
+def test_few_instructions_lead_to_voting_trees_whose_probabilities_are_calibrated(
+    family, rival, monkeypatch
+):
+    monkeypatch.setattr(lineups, "FAMILIES", [one for one in FAMILIES if one is not rival])
     model = fitted(Budget(instructions=2500))
-    assert chosen(model)["family"] == "voting trees"
+    assert chosen(model)["family"] == family.family
     assert model.score(*TEST) > 0.82
     assert model.predict_proba(TEST[0]).max(axis=1).mean() == pytest.approx(
         model.score(*TEST), abs=0.06
@@ -98,6 +106,23 @@ def test_little_ram_leads_to_the_nearest_prototype_whose_probabilities_are_calib
     assert_array_equal(chances.argmax(axis=1), model.predict(TEST[0]))
     assert chances.max(axis=1).mean() == pytest.approx(model.score(*TEST), abs=0.04)
     assert log_loss(TEST[1], chances) < 0.3
+
+
+def test_the_axes_of_the_nearest_prototype_take_two_bytes_of_ram_each():
+    model = fitted(Budget(flash=2500, ram=128))
+    # The frames of the functions leave 24 bytes.
+    assert "on 12 axes" in chosen(model)["chain"]
+    assert max(cost.ram for cost in (model.cost_, *(one["cost"] for one in model.trials_))) <= 128
+    assert model.score(*TEST) > 0.96
+
+
+def test_few_instructions_and_slanted_boundaries_lead_to_trees_on_sparse_axes():
+    random = np.random.default_rng(0)
+    rows = random.normal(size=(1600, 12))
+    y = (rows[:, :4].sum(axis=1) > 0) + 2 * (rows[:, 4:7] @ [1, -2, 1] > 0)
+    model = fitted(Budget(instructions=1200), rows=(rows[:800], y[:800]))
+    assert chosen(model)["family"] == "trees on sparse axes"
+    assert model.score(rows[800:], y[800:]) > 0.93
 
 
 @pytest.mark.parametrize("steps", [None, [Linear(2), LogisticRegression()]])
@@ -121,8 +146,51 @@ def test_a_chain_is_integer_if_its_steps_allow_and_else_names_the_step():
     assert 1300 < model.cost_.flash <= 1500
     assert_allclose(model.transform(X), model.to_pipeline()[:-1].transform(X), atol=0.3)
     model = fitted(Budget(flash=40_000), [Linear(2), SVC()], (X[:200], Y[:200]))
-    assert "in floats, since a SVC has no integer form" in account(model)
+    assert "in floats, since step 'svc' ends the integers: a SVC has no" in account(model)
     assert model.cost_.flash > model.n_bytes_ + 2000
+
+
+@pytest.mark.parametrize("n_classes", [2, 3])
+@pytest.mark.parametrize(
+    "last", [DecisionTreeClassifier(max_depth=2), RandomForestClassifier(7, max_depth=3)], ids=repr
+)
+def test_a_chain_that_ends_in_trees_of_classes_keeps_their_chances_in_integers(
+    last, n_classes, tmp_path
+):
+    rows, y = load_wine(return_X_y=True)  # whose columns are in far different units
+    model = fitted(2000, [last], (rows, y % n_classes))
+    assert "computes in integers" in account(model)
+    near = rows * np.random.default_rng(0).uniform(0.99, 1.01, rows.shape)
+    assert_allclose(model.predict_proba(near), model.to_pipeline().predict_proba(near), atol=0.02)
+    jointfit.save(model, tmp_path / "model")
+    loaded = jointfit.load(tmp_path / "model", trusted=["sklearn.tree._tree.Tree"])
+    assert_array_equal(loaded.predict_proba(near), model.predict_proba(near))
+
+
+@pytest.mark.parametrize("shape", [(-1,), (-1, 2)])
+@pytest.mark.parametrize(
+    "last", [DecisionTreeRegressor(max_depth=4), ExtraTreesRegressor(3)], ids=repr
+)
+def test_a_chain_that_ends_in_trees_of_numbers_keeps_their_values_in_integers(last, shape):
+    y = 1e4 + np.repeat(Y[:300], np.prod(shape[1:], dtype=int)).reshape(shape)
+    model = JointRegressor([last], budget=9000, random_state=0).fit(X[:300], y)
+    assert "computes in integers" in account(model)
+    assert_allclose(model.predict(X), model.to_pipeline().predict(X), atol=0.01, strict=True)
+
+
+def test_a_large_tree_gets_coarser_thresholds_and_stays_in_integers():
+    rows = np.random.default_rng(0).normal(size=(3000, 70))
+    y = rows[:, :60].sum(axis=1)
+    model = JointRegressor([DecisionTreeRegressor(min_samples_leaf=2)], budget=10**5).fit(rows, y)
+    assert "computes in integers" in account(model)
+    assert np.mean(abs(model.predict(rows) - model.to_pipeline().predict(rows)) < 0.01) > 0.97
+
+
+def test_trees_that_were_given_gaps_stay_in_floats_and_answer_such_rows():
+    rows = np.where(X[:200] == 7, np.nan, X[:200])
+    model = fitted(4000, [DecisionTreeClassifier(max_depth=4)], (rows, Y[:200]))
+    assert "it reads gaps" in account(model)
+    assert_array_equal(model.predict(rows), model.to_pipeline().predict(rows))
 
 
 def test_a_column_that_a_float_cannot_hold_keeps_the_model_in_doubles():

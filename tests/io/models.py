@@ -47,6 +47,8 @@ X[:, :2] += np.array([[0, 1], [1, 0], [-1, 0]])[codes]
 LABELS = np.array(["007", "b", "é"])[codes]
 TARGETS = np.column_stack([X[:, 0] + np.sin(X[:, 1]), X[:, 1] ** 2, X[:, 0] - X[:, 1]])
 FRAME = pd.DataFrame(X, columns=[*"abcde"])
+SLANTED = X / X.std(axis=0)
+SLANTED_CODES = np.where(SLANTED[:, 2] > SLANTED[:, 3], 2, SLANTED[:, 0] > -SLANTED[:, 4])
 SPARSE = sparse.csr_array(np.where(abs(X) > 0.4, X, 0))
 MIXED = FRAME.assign(
     a=np.where(np.arange(90) % 11, X[:, 0], np.nan),
@@ -113,6 +115,10 @@ def classifier(*steps, **options):
 
 def regressor(*steps, **options):
     return jointfit.JointRegressor([*steps], max_iter=3, random_state=0, **options)
+
+
+def hurried(**limits):
+    return jointfit.JointClassifier(budget=jointfit.Budget(**limits), random_state=0)
 
 
 def budgeted(last):
@@ -256,6 +262,8 @@ RECIPES = {
     # Between them, these have every kind of integer layer.
     "integer-prototypes": (budgeted(stages.Prototypes(n_prototypes=6)), X, codes > 0),
     "integer-trees": (budgeted(TreesClassifier(TreeSettings(3, 4, 1.0, 5, 1.0, 6, 6))), X, LABELS),
+    "integer-axes": (hurried(instructions=700), SLANTED, SLANTED_CODES),
+    "integer-nearest": (hurried(flash=1000, ram=104), SLANTED, codes),
     "integer-text": (
         jointfit.JointClassifier(budget=150, validation_fraction=None, random_state=0),
         MIXED["e"].to_numpy(object),

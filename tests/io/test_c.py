@@ -8,6 +8,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.base import clone
 from sklearn.compose import make_column_transformer
+from sklearn.decomposition import PCA
 from sklearn.feature_extraction.text import CountVectorizer
 from sklearn.impute import SimpleImputer
 from sklearn.linear_model import Lasso, LogisticRegression, Ridge
@@ -203,6 +204,13 @@ def test_a_tree_stores_no_scaler_and_few_bytes_a_split():
     X, y = random.standard_normal((900, 16)), random.integers(4, size=900)
     model = make_pipeline(StandardScaler(), DecisionTreeClassifier(random_state=0)).fit(X, y)
     assert data_bytes(model, X) == data_bytes(model[-1], X) < 6.5 * model[-1].get_n_leaves()
+
+
+def test_the_arrays_of_a_model_in_floats_are_named_after_what_they_hold():
+    X = np.random.default_rng(0).standard_normal((60, 4))
+    model = make_pipeline(PCA(2), DecisionTreeClassifier(max_depth=3)).fit(X, X[:, 0] > 0)
+    names = re.findall(r"^    \w+ (\w+)_\d+\[\d+\];", jointfit.to_c(model, X), re.MULTILINE)
+    assert {"weights", "thresholds", "split_columns", "leaves"} <= {*names}
 
 
 def test_zero_weights_and_the_letters_of_terms_take_no_room(exports):

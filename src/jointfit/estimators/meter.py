@@ -56,6 +56,8 @@ class Meter:
         A few rows, which show the kind of each column.
     holding : callable
         From fitted steps to the estimator that holds them, in floats.
+    finds_unknown : bool
+        Whether the model is a detector, or will have a guard.
     """
 
     budget: Budget
@@ -63,11 +65,14 @@ class Meter:
     example: Any
     task: Task
     holding: Callable[[Sequence[Step]], Any]
+    finds_unknown: bool = False
 
     def __post_init__(self) -> None:
         data, shape = self.data, getattr(self.data.X, "shape", (1,))
         size = int(np.clip(SAMPLE_CELLS // np.prod(shape[1:]), 20, SAMPLE_ROWS))
-        self._are_whole = _are_short_integers(data.X)
+        numbers = _numbers_of(data.X)
+        self._has_gaps = numbers is not None and bool(np.isnan(numbers).any())
+        self._are_whole = numbers is not None and _are_short_integers(numbers)
         if not self.task.classifies and self.task.width > 1:  # whose outputs would share a unit
             self._are_whole &= bool(abs(data.y).max() <= MOST_SPREADS * data.y.std(axis=0).min())
         self.data = data.take(data.sample(size, 0, self.task.required(data.y)))
@@ -95,9 +100,18 @@ class Meter:
             shape = np.shape(self.data.X)
             origins, n_skipped = Origins.of_matrix(shape[1]) if len(shape) == 2 else None, 0
         if origins is None:
-            raise NotIntegerError(f"a {type(first).__name__} of this kind has no integer form")
+            reason = f"a {type(first).__name__} of this kind has no integer form"
+            raise NotIntegerError(reason, first)
         is_whole = self._are_whole and self.kind != "logarithms" and not origins.first.any()
-        return Rounder(origins, is_whole, self.budget.instructions is None), n_skipped
+        rounder = Rounder(
+            origins,
+            is_whole,
+            self.budget.instructions is None,
+            may_be_plain=not self.finds_unknown,
+            has_gaps=self._has_gaps,
+            saves_ram=self.budget.ram is not None,
+        )
+        return rounder, n_skipped
 
     def front(self, steps: Sequence[Step], view: View) -> ReaderUsage | None:
         """Return what the steps in front of a model take in integers, if they have such a form."""
@@ -126,7 +140,11 @@ class Meter:
         try:
             whole, is_as_good = self._in_integers(model)
         except NotIntegerError as error:
-            return Form(cost_of(model, self.example, self.budget.chip), reason=str(error))
+            ends = [
+                f"step {name!r} ends the integers: " for name, one in steps if one is error.step
+            ]
+            reason = "".join([*ends[:1], str(error)])
+            return Form(cost_of(model, self.example, self.budget.chip), reason=reason)
         if is_as_good and whole.cost.load(limits) <= 1:
             return whole
         cost = cost_of(model, self.example, self.budget.chip)
@@ -174,12 +192,17 @@ def _with_trees(net: IntegerNet, **changes: Any) -> IntegerNet:
     return replace(net, branches=branches)
 
 
-def _are_short_integers(X: Any) -> bool:
+def _numbers_of(X: Any) -> np.ndarray | None:
+    """Return the cells that X stores, if all are numbers."""
     if hasattr(X, "dtypes") and X.ndim == 2:
         if any(dtype.kind not in "biuf" for dtype in X.dtypes):
-            return False
+            return None
         X = X.to_numpy(float, na_value=np.nan)
     X = sparse.csr_array(X).data if sparse.issparse(X) else np.asarray(X)
-    if X.dtype.kind in "biu":
+    return X if X.dtype.kind in "biuf" else None
+
+
+def _are_short_integers(X: np.ndarray) -> bool:
+    if X.dtype.kind != "f":
         return bool(X.min(initial=0) >= -(2**15) and X.max(initial=0) < 2**15)
-    return X.dtype.kind == "f" and np.array_equal(X, np.rint(X).clip(-(2**15), 2**15 - 1))
+    return np.array_equal(X, np.rint(X).clip(-(2**15), 2**15 - 1))

@@ -81,7 +81,8 @@ def _search(model: Any, rows: FitInput, table: Any) -> SearchRun:
     meter: Any = None
     if budget is not None:
         X = example_rows((sample := data.bounded(rows.seed)).X)
-        meter = Meter(budget, sample, X, task, partial(_twin, model, settings, X))
+        holding = partial(_twin, model, settings, X)
+        meter = Meter(budget, sample, X, task, holding, model._false_alarms is not None)
     lineup = lineup or OwnChainLineup(chain, fraction, meter, table or ())
     search = SearchRun(lineup, data, settings, rows.held, rows.splits, fraction, meter)
     if model._false_alarms is None:

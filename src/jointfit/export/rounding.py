@@ -1,7 +1,7 @@
 """From a chain's fitted steps to the integer net that stands in for them."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from itertools import takewhile
 from typing import Any
 
@@ -12,6 +12,7 @@ from sklearn.linear_model import ElasticNet, Lasso, LinearRegression, LogisticRe
 from sklearn.utils import check_array
 
 from jointfit.export.lowering.own import coded_map
+from jointfit.export.tree_maps import TREES, tree_maps
 from jointfit.features.scaler import AS_IS, GAP, SCALED, SCALERS, CoarseScaler, line_of
 from jointfit.graph.quantized import Quantized
 from jointfit.integer import arrays
@@ -30,15 +31,22 @@ USUAL_BITS, SPARSE_BITS, THRESHOLD_BITS, WEIGHT_BITS = 8, 12, 13, 20
 REACH_BITS, SPARSE_REACH_BITS, WEIGHT_REACH_BITS = 6, 3, 8
 # A float has too few digits for a column whose mean is this many standard deviations.
 MOST_OFFSET = 2**17
+MOST_PLAIN_OFFSET = 4
 
 
 @dataclass(frozen=True)
 class Rounder:
-    """What is known of the rows beside the steps. The flags are a `Reader`'s."""
+    """What is known beside the steps.
+
+    The rows may have gaps, and `saves_ram` is a `Branch`'s flag. The others are a `Reader`'s.
+    """
 
     origins: Origins
     takes_integers: bool
     checks_all: bool
+    may_be_plain: bool = field(default=False, kw_only=True)
+    has_gaps: bool = field(default=False, kw_only=True)
+    saves_ram: bool = field(default=False, kw_only=True)
 
     def reader(
         self, scaler: CoarseScaler, bits: int = USUAL_BITS, reach: int = REACH_BITS
@@ -55,14 +63,19 @@ class Rounder:
         if scaler.clip and not scaler._is_sparse:
             low[:n_scaled], high[:n_scaled] = scaler.low_, scaler.high_
             low[n_scaled:], high[n_scaled:] = 0, 1
-        rest = np.zeros(len(low) - n_scaled)
+        rest, shift = np.zeros(len(low) - n_scaled), scaler.shift_ * scaler.step
+        # Later layers take in a small offset that all inputs share, so that the reader is plain.
+        does_more = scaler.clip or n_logged or len(rest) or scaler.gaps == "fill"
+        is_shared = not (does_more or np.ptp(shift) or np.ptp(exponents))
+        if self.may_be_plain and is_shared and offset <= MOST_PLAIN_OFFSET:
+            shift = 0 * shift
         exponent = np.concatenate(
             [np.log2(scaler.gain_ * LOG_ONE), exponents[n_logged:], rest + bits]
         )
         vectors = (
             exponent,
             exponents[:n_logged] - np.log2(LOG_ONE),
-            np.append(scaler.shift_ * scaler.step * one, rest),
+            np.append(shift * one, rest),
             low * one,
             high * one,
         )
@@ -77,6 +90,7 @@ class Rounder:
         fields: list[Any] = [np.rint(vector).astype(np.int64) for vector in vectors]
         fields += self.origins.is_trend[column], ends, one, fills_gaps, self.checks_all
         fields.append(self.takes_integers and ends[2] == len(column))
+        fields.append(self.may_be_plain)
         return Reader(column, *fields)
 
     def _reader_by_sample(self, X: np.ndarray, slope: np.ndarray, bits: int, reach: int) -> Reader:
@@ -103,6 +117,8 @@ class Rounder:
             [_maps_of(step) for step in (*body, *member)]
             for member in getattr(last, "members_", [[last]])
         ]
+        if self.has_gaps and not scaler:
+            raise NotIntegerError("it reads gaps that no step has filled", last)
         X = (
             scaler._checked(X)
             if scaler
@@ -113,7 +129,7 @@ class Rounder:
         )
         branches, coordinates = [], start.coordinates()
         for chain in chains:
-            branches.append(branch := replace(start, layers=[]))
+            branches.append(branch := replace(start, layers=[], saves_ram=self.saves_ram))
             for count, maps in enumerate(chain, n_scalers + 1):
                 branch.extend(maps)
                 if count == n_output_steps and len(branches) == 1:
@@ -142,7 +158,7 @@ class Rounder:
         else:
             scalings = takewhile(lambda one: isinstance(one, Scaling), chains[0])
             slope = np.prod([np.ones(X.shape[1]), *(one.slope for one in scalings)], axis=0)
-            if are_floats and (spread := real.std(axis=0)).any():
+            if (are_floats or are_trees) and (spread := real.std(axis=0)).any():
                 slope = 1 / np.where(spread > 0, spread, spread.max())
             reader = self._reader_by_sample(real, slope, bits, REACH_BITS if is_sparse else reach)
             unit = 0.5**reader.exponent
@@ -180,16 +196,19 @@ def _maps_of(step: Any) -> list[Any]:
         return [Scaling(*line_of(step))]
     if type(step) in LINEAR:
         return [_affine(step)]
+    if type(step) in TREES:
+        return tree_maps(step)
     stage = step.stage_ if type(step).__name__ == "LogitClassifier" else step
     function = (
         coded_map(stage) if hasattr(stage, "_traits") and not hasattr(stage, "_decoder") else None
     )
     maps = _flat(function)
     if not isinstance(maps[0], Affine):
-        raise NotIntegerError(f"a {type(stage).__name__} has no integer form")
+        raise NotIntegerError(f"a {type(stage).__name__} has no integer form", step)
     if np.any(stage._offset):
         if not isinstance(maps[-1], Affine):
-            raise NotIntegerError(f"a {type(stage).__name__} has no integer form as the last step")
+            reason = f"a {type(stage).__name__} has no integer form as the last step"
+            raise NotIntegerError(reason, step)
         maps[-1] = replace(maps[-1], bias=maps[-1].bias + stage._offset)
     return maps
 

@@ -4,6 +4,7 @@ from jointfit.families.base import ModelSpec
 from jointfit.families.chains import StageChain
 from jointfit.families.linear import PlainLinear
 from jointfit.families.nets import Net
+from jointfit.families.oblique import ObliqueVotes
 from jointfit.families.prototypes import Centres
 from jointfit.families.text import TextModel
 from jointfit.families.trees import Boosting, SingleTree
@@ -18,5 +19,6 @@ FAMILIES: tuple[type[ModelSpec], ...] = (
     Boosting,
     Centres,
     Votes,
+    ObliqueVotes,
     StageChain,
 )

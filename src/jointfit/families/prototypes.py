@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import partial
+from math import inf
 from typing import Any, Self
 
 import numpy as np
@@ -22,7 +23,13 @@ from jointfit.families.training import (
 )
 from jointfit.graph.quantized import LEAST_BITS, MOST_BITS
 from jointfit.integer.cost import Usage
-from jointfit.integer.layers import Difference, product_usage, prototypes_usage, rescale_usage
+from jointfit.integer.layers import (
+    Difference,
+    may_be_narrow,
+    product_usage,
+    prototypes_usage,
+    rescale_usage,
+)
 from jointfit.maps import ClassScores
 from jointfit.nested.adapters.logits import logit_objective
 from jointfit.solvers.constraints import Projector, WeightLimits
@@ -106,7 +113,10 @@ class Centres(ModelSpec):
             (self.count, self.n_axes, self.bits or MOST_BITS),
             self.width or problem.task.width,
         )
-        usage = product_usage(problem.n_inputs, self.n_axes, self.axes_bits or MOST_BITS, True)
+        n_inputs, bits = problem.n_inputs, self.axes_bits or MOST_BITS
+        saves_ram = problem.target.limits.ram < inf
+        is_narrow = saves_ram and self.is_nearest and may_be_narrow(n_inputs, bits)
+        usage = product_usage(n_inputs, self.n_axes, bits, True, is_narrow=is_narrow)
         usage += rescale_usage(self.n_axes, "prototypes") + prototypes_usage(
             *shape, width, value_bits, self.is_nearest
         )
@@ -131,6 +141,10 @@ class Centres(ModelSpec):
         def axes_size(bits: int) -> int:
             return layer(problem.n_inputs, spec.n_axes, bits, problem.is_sparse)
 
+        def axes_ram(bits: int) -> int:
+            usage = replace(spec, axes_bits=bits).usage(problem)
+            return int(problem.target.cost(usage).ram) if problem.target.counts_code else 0
+
         def load(**changes: Any) -> float:
             return replace(spec, **changes).load(problem)
 
@@ -144,8 +158,12 @@ class Centres(ModelSpec):
                 spec.n_axes,
             )
             spec = replace(spec, n_axes=n_axes or 1)
+        # More bits may need wider sums, and so more RAM.
+        most_bits = largest(
+            axes_ram, problem.target.limits.ram, LEAST_BITS, min(self.bits + 2, MOST_BITS)
+        )
         axes_bits = largest(
-            axes_size, AXES_SHARE * problem.room, LEAST_BITS, min(self.bits + 2, MOST_BITS)
+            axes_size, AXES_SHARE * problem.room, LEAST_BITS, most_bits or LEAST_BITS
         )
         spec = replace(spec, axes_bits=axes_bits or LEAST_BITS)
         if not (count := largest(lambda count: load(count=count), 1, least, most)):

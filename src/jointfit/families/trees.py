@@ -176,20 +176,23 @@ def cheapest_trees(
     bits: tuple[int, int],
     are_votes: bool = False,
     after: Usage = Usage(),  # noqa: B008
+    n_terms: int = 0,
 ) -> Usage:
     """Return the usage of trees, with an array of their inputs if that fits and is quicker.
 
     `counts` are as in `trees_usage`, and `bits` those of a threshold and of a leaf's entry.
+    With `n_terms`, each split has an axis.
     """
     left, target = most_splits.bit_length(), problem.target
     is_aligned = target.limits.instructions < inf
-    split = left + max(problem.n_inputs - 1, 1).bit_length() + bits[0]
+    axes = (problem.n_inputs, n_terms) if n_terms else None
+    split = left + (0 if axes else max(problem.n_inputs - 1, 1).bit_length()) + bits[0]
     stored = stored_bits(split, is_aligned), stored_bits(bits[1], is_aligned)
     sizes = vector(counts[0], left, counts[0]) + Usage.of("scaled_vector")
     ways = [
-        trees_usage(counts, stored, problem.n_outputs, are_votes, n_buffered, sizes, is_aligned)
+        trees_usage(counts, stored, problem.n_outputs, are_votes, count, sizes, is_aligned, axes)
         + after
-        for n_buffered in (0, problem.n_inputs)[: 1 + (bits[0] <= MOST_BITS)]
+        for count in (0, problem.n_inputs)[: 1 + (bits[0] < FINE_THRESHOLD_BITS)]
     ]
     return min(ways, key=lambda way: target.cost(way).rank(target.limits))
 

@@ -9,26 +9,28 @@ import numpy as np
 from scipy.optimize import minimize_scalar
 from sklearn.tree import DecisionTreeClassifier
 
-from jointfit.export.lowering.trees import in_order, linked_of
+from jointfit.export.lowering.trees import Linked, in_order, linked_of
 from jointfit.families.base import Model, ModelSpec, SearchProblem, TrainingRows
 from jointfit.families.sizes import largest
 from jointfit.families.trees import MOST_COLUMNS, cheapest_trees
 from jointfit.features.base import View
-from jointfit.graph.operations import Tree
 from jointfit.integer.cost import Usage
 from jointfit.losses.links import log_softmax
 from jointfit.maps import Forest
+from jointfit.maps.forest import joined
 from jointfit.solvers.trees.boosting import GRID_REACH, TreeSettings
 from jointfit.stages.trees import TreesClassifier
 from jointfit.steps import Step
 
 COUNTS = 1, 2, 4, 8, 16
 LEAST_DEPTH, MOST_DEPTH, ROWS_PER_LEAF = 3, 24, 4
-THRESHOLD_BITS, VOTE_BITS = 6, 2
-# The share of the columns that a split draws, and the wrong rows that are added to each leaf.
-DRAWN, DOUBT = 0.7, 1.5
-# No row weighs more than this many that are on the boundary.
-MOST_WEIGHT = 20.0
+THRESHOLD_BITS, VOTE_BITS = 6, 3
+# The share of the columns that a split draws.
+DRAWN = 0.7
+# A pure leaf of so many rows has the most votes.
+SURE_ROWS = 200
+# A row weighs e times as much for so many votes that its class trails by, up to a most.
+DOUBTING_VOTES, MOST_WEIGHT = 6, 20.0
 # The worth of a vote is measured on every so many rows, with trees that have not seen them.
 HELD_EVERY = 5
 
@@ -46,14 +48,19 @@ class Votes(ModelSpec):
 
     strength_stride = 2.0
     family = "voting trees"
+    resolution = TreeSettings(1, 1, threshold_bits=THRESHOLD_BITS).resolution
 
     @classmethod
     def propose(cls, problem: SearchProblem) -> Iterator[Self]:
         is_short = problem.target.counts_code and problem.target.limits.instructions < inf
         if is_short and problem.has_classes and problem.task.width > 2:
             most = problem.affordable(1e-9, 0.25, reads=False)
-            counts = min(most or problem.n_inputs, MOST_COLUMNS), problem.affordable(1e-9, 0.4)
-            yield from (cls(count, n_trees=n_trees) for count in counts for n_trees in COUNTS)
+            yield from cls._shapes(problem, min(most or problem.n_inputs, MOST_COLUMNS))
+
+    @classmethod
+    def _shapes(cls, problem: SearchProblem, n_columns: int) -> Iterator[Self]:
+        counts = n_columns, problem.affordable(1e-9, 0.4)
+        return (cls(count, n_trees=n_trees) for count in counts for n_trees in COUNTS)
 
     def step_names(self, problem: SearchProblem) -> tuple[str, ...]:
         return ("trees",)
@@ -63,10 +70,13 @@ class Votes(ModelSpec):
         return View(self.scaling, clip=False, dense=True)
 
     def usage(self, problem: SearchProblem) -> Usage:
+        return self._usage(problem, THRESHOLD_BITS)
+
+    def _usage(self, problem: SearchProblem, threshold_bits: int, n_terms: int = 0) -> Usage:
         n_splits = self.n_leaves - 1
         counts = self.n_trees, self.n_trees * n_splits, self.n_trees * self.depth
-        leaf = (problem.task.width - 1).bit_length() + VOTE_BITS
-        return cheapest_trees(problem, counts, n_splits, (THRESHOLD_BITS, leaf), are_votes=True)
+        bits = threshold_bits, (problem.task.width - 1).bit_length() + VOTE_BITS
+        return cheapest_trees(problem, counts, n_splits, bits, are_votes=True, n_terms=n_terms)
 
     def sized(self, problem: SearchProblem) -> Self | None:
         def load(n_leaves: int, depth: int) -> float:
@@ -98,38 +108,49 @@ class Votes(ModelSpec):
         trees = TreesClassifier(settings, None, rows.settings.seed)
         trees.n_features_in_, trees._flat, trees.leaf_rows_ = X.shape[1], True, None
         trees._hold(replace(forest, unit=unit * forest.unit), problem.task, problem.task.width)
-        return self.model(problem, trees, lambda: [Step("trees", trees)])
+        grown = replace(self, n_leaves=max(int(forest.sizes.max()) + 1, 2))
+        return grown.model(problem, trees, lambda: [Step("trees", trees)])
 
     def _grown(self, X: Any, y: np.ndarray, weight: np.ndarray, width: int, seed: int) -> Forest:
-        resolution, top = TreeSettings(1, 1, threshold_bits=THRESHOLD_BITS).resolution, 2**VOTE_BITS
-        reach = GRID_REACH * resolution
-        levels = np.ceil(X * np.float32(resolution)).clip(1 - reach, reach)
-        votes, own = np.zeros((len(y), width)), y[:, None] == np.arange(width)
-        trees, values = [], []
+        votes, own, trees = np.zeros((len(y), width)), y[:, None] == np.arange(width), []
         for count in range(self.n_trees):
             margins = votes[own] - np.where(own, 0, votes).max(axis=1)
-            doubt = np.minimum(np.exp(-margins / top / self.strength), MOST_WEIGHT)
-            grower = DecisionTreeClassifier(
-                criterion="entropy",
-                max_depth=self.depth,
-                max_leaf_nodes=self.n_leaves,
-                max_features=DRAWN if self.n_trees > 1 else None,
-                random_state=seed + count,
-            ).fit(levels, y, weight * doubt)
-            shares, sizes = grower.tree_.value[:, 0], grower.tree_.n_node_samples
-            size = np.ceil(top * shares.max(axis=1) * sizes / (sizes + DOUBT))
-            of_nodes = size[:, None] * (
-                grower.classes_[shares.argmax(axis=1), None] == np.arange(width)
-            )
-            votes += of_nodes[grower.apply(levels)]
-            tree, leaves = in_order(linked_of(grower)._replace(value=of_nodes))
-            trees.append(tree), values.append(leaves)  # type: ignore[func-returns-value]
-        left_splits, column, threshold, _ = Tree(*map(np.concatenate, zip(*trees, strict=True)))
-        sizes = np.array([len(tree.column) for tree in trees])
-        arrays = left_splits, column, np.floor(threshold), np.concatenate(values)
-        return Forest(sizes, *arrays, np.ones(width), np.zeros(width), resolution)
+            doubt = np.minimum(np.exp(-margins / DOUBTING_VOTES / self.strength), MOST_WEIGHT)
+            linked, sizes, axes = self._tree(X, y, weight * doubt, width, seed + count)
+            size = _votes(linked.value.max(axis=1), sizes, width)
+            of_nodes = size[:, None] * (linked.value.argmax(axis=1)[:, None] == np.arange(width))
+            tree, leaves = in_order(linked._replace(value=of_nodes))
+            shape = np.array([len(tree.column)]), *tree[:3]
+            units = np.ones(width), np.zeros(width), self.resolution
+            trees.append(Forest(*shape, leaves, *units, axes))
+            votes += trees[-1](X)
+        return joined(trees)
+
+    def _tree(
+        self, X: Any, y: np.ndarray, weight: np.ndarray, width: int, seed: int
+    ) -> tuple[Linked, np.ndarray, np.ndarray | None]:
+        """Return a tree whose values are the classes' shares, each node's rows, and its axes."""
+        reach = GRID_REACH * self.resolution
+        grower = DecisionTreeClassifier(
+            criterion="entropy",
+            max_depth=self.depth,
+            max_leaf_nodes=self.n_leaves,
+            max_features=DRAWN if self.n_trees > 1 else None,
+            random_state=seed,
+        ).fit(np.ceil(X * np.float32(self.resolution)).clip(1 - reach, reach), y, weight)
+        linked = linked_of(grower)
+        shares = linked.value[:, 0] @ np.eye(width)[grower.classes_]
+        linked = linked._replace(threshold=np.floor(linked.threshold), value=shares)
+        return linked, grower.tree_.n_node_samples, None
 
     def neighbours(self) -> Iterator[Self]:
         yield from super().neighbours() if self.n_trees > 1 else ()
         for count in {max(round(self.n_trees * 0.72), 1), round(self.n_trees * 1.4)}:
             yield replace(self, n_trees=count)
+
+
+def _votes(purity: np.ndarray, sizes: np.ndarray, width: int) -> np.ndarray:
+    """Return each leaf's votes: its log odds over a guess, had it one more wrong row."""
+    odds = (width - 1) * sizes * purity / (sizes * (1 - purity) + 1)
+    shares = np.log(np.maximum(odds, 1)) / np.log((width - 1) * SURE_ROWS)
+    return np.rint(2**VOTE_BITS * shares).clip(1, 2**VOTE_BITS)

@@ -20,6 +20,8 @@ GAP_CODE = 1
 BUSY_PARTS = {"argmax", "blend", "date", "output", "outputs", "scan"}
 # The exponents at which one shift of an int16 gives its value.
 SHORT_EXPONENTS = range(-17, 15)
+# Those at which an infinity saturates, and a subnormal float is less than one.
+PLAIN_EXPONENTS = range(-96, 126)
 
 
 class Origins(NamedTuple):
@@ -79,6 +81,8 @@ class Reader:
         Whether C looks for gaps and infinities in the columns that it has no other use for.
     takes_integers : bool
         Whether C also has a function for rows of int16.
+    may_be_plain : bool
+        Whether C may take the short way if it `is_plain`, which hides from a guard what saturates.
     """
 
     column: np.ndarray
@@ -93,6 +97,7 @@ class Reader:
     fills_gaps: bool
     checks_all: bool
     takes_integers: bool
+    may_be_plain: bool = False
 
     @property
     def width(self) -> int:
@@ -141,6 +146,21 @@ class Reader:
         exponents = self.exponent[: self.ends[2]]
         return bool(np.isin(exponents, SHORT_EXPONENTS).all())
 
+    def is_plain(self, origins: Origins) -> bool:
+        """Whether all inputs are floats times one power of two, which saturate at another."""
+        does_more = self.ends != (0, self.width, self.width) or self.fills_gaps or self.offset.any()
+        if does_more or not self.may_be_plain:
+            return False
+        exponent, most = self.exponent[0], int(self.high[0])
+        is_shared = (self.exponent == exponent) & (self.high == most) & (self.low == -most)
+        are_numbers = not (origins.dates or origins.first[self.column].any())
+        return bool(
+            is_shared.all()
+            and are_numbers
+            and most.bit_count() == 1
+            and exponent in PLAIN_EXPONENTS
+        )
+
     def scans(self, origins: Origins, reads_all: bool) -> bool:
         """Whether C needs a pass of its own over the row. `reads_all` is about the inputs."""
         unread = np.setdiff1d(np.flatnonzero(origins.is_number), origins.source[self.column])
@@ -157,6 +177,8 @@ class Reader:
                 "integer_input",
                 *["jf_scale"] * bool(n_logged or not self.has_short_exponents),
             ]
+        elif self.is_plain(origins):
+            parts = ["plain_input"]
         else:
             parts += ["float_input", "jf_scale", *["filled_input"] * self.fills_gaps]
             parts += ["gap_input"] * (self.width > n_values) + ["date_input"] * bool(origins.dates)

@@ -22,6 +22,8 @@ MEAN_BITS = 8
 # The significant bits of multipliers and of biases. Where the next layer sets the unit, multipliers
 # are not exact in 8. Numbers that are predicted need more still.
 COARSE, INEXACT, FINE = (8, 14), (10, 13), (12, 24)
+# A weight in a tree's axis is a code of so many bits, less the second.
+AXIS_BITS, AXIS_ZERO = 4, 8
 
 
 class Layer(Protocol):
@@ -39,7 +41,8 @@ class Layer(Protocol):
 class Product:
     """``(x * gain >> input_shift) @ (2 * codes - zero)``.
 
-    With an `output_shift`, the sums have 64 bits, and are then shifted and saturated.
+    With an `output_shift`, the sums have 64 bits, and are then shifted and saturated. If it
+    `is_narrow`, they have 16, and so have the coordinates that `Prototypes` reads in their place.
     """
 
     codes: np.ndarray
@@ -48,6 +51,7 @@ class Product:
     gain: np.ndarray
     input_shift: int = 0
     output_shift: int | None = None
+    is_narrow: bool = False
 
     @property
     def width(self) -> int:
@@ -64,16 +68,28 @@ class Product:
 
     def usage(self, is_first: bool) -> Usage:
         gain = Packed.of(self.gain).usage(len(self.gain)) if (self.gain != 1).any() else None
-        return product_usage(len(self.codes), self.width, self.bits, is_first, gain)
+        return product_usage(len(self.codes), self.width, self.bits, is_first, gain, self.is_narrow)
+
+
+def may_be_narrow(n_inputs: int, bits: int) -> bool:
+    """Whether sums of 16 bits leave clipped, standardised inputs about four bits or more."""
+    return n_inputs << bits <= 2**11
 
 
 def product_usage(
-    n_inputs: int, width: int, bits: int, is_first: bool, gain: Usage | None = None
+    n_inputs: int,
+    width: int,
+    bits: int,
+    is_first: bool,
+    gain: Usage | None = None,
+    is_narrow: bool = False,
 ) -> Usage:
     kind = ("long_" if bits > 8 else "") + ("product" if width > 1 else "dot")
     n_terms = n_inputs * width
     work = {f"{kind}_output": width, f"{kind}_input": n_inputs, f"{kind}_term": n_terms, "layer": 1}
     usage = Usage(arrays=WORD * width * (3 if bits > 8 else 1), reads=n_inputs * is_first)
+    if is_narrow:
+        usage = usage._replace(arrays=-(-width // 2) * WORD) + Usage.of("narrow")
     usage += Usage.of(kind, *["first_product"] * is_first, **work)
     if kind == "product" and bits < 8:
         parts = "unpacking", *["far"] * is_far(n_terms, bits)
@@ -99,7 +115,7 @@ def product_usage(
 
 @dataclass(frozen=True, eq=False)
 class Rescale:
-    """``((x >> before) * multiplier >> after) + bias``, then held within `bounds`, then `tanh`."""
+    """``((x >> before) * multiplier >> after) + bias``, then `bounds`, `tanh` or `log2`."""
 
     before: int
     multiplier: np.ndarray
@@ -107,6 +123,7 @@ class Rescale:
     bias: np.ndarray
     bounds: tuple[int, int] | None = None
     has_tanh: bool = False
+    has_log: bool = False
 
     @property
     def width(self) -> int:
@@ -116,6 +133,7 @@ class Rescale:
         x = functions.shifted(ops, x, self.before) * self.multiplier
         x = functions.shifted(ops, x, self.after) + self.bias
         x = x if self.bounds is None else functions.clipped(ops, x, *self.bounds)
+        x = functions.log2(ops, x) if self.has_log else x
         return functions.tanh(ops, x) if self.has_tanh else x
 
     def usage(self, is_first: bool) -> Usage:
@@ -124,6 +142,8 @@ class Rescale:
         ]
         bits = int(self.multiplier.max()).bit_length()
         usage = sum(vectors, _rescale(self.width, bits, self.bounds is not None, self.has_tanh))
+        if self.has_log:
+            usage += Usage.of("logarithm", "jf_log2", "jf_scale", logarithm=self.width)
         return usage.in_function("rescale")
 
 
@@ -274,6 +294,8 @@ class Trees:
         split reads its own.
     is_aligned : bool
         Whether splits and leaves take whole bytes, which are quicker to read.
+    axes : ndarray or None
+        C works out only those of the splits that a row passes.
     """
 
     sizes: np.ndarray
@@ -283,6 +305,7 @@ class Trees:
     values: np.ndarray
     n_buffered: int = 0
     is_aligned: bool = False
+    axes: np.ndarray | None = None
 
     @property
     def width(self) -> int:
@@ -293,13 +316,24 @@ class Trees:
         return trees_of(self.sizes, self.left_splits, self.column, self.threshold)
 
     def forward(self, ops: Any, x: Any) -> Any:
+        x = x if self.axes is None else ops.product(x, 1.0 * self.axes)
         return ops.sum_of_rows(1.0 * self.values, ops.leaves(x, self.trees, is_coded=True))
 
     @property
     def fields(self) -> tuple[Packed, Packed, Packed]:
         """Of a split's record, from its lowest bits on."""
-        left_splits, column = (unpacked(one) for one in (self.left_splits, self.column))
-        return left_splits, column, Packed.of(self.threshold, slopes=(0,))
+        column = unpacked(self.column) if self.axes is None else Packed.of(0 * self.column)
+        return unpacked(self.left_splits), column, Packed.of(self.threshold, slopes=(0,))
+
+    @property
+    def terms(self) -> np.ndarray:
+        """For each split, those of its axis: an input, with its weight's code in the bits above."""
+        assert self.axes is not None
+        weights = self.axes.T[self.column].astype(np.int64)
+        n_terms = np.count_nonzero(weights, axis=1).max(initial=1)
+        inputs = np.argsort(weights == 0, axis=1, kind="stable")[:, :n_terms]
+        codes = np.take_along_axis(weights, inputs, axis=1) + AXIS_ZERO
+        return inputs | codes << input_bits(len(self.axes))
 
     @property
     def record_bits(self) -> int:
@@ -333,7 +367,13 @@ class Trees:
             self.are_votes,
             self.n_buffered if is_first else None,
             Packed.of(self.sizes).usage(len(self.sizes)),
+            axes=None if self.axes is None else (len(self.axes), self.terms.shape[1]),
         )
+
+
+def input_bits(n_inputs: int) -> int:
+    """Return those of an input in a term of an axis. The whole term takes whole bytes."""
+    return 4 if n_inputs <= 16 else 8 if n_inputs <= 256 else 12
 
 
 def unpacked(values: np.ndarray, least: int = 0) -> Packed:
@@ -364,11 +404,12 @@ def trees_usage(
     n_buffered: int | None,
     sizes: Usage,
     is_known: bool = True,
+    axes: tuple[int, int] | None = None,
 ) -> Usage:
     """`counts` are of trees, of splits, and of those on the longest paths.
 
     `bits` are of a split and of a leaf's entry, and `is_known` is as in `window`. `n_buffered` is
-    None behind another layer.
+    None behind another layer. `axes` has the numbers of inputs, and of the terms of a split.
     """
     (n_trees, n_splits, depth), each = counts, 1 if are_votes else width
     leaf = "vote" if are_votes else "leaf" if width > 1 else "one_leaf"
@@ -378,11 +419,21 @@ def trees_usage(
     usage += Usage.of("trees", leaf, *["many_trees"] * (n_trees > 1), **work) + products(
         depth + n_trees, 12
     )
+    if axes is None:
+        n_reads, frame, steps = depth, "trees", {"split": depth}
+    else:
+        n_reads, frame, size = depth * axes[1], "axis_trees", 1 + (input_bits(axes[0]) > 4)
+        usage += (
+            Usage(n_splits * axes[1] * size) + products(n_reads, AXIS_BITS - 1) + products(depth, 6)
+        )
+        usage += Usage.of("axes")
+        steps = {"axis_split": depth, "axis_term": n_reads}
     if n_buffered == 0:
-        usage += Usage(reads=max(depth, 1)) + Usage.of("lazy_trees", lazy_split=depth)
-        return usage.in_function("lazy_trees")
-    usage += Usage.of(split=depth)
+        lazy = {f"lazy_{part}": count for part, count in steps.items()}
+        usage += Usage(reads=max(n_reads, 1)) + Usage.of("lazy_trees", **lazy)
+        return usage.in_function(f"lazy_{frame}")
+    usage += Usage.of(**steps)
     if n_buffered is not None:
         usage += Usage(arrays=-(-n_buffered // 2) * WORD, reads=n_buffered)
         usage += Usage.of("buffer", buffer=n_buffered)
-    return usage.in_function("trees")
+    return usage.in_function(frame)

@@ -14,7 +14,7 @@ from jointfit.integer import arrays
 from jointfit.integer.cost import Usage
 from jointfit.integer.functions import MOST
 from jointfit.integer.inputs import Origins
-from jointfit.integer.layers import Layer, Prototypes
+from jointfit.integer.layers import Layer, Prototypes, Trees
 from jointfit.integer.packing import Packed
 from jointfit.integer.unknown import Guard, unclipped
 
@@ -93,7 +93,7 @@ class IntegerNet:
 
     def run(self, method: Any, X: Any) -> np.ndarray:
         """Return `scores` or `transformed` for a NumPy or CSR matrix, block by block."""
-        counts = (len(getattr(layer, "codes", ())) for branch in self.branches for layer in branch)
+        counts = (_n_cells(layer) for branch in self.branches for layer in branch)
         widest = max(getattr(self.reader, "n_cells", self.reader.width), self.width, *counts)
         size = max(BLOCK_CELLS // widest, 1)
         X = sparse.csr_array(X) if sparse.issparse(X) else X
@@ -112,6 +112,13 @@ class IntegerNet:
         if self.kind in ("numbers", "logarithms") and np.ptp(self.unit):
             usage += Packed.of(self.exponents).usage(self.width).in_function()
         return self.reader.usage(origins, as_integers).before(usage)
+
+
+def _n_cells(layer: Any) -> int:
+    """Return about how many numbers a layer works out for a row."""
+    if isinstance(layer, Trees) and layer.axes is not None:
+        return int(layer.axes.shape[1])
+    return len(getattr(layer, "codes", ()))
 
 
 def _through(ops: Any, layers: tuple[Layer, ...], x: Any) -> Any:

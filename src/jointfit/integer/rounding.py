@@ -26,6 +26,7 @@ from jointfit.integer.layers import (
     Prototypes,
     Rescale,
     Trees,
+    may_be_narrow,
 )
 from jointfit.integer.model import Coordinates, IntegerNet
 from jointfit.integer.unknown import OCTAVE, Distance
@@ -40,10 +41,15 @@ LINEAR_REACH = 2**10
 # Of an output's unit, such that all its values are normal floats.
 LEAST_EXPONENT, MOST_EXPONENT = -126, 96
 MOST_PROTOTYPES, MOST_SHIFT = 2**11 - 1, 18
+SPLIT_BITS, LEAST_THRESHOLD_BITS = 32, 8
 
 
 class NotIntegerError(Exception):
-    """A model has no integer form. The argument says why."""
+    """A model has no integer form, for a reason that may lie in one fitted `step`."""
+
+    def __init__(self, reason: str, step: Any = None) -> None:
+        super().__init__(reason)
+        self.step = step
 
 
 class Scaling(NamedTuple):
@@ -51,6 +57,12 @@ class Scaling(NamedTuple):
 
     origin: np.ndarray
     slope: np.ndarray
+
+
+class Logarithm(NamedTuple):
+    """``log(x + least)`` of a forest's shares, which makes them logits."""
+
+    least: float
 
 
 def _bit_length(size: Any) -> Any:
@@ -69,6 +81,8 @@ class Branch:
         The largest size that any row can give each integer.
     is_sum : bool
         Whether the outputs are raw sums, which must be rescaled before another layer reads them.
+    saves_ram : bool
+        Whether the axes of a nearest prototype take 16 bits where they may, for coarser inputs.
     """
 
     whole: np.ndarray
@@ -77,6 +91,7 @@ class Branch:
     bound: np.ndarray
     layers: list[Layer] = field(default_factory=list)
     is_sum: bool = False
+    saves_ram: bool = False
 
     def extend(self, maps: Sequence[Any]) -> None:
         match maps:
@@ -94,6 +109,8 @@ class Branch:
                 self._trees(forest)
             case [Distance() as distance, *rest] if not self.layers:
                 self._add(distance.rounded(self.unit), 1 / OCTAVE, MOST, is_sum=False)
+            case [Logarithm(least), *rest]:
+                self._logarithm(least)
             case _:
                 raise NotIntegerError(f"a {type(maps[0]).__name__} has no integer form")
         self.extend(rest)
@@ -128,6 +145,13 @@ class Branch:
             self.rescale(1 / half / TANH_ONE, INEXACT, has_tanh=True)
             self.unit, self.bound = self.unit * half**2, np.full_like(self.bound, TANH_ONE)
         self.real = activation(self.real)
+
+    def _logarithm(self, least: float) -> None:
+        ones = np.ones(len(self.unit), np.int64)
+        multiplier = 2 ** max(round(log2(self.unit[0] / least)), 0)
+        self.real = np.log(self.real + self.unit / multiplier)
+        layer = Rescale(0, multiplier * ones, 0 * ones, ones, has_log=True)
+        self._add(layer, log(2) / LOG_ONE, 32 * LOG_ONE, is_sum=False)
 
     def join_two_classes(self) -> None:
         """Leave their log odds in place of a score for each."""
@@ -180,7 +204,7 @@ class Branch:
         layer = replace(layer, bias=bias.astype(np.int64), **options)
         self._add(layer, unit, max(map(abs, layer.bounds)) if layer.bounds else bound, is_sum=False)
 
-    def _product(self, affine: Affine) -> None:
+    def _product(self, affine: Affine, is_narrow: bool = False) -> None:
         self.settle()
         weight: Any = affine.weight
         self.real = (self.real - affine.origin) @ np.asarray(weight) + affine.bias
@@ -196,7 +220,11 @@ class Branch:
         if inputs.max() >= MOST:
             raise NotIntegerError("its inputs would not fit 32 bits")
         shift = max(int(_bit_length(reach)) - 30, 0)
-        layer = Product(weight.codes, weight.bits, zero, gain.astype(np.int64), shift)
+        while is_narrow and ((inputs / 2**shift + 1) @ levels).max() >= 2**15:
+            shift += 1
+        layer = Product(
+            weight.codes, weight.bits, zero, gain.astype(np.int64), shift, is_narrow=is_narrow
+        )
         unit = np.maximum(unit * rows.max() / most * 2.0 ** (shift - 1), 1e-300)
         self._add(layer, unit, (inputs / 2**shift + 1) @ levels, is_sum=True)
 
@@ -236,7 +264,9 @@ class Branch:
         order = np.argsort(-np.asarray(centres).var(axis=0), kind="stable")
         scale = weight.scale if weight.scales_rows else np.asarray(weight.scale)[:, order]
         weight = replace(weight, codes=weight.codes[:, order], scale=scale)
-        self._product(Affine(weight, axes.bias[order], axes.origin))
+        is_narrow = self.saves_ram and getattr(last, "is_nearest", False)
+        is_narrow &= may_be_narrow(len(self.unit), weight.bits)
+        self._product(Affine(weight, axes.bias[order], axes.origin), is_narrow)
         last = last if values is None else replace(last, weight=np.asarray(values))
         real = last(replace(shares, centers=np.asarray(centres)[:, order])(self.real))
         codes, spacing = centres.codes[:, order], np.ravel(np.asarray(centres.scale))[order]
@@ -250,7 +280,8 @@ class Branch:
             low = int(1.25 * min((levels * step).min(), -step.max()))
             high = int(1.25 * max((levels * step).max(), top * step.max()))
             low, high = max(low, int(-2 * top * step.max())), min(high, int(3 * top * step.max()))
-            if lacking >= 0 and np.sum(np.maximum(high, top * step - low) ** 2) < 2 * MOST:
+            is_held = lacking >= 0 and not (is_narrow and high >= 2**15)
+            if is_held and np.sum(np.maximum(high, top * step - low) ** 2) < 2 * MOST:
                 break
         self.rescale(spacing / step, INEXACT, shift=centres.zero * spacing, bounds=(low, high))
         layer = Prototypes(
@@ -281,12 +312,18 @@ class Branch:
 
     def _trees(self, forest: Forest) -> None:
         self.settle()
-        zero = self.coordinates().zero[forest.column]
-        limits = (forest.threshold / forest.resolution - zero) / self.unit[forest.column]
-        bound = self.bound[forest.column]
+        inputs, axes = (self.coordinates().zero, self.unit, self.bound), forest.axes
+        if axes is not None:
+            if np.ptp(self.unit):
+                raise NotIntegerError("the inputs of its axes share no unit")
+            # The reader's offset is a whole number of units, and it rounds up.
+            offsets = np.ceil(inputs[0] / self.unit - 1e-3) * self.unit
+            inputs = offsets @ axes, np.full(axes.shape[1], self.unit[0]), self.bound @ abs(axes)
+        zero, step, bound = (one[forest.column] for one in inputs)
+        limits = (forest.threshold / forest.resolution - zero) / step
         threshold = np.floor(limits + 1e-6).clip(-bound - 1, bound).astype(np.int64)
         values, unit = forest.values, forest.unit
-        if (values % 1).any():
+        if (values % 1).any() or abs(values).max() >= 2**13:
             steps = np.maximum(abs(values).max(axis=0), 1e-300) / (2**13 - 1)
             values, unit = np.rint(values / steps), unit * steps
         is_buffered = not self.layers and self.bound.max() < 2**15
@@ -297,8 +334,16 @@ class Branch:
             threshold,
             values.astype(np.int32),
             len(self.unit) * is_buffered,
+            axes=axes,
         )
-        if layer.record_bits > 32 or self.bound.max() >= 2**24:
+        # A large tree leaves its thresholds fewer bits.
+        excess = sum(field.bits for field in layer.fields) - SPLIT_BITS
+        if 0 < excess <= layer.fields[2].bits - LEAST_THRESHOLD_BITS:
+            grid, least = 2 ** (excess + layer.fields[2].shift), threshold.min()
+            rounded = np.rint((threshold - least) / grid).astype(np.int64)
+            top = 2 ** (layer.fields[2].bits - excess) - 1
+            layer = replace(layer, threshold=least + grid * np.minimum(rounded, top))
+        if layer.record_bits > SPLIT_BITS or inputs[2].max() >= 2**24:
             raise NotIntegerError("its splits would not fit 32 bits")
         self.real = forest(self.real)
         is_plain = not (forest.bias.any() or np.ptp(unit))

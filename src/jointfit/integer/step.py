@@ -65,8 +65,7 @@ class IntegerStep(BaseEstimator):
             if hasattr(self.steps[-1], "members_")
             else self.steps[-1]
         )
-        is_flat = last._flat if hasattr(last, "_flat") else np.ndim(last.coef_) == 1
-        return values[:, 0] if is_flat else values
+        return values[:, 0] if _is_flat(last) else values
 
     def decision_function(self, X: Any) -> np.ndarray:
         logits = self._scores(X) * self.net.unit
@@ -88,3 +87,10 @@ class IntegerStep(BaseEstimator):
         tags = super().__sklearn_tags__()
         tags.input_tags.sparse, tags.input_tags.allow_nan = True, self.net.reader.fills_gaps
         return tags
+
+
+def _is_flat(step: Any) -> bool:
+    """Whether a fitted regressor predicts a vector: one of jointfit's, a linear model or trees."""
+    if hasattr(step, "_flat"):
+        return bool(step._flat)
+    return np.ndim(step.coef_) == 1 if hasattr(step, "coef_") else step.n_outputs_ == 1

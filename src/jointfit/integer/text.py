@@ -88,9 +88,9 @@ class TextBranch(Branch):
     def coordinates(self) -> Coordinates:
         return super().coordinates() if self.layers else Coordinates(0, self.unit, 0 * self.unit)
 
-    def _product(self, affine: Affine) -> None:
+    def _product(self, affine: Affine, is_narrow: bool = False) -> None:
         if self.layers:
-            super()._product(affine)
+            super()._product(affine, is_narrow)
             return
         weight: Any = affine.weight
         if not isinstance(weight, Quantized) or weight.scales_rows:

@@ -131,7 +131,8 @@ RECORDS = {
     "SoftAssignment": Stored("maps.SoftAssignment", _fields("centers gamma")),
     "ClassScores": Stored("maps.ClassScores", _fields("classes n_classes is_nearest")),
     "Forest": Stored(
-        "maps.Forest", _fields("sizes left_splits column threshold values unit bias resolution")
+        "maps.Forest",
+        _fields("sizes left_splits column threshold values unit bias resolution axes"),
     ),
     "TreeSettings": Stored(
         "solvers.trees.boosting.TreeSettings",
@@ -153,14 +154,14 @@ RECORDS = {
         "integer.inputs.Reader",
         _fields(
             "column exponent log_exponent offset low high is_trend ends one fills_gaps checks_all "
-            "takes_integers"
+            "takes_integers may_be_plain"
         ),
     ),
     "IntegerProduct": Stored(
-        "integer.layers.Product", _fields("codes bits zero gain input_shift output_shift")
+        "integer.layers.Product", _fields("codes bits zero gain input_shift output_shift is_narrow")
     ),
     "IntegerRescale": Stored(
-        "integer.layers.Rescale", _fields("before multiplier after bias bounds has_tanh")
+        "integer.layers.Rescale", _fields("before multiplier after bias bounds has_tanh has_log")
     ),
     "IntegerTextReader": Stored("integer.text.TextReader", _fields("trie")),
     "IntegerTermSums": Stored("integer.text.TermSums", _fields("codes bits zero")),
@@ -171,7 +172,7 @@ RECORDS = {
     ),
     "IntegerTrees": Stored(
         "integer.layers.Trees",
-        _fields("sizes left_splits column threshold values n_buffered is_aligned"),
+        _fields("sizes left_splits column threshold values n_buffered is_aligned axes"),
     ),
     "Distance": Stored(
         "integer.unknown.Distance",

@@ -1,6 +1,8 @@
 """Sums of decision trees, held in plain arrays."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
@@ -26,6 +28,8 @@ class Forest:
         Whole numbers, if the leaves take few bits.
     resolution : int
         Above 1, the thresholds are whole numbers.
+    axes : ndarray of shape (inputs, axes) or None
+        Small whole numbers, most of them zero. The trees then read ``x @ axes``.
     """
 
     sizes: np.ndarray
@@ -36,6 +40,7 @@ class Forest:
     unit: np.ndarray
     bias: np.ndarray
     resolution: int = 1
+    axes: np.ndarray | None = None
 
     def __post_init__(self) -> None:
         # The kernel follows these arrays unchecked, and they may come from a file.
@@ -52,11 +57,26 @@ class Forest:
     def __call__(self, X: Array) -> Array:
         from jointfit.maps.kernels import sum_leaves
 
-        if self.column.max(initial=0) >= X.shape[1]:
-            raise ValueError(f"The trees read more than {X.shape[1]} columns.")
+        x = to_host(X) if self.axes is None else to_host(X).astype(np.float32) @ (1.0 * self.axes)
+        if self.column.max(initial=0) >= x.shape[1]:
+            raise ValueError(f"The trees read more than {x.shape[1]} columns.")
         indices = (
             np.require(one, np.int64, "C") for one in (self.sizes, self.left_splits, self.column)
         )
-        reals = to_host(X).astype(np.float32), self.threshold / self.resolution, self.values
+        reals = x.astype(np.float32), self.threshold / self.resolution, self.values
         sums = sum_leaves(*indices, *(np.require(one, np.float64, ["C", "W"]) for one in reals))
         return cast(sums * self.unit + self.bias, X)
+
+
+def joined(forests: Sequence[Forest]) -> Forest:
+    """Return one that has the trees of all, with the unit, bias and resolution of the first."""
+    names = "sizes", "left_splits", "column", "threshold", "values"
+    arrays: dict[str, Any] = {
+        name: np.concatenate([getattr(one, name) for one in forests]) for name in names
+    }
+    axes = [one.axes[:, one.column] for one in forests if one.axes is not None]
+    if arrays["column"].size and axes:
+        arrays |= {"axes": np.hstack(axes), "column": np.arange(arrays["column"].size)}
+    else:
+        arrays["axes"] = None
+    return replace(forests[0], **arrays)

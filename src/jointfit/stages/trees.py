@@ -81,8 +81,11 @@ class Trees(BaseEstimator):
         return self.forest_(validate_data(self, X, reset=False, dtype=[np.float64, np.float32]))
 
     def _summary(self) -> str:
-        sizes = self.forest_.sizes
-        return f"{len(sizes)} tree{'s' * (len(sizes) > 1)} of {sizes.max() + 1} leaves"
+        sizes, axes = self.forest_.sizes, self.forest_.axes
+        text = f"{len(sizes)} tree{'s' * (len(sizes) > 1)} of {sizes.max() + 1} leaves"
+        if axes is None:
+            return text
+        return f"{text} on axes of {np.count_nonzero(axes, axis=0).max()} columns"
 
 
 class TreesClassifier(ClassifierMixin, Trees):

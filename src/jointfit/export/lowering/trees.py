@@ -160,6 +160,8 @@ def _from_lightgbm(root: dict[str, Any]) -> Linked:
 @lowers("jointfit", "TreesClassifier TreesRegressor")
 def _own_trees(model: Any, data: Data) -> Outputs:
     forest, x = model.forest_, graph.apply("to_single", checked(model, data))
+    if forest.axes is not None:
+        x = graph.apply("to_single", graph.product(x, 1.0 * forest.axes))
     leaves = graph.leaves(x * forest.resolution, forest.trees, is_coded=forest.resolution > 1)
     scores = graph.sum_of_rows(forest.values, leaves) * forest.unit + forest.bias
     if not is_classifier(model):

@@ -7,7 +7,7 @@ from typing import Any, Self
 from jointfit.export.c.data import Data, literal
 from jointfit.export.c.integer.expressions import block, entry, loop
 from jointfit.export.c.integer.inputs import Inputs
-from jointfit.export.c.integer.layers import WRITERS, Site
+from jointfit.export.c.integer.layers import WRITERS, Site, type_of
 from jointfit.export.c.integer.signals import Signals
 from jointfit.export.c.integer.text import TEXT_WRITERS, text_inputs
 from jointfit.export.c.integer.unknown import UNKNOWN_WRITERS, guard_functions
@@ -54,10 +54,12 @@ class IntegerCode:
             self.helpers = inputs.definitions(net.takes_integers)
         self.names: dict[Any, str] = {}
         for branch in net.branches:
+            source = "int32_t"
             for layer in branch:
                 stem, write = (WRITERS | TEXT_WRITERS | UNKNOWN_WRITERS)[type(layer)]
                 name = self.names[layer] = f"{stem}_{len(self.names) + 1}"
-                self.helpers.append(write(layer, Site(self.data, name, layer is branch[0])))
+                self.helpers.append(write(layer, Site(self.data, name, layer is branch[0], source)))
+                source = source if isinstance(layer, Rescale) else type_of(layer)
         if net.guard is not None:
             site = Site(self.data, "nearness", True)
             self.helpers += guard_functions(net.guard, site, net.width, unclips)
@@ -121,7 +123,7 @@ class IntegerCode:
                 calls.append(f"jf_{name}({source});")
                 continue
             target = out if out and layer is fills[-1] else f"{name}_out"
-            arrays += [f"int32_t {target}[{layer.width}];"] * (target != out)
+            arrays += [f"{type_of(layer)} {target}[{layer.width}];"] * (target != out)
             calls.append(f"jf_{name}({source}, {target});")
             source = target
         return [*arrays, *calls], source

@@ -30,7 +30,7 @@ class Inputs:
         return [
             types,
             self._begin(),
-            self._of_floats(),
+            self._of_plain_floats() if self.reader.is_plain(self.origins) else self._of_floats(),
             *([self._of_integers()] if takes_integers else []),
         ]
 
@@ -46,6 +46,25 @@ class Inputs:
             lines.append(loop("j", origins.n_columns, f"if ({test}) row->is_refused = 1;"))
         dates = ", const int64_t *dates" * bool(origins.dates)
         return block(f"JOINTFIT_INLINE void jf_begin(jf_row *row, const float *x{dates})", *lines)
+
+    def _of_plain_floats(self) -> str:
+        """The same as `_of_floats`, in half the instructions."""
+        most, start = int(self.reader.high[0]), 158 - int(self.reader.exponent[0])
+        return block(
+            "/* A float is its mantissa, with its leading 1, shifted right and rounded up. */\n"
+            "JOINTFIT_CALLED int32_t jf_read(jf_row *row, unsigned k)",
+            f"const uint32_t bits = jf_pattern(((const float *)row->x)[{self.entries['column']}]);",
+            f"const int shift = {start} - (int)((unsigned)(bits >> 16) >> 7 & 255);",
+            "const uint32_t mantissa = bits << 8 | 0x80000000;",
+            block(
+                f"if (shift < {33 - most.bit_length()})",
+                f"if (shift == {start - 255}) row->is_refused = 1;",
+                f"return bits >> 31 ? -{most} : {most};",
+            ),
+            "if (shift > 31) return (int32_t)bits > 0;",
+            "if (bits >> 31) return -(int32_t)(mantissa >> shift);",
+            "return (int32_t)((mantissa - 1) >> shift) + 1;",
+        )
 
     def _of_floats(self) -> str:
         reader, n_columns, n_values = self.reader, self.origins.n_columns, self.reader.ends[2]

@@ -9,6 +9,7 @@ from jointfit.export.c.data import Data, plus
 from jointfit.export.c.integer.expressions import Matrix, block, decoded, entry, loop
 from jointfit.integer.functions import EXP_ONE, MOST
 from jointfit.integer.layers import (
+    AXIS_ZERO,
     CLASS_WEIGHT_BITS,
     MEAN_BITS,
     VALUE_WEIGHT_BITS,
@@ -17,16 +18,21 @@ from jointfit.integer.layers import (
     Prototypes,
     Rescale,
     Trees,
+    input_bits,
 )
 from jointfit.integer.packing import Packed
 
 
 class Site(NamedTuple):
-    """Where a layer stands. `name` is that of its function, and begins those of its constants."""
+    """Where a layer stands. `name` is that of its function, and begins those of its constants.
+
+    `source` is the type of the array that it reads.
+    """
 
     data: Data
     name: str
     is_first: bool
+    source: str = "int32_t"
 
     def entry(self, stem: str, values: np.ndarray | Packed, at: str) -> str:
         return entry(self.data, f"{self.name}_{stem}", values, at)
@@ -37,10 +43,18 @@ class Site(NamedTuple):
     def input(self, at: str) -> str:
         return f"read(row, {at})" if self.is_first else f"in[{at}]"
 
-    def function(self, comment: str, *lines: str, in_place: bool = False) -> str:
-        source = "jf_reader *read, jf_row *row, " if self.is_first else "const int32_t *in, "
-        opening = f"JOINTFIT_CALLED void jf_{self.name}({source * (not in_place)}int32_t *out)"
+    def function(
+        self, comment: str, *lines: str, in_place: bool = False, out: str = "int32_t"
+    ) -> str:
+        source = "jf_reader *read, jf_row *row" if self.is_first else f"const {self.source} *in"
+        arguments = f"{self.source} *out" if in_place else f"{source}, {out} *out"
+        opening = f"JOINTFIT_CALLED void jf_{self.name}({arguments})"
         return f"/* {comment} */\n{block(opening, *lines)}"
+
+
+def type_of(layer: Any) -> str:
+    """Return that of the array which a layer fills."""
+    return "int16_t" if isinstance(layer, Product) and layer.is_narrow else "int32_t"
 
 
 def _shifted(value: str, bits: Any) -> str:
@@ -60,7 +74,13 @@ def _product(layer: Product, site: Site) -> str:
         code = weights.read(f"(at + j * {weights.stride})")
     else:
         start, onward, code = weights.in_turn("at")
-    result = "out[j] = 2 * out[j] - middle;"
+    adding, result = f"{sums}[j] += {times}(value, {code});", "out[j] = 2 * out[j] - middle;"
+    if layer.is_narrow:
+        adding = f"out[j] = (int16_t)(out[j] + {times}(value, {code}));"
+        result = (
+            "/* The sums may have wrapped around, but this lies within 16 bits. */\n"
+            "out[j] = (int16_t)(2 * (int32_t)out[j] - middle);"
+        )
     if is_long:
         result = (
             f"const int64_t sum = {_shifted('(2 * sums[j] - middle)', layer.output_shift)};\n"
@@ -72,7 +92,7 @@ def _product(layer: Product, site: Site) -> str:
         f"int64_t sums[{width}];" * is_long,
         f"{kind} middle = 0;",
         f"{weights.position} at = 0;",
-        f"jf_clear({kind}, {sums}, {width});",
+        f"jf_clear({kind if is_long else type_of(layer)}, {sums}, {width});",
         loop(
             "k",
             n_inputs,
@@ -80,15 +100,17 @@ def _product(layer: Product, site: Site) -> str:
             "if (!value) continue;",
             f"middle += {times}(value, {layer.zero});",
             start,
-            loop("j", width, onward, f"{sums}[j] += {times}(value, {code});"),
+            loop("j", width, onward, adding),
             also=f"at += {weights.stride * width}",
         ),
         loop("j", width, result),
+        out=type_of(layer),
     )
 
 
 def _rescale(layer: Rescale, site: Site) -> str:
-    value = _shifted("out[j]", layer.before)
+    is_narrow = site.source != "int32_t"
+    value = _shifted("(int32_t)" * is_narrow + "out[j]", layer.before)
     if (layer.multiplier != 1).any():
         value = f"jf_times({value}, (uint32_t){site.entry('multipliers', layer.multiplier, 'j')})"
     value = _shifted(value, site.entry("shifts", layer.after, "j"))
@@ -99,6 +121,9 @@ def _rescale(layer: Rescale, site: Site) -> str:
         result = "jf_clip(value, {}, {})".format(*layer.bounds)
     elif layer.has_tanh:
         what, result = ", through tanh", "jf_tanh(value)"
+    elif layer.has_log:
+        what, result = ", as logarithms", "jf_log2(value)"
+    result = f"({site.source})" * is_narrow + result
     lines = loop("j", layer.width, f"const int32_t value = {value};", f"out[j] = {result};")
     return site.function(f"The sums in a new unit, with their biases{what}.", lines, in_place=True)
 
@@ -116,7 +141,7 @@ def _prototypes(layer: Prototypes, site: Site) -> str:
     )
     distance = block(
         f"JOINTFIT_{'INLINE' if layer.shift is None else 'CALLED'} uint32_t jf_{name}_distance("
-        f"const int32_t *in, {centres.position} at, uint32_t bound)",
+        f"const {site.source} *in, {centres.position} at, uint32_t bound)",
         "uint32_t sum = 0;",
         "unsigned j = 0;",
         block(
@@ -139,7 +164,7 @@ def _prototypes(layer: Prototypes, site: Site) -> str:
     parts = [f"/* {comment} */\n{distance}"]
     if layer.shift is None:
         label = block(
-            f"JOINTFIT_CALLED int jf_{name}_label(const int32_t *in)",
+            f"JOINTFIT_CALLED int jf_{name}_label(const {site.source} *in)",
             "uint32_t least = UINT32_MAX;",
             "unsigned best = 0, label = 0;",
             start,
@@ -221,16 +246,42 @@ def _prototypes(layer: Prototypes, site: Site) -> str:
     return "\n\n".join([*parts, means])
 
 
+def _axis(layer: Trees, site: Site, read: Callable[[str], str]) -> list[str]:
+    """Return the lines that work out the `axis` of a `split`."""
+    terms, bits = layer.terms, input_bits(len(layer.axes))  # type: ignore[arg-type]
+    size = 1 + (bits > 4)
+    member, step = site.matrix("axes", terms, 8 * size).member, size * terms.shape[1]
+    code = f"jf_peek(term, 0, {size})"
+    at, weight = f"(unsigned){code} & {2**bits - 1}", f"({code} >> {bits})"
+    if bits == 8:
+        at, weight = "JOINTFIT_UINT8(term[0])", "JOINTFIT_UINT8(term[1])"
+    adding = (
+        f"const int32_t value = {read(at)};",
+        f"axis += jf_signed_times(value, (int32_t){weight} - {AXIS_ZERO});",
+    )
+    return [
+        f"/* A term holds an input ({bits} bits), and then its weight plus {AXIS_ZERO}. */",
+        f"const uint8_t *term = {member} + jf_times((int32_t)split, {step}), *end = term + {step};",
+        "int32_t axis = 0;",
+        block("do", *adding) + f" while ((term += {size}) != end);",
+    ]
+
+
 def _trees(layer: Trees, site: Site) -> str:
     (left, column, threshold), n_trees, width = layer.fields, len(layer.sizes), layer.width
     low = left.bits + column.bits
     records = left.codes | column.codes << left.bits | threshold.codes << low
     splits = site.matrix("splits", records, layer.record_bits)
-    at = f"(unsigned)(record >> {left.bits}) & {2**column.bits - 1}"
-    value = f"in[{at}]" if layer.n_buffered else site.input(at)
+    read = "in[{}]".format if layer.n_buffered else site.input
+    if layer.axes is None:
+        lines, value = [], read(f"(unsigned)(record >> {left.bits}) & {2**column.bits - 1}")
+        holds = f", its input ({column.bits})"
+    else:
+        lines, value, holds = _axis(layer, site, read), "axis", ""
     limit = decoded(threshold, f"(int32_t)(record >> {low})")
     walk = block(
         "while (size)",
+        *lines,
         f"const {splits.position} at = {splits.start('split')};",
         f"const uint32_t record = {splits.read('at')};",
         f"unsigned left = (unsigned)record & {2**left.bits - 1};",
@@ -259,7 +310,7 @@ def _trees(layer: Trees, site: Site) -> str:
         ]
     return site.function(
         f"The sum of {n_trees} tree(s). From bit 0 on, a split holds\n"
-        f"   the size of its left subtree ({left.bits} bits), its input ({column.bits}) and its "
+        f"   the size of its left subtree ({left.bits} bits){holds} and its "
         f"threshold ({threshold.bits}).\n   That subtree follows it.",
         f"int16_t in[{layer.n_buffered}];" * bool(layer.n_buffered),
         "unsigned root = 0;",

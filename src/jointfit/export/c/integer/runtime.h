@@ -33,6 +33,15 @@ JOINTFIT_INLINE uint32_t jf_square(int32_t value) {
     return (uint32_t)jf_times(value, (uint32_t)value);
 }
 
+JOINTFIT_INLINE int32_t jf_signed_times(int32_t value, int32_t small) {
+#if defined(__riscv) && !defined(__riscv_mul)
+    if (small < 0) value = -value, small = -small;
+    return jf_times(value, (uint32_t)small);
+#else
+    return value * small;
+#endif
+}
+
 /* Zeroes an array. `volatile` keeps a compiler from calling memset, which costs more flash. */
 #define jf_clear(type, array, length) \
     for (unsigned j = 0; j < (length); j++) ((volatile type *)(array))[j] = 0

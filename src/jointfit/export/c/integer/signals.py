@@ -17,9 +17,11 @@ class WindowSite(Site):
     def input(self, at: str) -> str:
         return f"jf_in_window(frames, first, size, {at})"
 
-    def function(self, comment: str, *lines: str, in_place: bool = False) -> str:
+    def function(
+        self, comment: str, *lines: str, in_place: bool = False, out: str = "int32_t"
+    ) -> str:
         source = "const int8_t *frames, unsigned first, unsigned size"
-        opening = f"JOINTFIT_CALLED void jf_{self.name}({source}, int32_t *out)"
+        opening = f"JOINTFIT_CALLED void jf_{self.name}({source}, {out} *out)"
         return f"/* {comment} */\n{block(opening, *lines)}"
 
 
