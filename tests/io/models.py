@@ -275,6 +275,11 @@ RECIPES = {
         np.hstack([X, X @ np.cos(np.arange(75)).reshape(5, 15)]),
         None,
     ),
+    "signal-detector": (
+        jointfit.JointOutlierDetector(budget=200, random_state=0),
+        np.sin(X[:, :1, None] * np.arange(16)[:, None]),
+        None,
+    ),
     "reject": (rejecting(max_time=0), FRAME, LABELS),
     "integer-reject": (rejecting(budget=100), X, codes > 0),
     "text-reject": (rejecting(budget=150), MIXED["e"].to_numpy(object), LABELS),

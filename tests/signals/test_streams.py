@@ -7,7 +7,16 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.linear_model import LogisticRegression
 
-from jointfit import Budget, JointClassifier, JointRegressor, load, save, to_c, to_onnx
+from jointfit import (
+    Budget,
+    JointClassifier,
+    JointOutlierDetector,
+    JointRegressor,
+    load,
+    save,
+    to_c,
+    to_onnx,
+)
 from jointfit.export.c import harness
 from jointfit.stages import Codebook, Constrained, Dense, Filters, Linear, Pooled
 
@@ -35,7 +44,7 @@ FLAGS = "-std=c99 -Wall -Wextra -Werror -pedantic -fsanitize=address,undefined"
 def streamed(model, X, samples, folder):
     """Return, for each sample, whether a window is ready, and the status and the output."""
     header = to_c(model, X)
-    is_whole, has_output = "_predict_int" in header, not hasattr(model, "classes_")
+    is_whole, has_output = "_predict_int" in header, isinstance(model, JointRegressor)
     main = MAIN.replace("CALL", f"model_predict_stream(&s{', y' * has_output})")
     main = main.replace("SAMPLE", "int16_t" if is_whole else "float")
     (folder / "main.c").write_text(main.replace("OUTPUT", "int32_t" if is_whole else "float"))
@@ -83,6 +92,33 @@ def test_a_stream_gives_what_python_does_on_each_window(name, tones, tmp_path):
     assert_array_equal(np.float32(outputs[ends - 1] * scale), np.float32(expected))
     # Between windows, the answer stays that of the latest.
     assert_array_equal(outputs[ends[:-1] + 0], outputs[ends[:-1] - 1])
+
+
+@pytest.mark.usefixtures("compiler")
+@pytest.mark.parametrize("detects", [True, False])
+def test_a_stream_tells_dead_railed_and_noisy_windows_from_new_ordinary_ones(
+    detects, tones, tmp_path
+):
+    options = {"budget": Budget(flash=4096, ram=900), "max_time": 0, "random_state": 0}
+    model = (
+        JointOutlierDetector(contamination=0.02, **options)
+        if detects
+        else JointClassifier(reject=0.02, **options)
+    )
+    (X, y), (new, _) = tones(600), tones(600, seed=1)
+    assert model.fit(X, y).cost_.load(model.budget.limits) <= 1
+    assert np.mean(model.score_samples(new) < 0) < 0.05
+    noise = np.random.default_rng(0).uniform(-800, 800, X[:20].shape).round()
+    faults = np.array([0 * X[0], 0 * X[0] + 32767, X[0] * [1, 0], *noise])
+    assert (model.score_samples(faults) < 0).all()
+    samples = np.vstack([*new[:9], *faults[:4]])
+    is_ready, status, _ = streamed(model, X[:20], samples, tmp_path)
+    ends = np.flatnonzero(is_ready) + 1
+    windows = np.array([samples[end - 70 : end] for end in ends])
+    is_known = model.score_samples(windows) > 0
+    assert 0 < is_known.mean() < 1
+    wanted = is_known if detects else np.where(is_known, model.predict(windows), -2)
+    assert_array_equal(status[ends - 1], wanted)
 
 
 @pytest.mark.usefixtures("compiler")

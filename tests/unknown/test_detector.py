@@ -127,3 +127,21 @@ def test_bad_input_is_refused_with_its_remedy():
     assert "cannot promise less than 2%" in " ".join(
         detector(ring(50), contamination=0.001).explain().split()
     )
+
+
+def test_sequences_may_be_padded_or_have_their_channels_first():
+    random = np.random.default_rng(0)
+    X = np.sin(np.arange(64)[:, None] + random.uniform(0, 7, (200, 1, 2)))
+    X += 0.1 * random.standard_normal(X.shape)
+    X[::3, 40:] = np.nan
+    faster = np.sin(2 * np.arange(64)[:, None] + random.uniform(0, 7, (20, 1, 2)))
+    model, swapped = detector(X, budget=300), detector(X.swapaxes(1, 2), budget=300)
+    assert (model.predict(faster) < 0).all()
+    assert_array_equal(model.score_samples(X), swapped.score_samples(X.swapaxes(1, 2)))
+
+
+def test_a_tight_budget_gets_cheaper_filters():
+    X = np.random.default_rng(0).integers(-99, 99, (100, 128, 3))
+    roomy, tight = (detector(X, budget=Budget(instructions=n)) for n in (10**6, 50_000))
+    assert tight.cost_.instructions <= 50_000 < roomy.cost_.instructions
+    assert len(tight.named_steps_["filters"].filters_) < len(roomy.named_steps_["filters"].filters_)

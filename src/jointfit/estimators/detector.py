@@ -12,7 +12,6 @@ from jointfit.estimators.base import JointModel
 from jointfit.estimators.docstrings import BUDGET_ATTRIBUTES
 from jointfit.estimators.false_alarms import check_share, fold_models, threshold_of, training_sample
 from jointfit.integer.budget import Budget
-from jointfit.nested.adapters.forward import run_pipeline
 from jointfit.search.run import SearchResult
 from jointfit.stages.nearest import NearestPrototype, inliers
 from jointfit.steps import Step
@@ -89,7 +88,8 @@ class JointOutlierDetector(JointModel):
         Parameters
         ----------
         X : array-like, sparse matrix or data frame
-            Numbers, or a table of numbers, categories and dates.
+            Numbers, a table of numbers, categories and dates, or sequences of shape
+            (n_samples, frames, channels).
         y : ignored
         groups : array-like of shape (n_samples,), optional
             Whole groups are held out, so that `contamination` is about new groups.
@@ -135,6 +135,9 @@ class JointOutlierDetector(JointModel):
         self._steps = (*front, Step(name, NearestPrototype.holding(distance)))
         self._explanation += f"\n\n{account}"
 
+    def _through_output(self) -> Pipeline:
+        return self._in_floats()[:-1]
+
     def predict(self, X: Any) -> np.ndarray:
         """Return 1 for each ordinary row, and -1 for each outlier."""
         return super().predict(X)
@@ -144,7 +147,7 @@ class JointOutlierDetector(JointModel):
 
         At -1 a row's squared distance is twice that of the threshold, and at 1 it is half.
         """
-        return run_pipeline(self._pipeline(), "decision_function", X, self.n_jobs)
+        return self._run("decision_function", X)
 
     def score_samples(self, X: Any) -> np.ndarray:
         """The same as `decision_function`."""

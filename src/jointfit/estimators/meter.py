@@ -121,6 +121,9 @@ class Meter:
             rounder, n_skipped = self._rounder(steps)
             if isinstance(rounder, TextRounder):
                 return rounder.text.usage()
+            if isinstance(rounder, SignalRounder):
+                signals, _ = rounder.started([step for _, step in steps], self.data.X)
+                return signals.usage(None, signals.takes_integers)
             if len(steps) != n_skipped + 1 or not isinstance(
                 scaler := steps[-1].estimator, CoarseScaler
             ):

@@ -38,16 +38,21 @@ from jointfit.integer.unknown import (
     logits_of,
 )
 from jointfit.search.run import SearchResult
-from jointfit.stages.nearest import fit_distance, in_blocks, inliers
+from jointfit.stages import Pooled
+from jointfit.stages.nearest import even_slopes, fit_distance, in_blocks, inliers
 from jointfit.steps import Step
 
-# The share of a budget that the guard's prototypes get, and the limits below which they get none.
-SHARE, FREE = 0.06, Cost(256, 4096, 256, 0)
+# The shares that the guard's prototypes get of what a budget has beyond `FREE`. Those of sequences
+# tell far more than those of single columns.
+SHARES, POOLED_SHARES = Cost(0.06, 0.06, 0.06, 0.18), Cost(0.2, 0.25, 0.2, 0.06)
+FREE = Cost(256, 2048, 256, 0)
 # About how much deeper its calls go than those of a first layer.
 FURTHER_STACK = 48
 MOST_PROTOTYPES, PROTOTYPES_PER_CLASS = 64, 3
 # Margin and nearness count up to the second quantile, so that neither makes up for the other.
 LOW, CAP = 0.05, 0.75
+# Beside pooled units the margin counts less, since a net is often sure of a dead sensor.
+POOLED_MARGIN = 0.5
 # A `Mass`, or a distance with fewer prototypes than classes, tells only of rows in such a tail.
 TAIL = 0.02
 # A class's offset brings this quantile of its scores to that of all, in so many steps of an octave.
@@ -56,12 +61,12 @@ OFFSET_QUANTILE, OFFSET_STEPS, OFFSET_BITS = 0.2, 4, 4
 RARE, LEAST_CLASS_ROWS = 0.5, 3
 
 
-def reserve(budget: Budget, n_classes: int) -> Cost:
+def reserve(budget: Budget, n_classes: int, has_sequences: bool) -> Cost:
     """Return what a search must leave for the guard. Its instructions grow with the inputs."""
     offsets = vector(n_classes, OFFSET_BITS, 1) + Usage.of("scaled_vector")
     least = guard_usage(Shape(mean_bits=0).usage(1), n_classes, offsets)
     own = least._replace(arrays=FURTHER_STACK, calls=()).on(budget.chip)
-    shares = SHARE, SHARE, SHARE, 3 * SHARE
+    shares = POOLED_SHARES if has_sequences else SHARES
     return Cost(
         *(
             taken + int(share * max(limit - free, 0)) if limit < inf else 0
@@ -116,7 +121,8 @@ class Seen(NamedTuple):
         if sparse.issparse(self.vectors):
             return self._mass()
         by_class = self.classes if shape.count >= len(np.unique(self.classes)) else None
-        layer = fit_distance(self.vectors, shape, seed, self.slopes, by_class)
+        slopes = even_slopes(self.vectors, seed, self.classes) if shape.has_gains else self.slopes
+        layer = fit_distance(self.vectors, shape, seed, slopes, by_class)
         layer = layer.rounded() if self.is_whole else layer
         zero = np.quantile(in_blocks(layer, self.vectors), TAIL if by_class is None else CAP)
         return replace(layer, bias=layer.bias - 2 * round(zero / 2))
@@ -141,13 +147,14 @@ class GuardFit:
 
     def __post_init__(self) -> None:
         self.classes = self.steps[-1].estimator.classes_
+        self.is_pooled = any(isinstance(step, Pooled) for _, step in self.steps)
         rows = training_sample(self.outcome, self.seed)
         self.final = self._seen(self.steps, rows, None)
         if (net := self.net) is not None:
             front = self.steps[: -self.n_integer_steps]
             X = Pipeline([*front]).transform(rows.X) if front else rows.X
             self.final = self.final._replace(vectors=net.watched(X), is_whole=True)
-        self.folds = []
+        self.final_logits, self.folds = _logits(self.steps, rows.X), []
         for steps, train, held in fold_models(self.outcome, self.seed):
             seen = self._seen(steps, train, self.final.vectors)
             self.folds.append((seen, _vectors(steps, held.X), _logits(steps, held.X)))
@@ -165,14 +172,15 @@ class GuardFit:
             n_classes = len(self.classes)
             counts = PROTOTYPES_PER_CLASS * n_classes, 2 * n_classes, n_classes, n_classes // 2
             for count in dict.fromkeys(min(count, MOST_PROTOTYPES) for count in counts):
-                yield from (Shape(count=count, bits=bits, mean_bits=5) for bits in (4, 2))
+                yield from (Shape(count=count, bits=bits, mean_bits=5) for bits in (4, 3, 2))
             yield Shape()
         yield Shape(mean_bits=0)
 
     def largest(self, fits: Callable[[Guard], bool]) -> tuple[Guard, str]:
         """Return the first guard that fits, or else the smallest, and an account of it."""
         for shape in self.shapes():
-            if fits((found := self.guard(shape))[0]):
+            found = self.guard(shape.for_pooled() if self.is_pooled else shape)
+            if fits(found[0]):
                 break
         return found
 
@@ -183,20 +191,30 @@ class GuardFit:
         margin, is_best = lead(arrays, np.vstack([logits for *_, logits in self.folds]))
         is_sparse = sparse.issparse(self.final.vectors)
         is_ordinary = inliers(-near / OCTAVE) | is_sparse
-        # Both parts count alike over the range of ordinary rows.
+        # Each part is weighed by its range among ordinary rows.
         (low, cap), spread = np.quantile(margin, [LOW, CAP]), np.ptp(np.quantile(near, [LOW, CAP]))
         spread = OCTAVE if is_sparse else np.clip(spread, OCTAVE / 8, 2 * OCTAVE)
         slope = spread / max(cap - low, cap / 2, LOG_ONE / 2)
-        scores = (np.minimum(near, 0) + slope * np.minimum(margin[:, 0], cap)) / OCTAVE
+        slope *= POOLED_MARGIN if self.is_pooled else 1
+
+        def added(near: np.ndarray, margin: np.ndarray) -> np.ndarray:
+            return (np.minimum(near, 0) + slope * np.minimum(margin[:, 0], cap)) / OCTAVE
+
+        scores = added(near, margin)
         offsets = self._offsets(scores, is_best)
         scores += is_best @ offsets / OCTAVE
         threshold, account = threshold_of(scores, is_ordinary, self.share)
+        # New rows fare no better than training rows, however unlike the folds' this model is.
+        nearness = self.final.nearness(shape, self.seed)
+        margin, is_best = lead(arrays, self.final_logits)
+        near = _scores(nearness, self.final.vectors)
+        own = added(near, margin) + is_best @ offsets / OCTAVE
+        most, _ = threshold_of(own, inliers(-near / OCTAVE) | is_sparse, self.share)
         unit = 1.0 if self.net is None else self.net.unit[0] * LOG_ONE
         cap = int(np.clip(cap / unit, 1, 2**30))
         shift = max(cap.bit_length() - MARGIN_BITS, 0)
         multiplier = round(slope * unit * 2 ** (shift + MARGIN_BITS - 1))
-        nearness = self.final.nearness(shape, self.seed)
-        return Guard(nearness, cap, shift, multiplier, offsets, -threshold), account
+        return Guard(nearness, cap, shift, multiplier, offsets, -min(threshold, most)), account
 
     def _offsets(self, scores: np.ndarray, is_best: np.ndarray) -> np.ndarray:
         """A rare class is never sure or near, so without an offset it would be the one rejected."""

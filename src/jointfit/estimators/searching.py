@@ -60,12 +60,10 @@ def _search(model: Any, rows: FitInput, table: Any) -> SearchRun:
         placed = () if isinstance(model.coordinates, str) else model.coordinates
         keys = [model.output_step, *placed, *(model.param_grid or ())]
         names = frozenset(key.partition("__")[0] for key in keys if isinstance(key, str))
-        kind: Any = (
-            Autoencoders if task.reconstructs else Detectors if task.detects else AllFamilies
-        )
-        if rows.shape and kind is AllFamilies:
-            kind = partial(SignalFamilies, shape=rows.shape)
-        lineup = kind(names, budget is None and len(keys) > 1, table, model._false_alarms is None)
+        kind: Any = Autoencoders if task.reconstructs else AllFamilies
+        if task.detects or (rows.shape and kind is AllFamilies):
+            kind = partial(Detectors if task.detects else SignalFamilies, shape=rows.shape)
+        lineup = kind(names, budget is None and len(keys) > 1, table, bool(model._false_alarms))
     else:
         chain = read_chain(
             model.steps, classify=is_classifier(model), seed=rows.seed, warn=False, shape=rows.shape
@@ -83,12 +81,14 @@ def _search(model: Any, rows: FitInput, table: Any) -> SearchRun:
         X = example_rows((sample := data.bounded(rows.seed)).X)
         holding = partial(_twin, model, settings, X)
         meter = Meter(budget, sample, X, task, holding, model._false_alarms is not None)
+    if isinstance(lineup, Detectors):
+        lineup.meter = meter
     lineup = lineup or OwnChainLineup(chain, fraction, meter, table or ())
     search = SearchRun(lineup, data, settings, rows.held, rows.splits, fraction, meter)
     if model._false_alarms is None:
         return search
     if budget is not None and task.classifies:
-        search = replace(search, reserved=reserve(budget, task.width))
+        search = replace(search, reserved=reserve(budget, task.width, bool(rows.shape)))
     return replace(search, least_evidence=LEAST_ALARMS / model._false_alarms)
 
 

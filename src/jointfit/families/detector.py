@@ -10,7 +10,7 @@ from jointfit.features.base import View
 from jointfit.graph.quantized import LEAST_BITS, MOST_BITS
 from jointfit.integer.cost import Usage
 from jointfit.integer.unknown import MOST_LEVELS, Shape
-from jointfit.stages.nearest import ROUNDS, NearestPrototype, fit_distance
+from jointfit.stages.nearest import ROUNDS, NearestPrototype, even_slopes, fit_distance
 from jointfit.steps import Step
 
 MOST_AXES, MOST_PROTOTYPES, ROWS_PER_PROTOTYPE = 75, 500, 6
@@ -31,6 +31,11 @@ class Detector(ModelSpec):
 
     @classmethod
     def propose(cls, problem: SearchProblem) -> Iterator[Self]:
+        for spec in cls._shapes(problem):
+            yield replace(spec, shape=spec.shape.for_pooled()) if problem.shape else spec
+
+    @classmethod
+    def _shapes(cls, problem: SearchProblem) -> Iterator[Self]:
         for bits in (3, 4) if problem.has_limit else (MOST_BITS,):
             yield cls(shape=Shape(count=1, bits=bits, mean_bits=GRID_BITS))
         for share in AXES_SHARES:
@@ -53,10 +58,10 @@ class Detector(ModelSpec):
 
     def n_bytes(self, problem: SearchProblem) -> int:
         """In floats, the decoder has its own copy of the axes."""
-        (n_axes, axes_bits, count, bits, _), n_inputs = self.shape, problem.n_inputs
+        (n_axes, axes_bits, count, bits, *_), n_inputs = self.shape, problem.n_inputs
         axes, width = whole_bytes(n_inputs * n_axes * axes_bits), n_axes or n_inputs
         centres = whole_bytes(count * width * bits) + FLOAT * width * bool(count)
-        return FLOAT * (n_inputs + 2) + 2 * axes + centres
+        return FLOAT * (n_inputs * (1 + self.shape.has_gains) + 2) + 2 * axes + centres
 
     def sized(self, problem: SearchProblem) -> Self | None:
         def load(shape: Shape) -> float:
@@ -86,8 +91,14 @@ class Detector(ModelSpec):
         return ROUNDS
 
     def train(self, rows: TrainingRows, problem: SearchProblem, effort: float) -> Model:
-        step = NearestPrototype.holding(fit_distance(rows.data.X, self.shape, rows.settings.seed))
+        slopes = rows.shared(_slopes) if self.shape.has_gains else 1.0
+        distance = fit_distance(rows.data.X, self.shape, rows.settings.seed, slopes)
+        step = NearestPrototype.holding(distance)
         return self.model(problem, step, lambda: [Step("nearestprototype", step)])
 
     def neighbours(self) -> Iterator[Self]:
         yield from ()
+
+
+def _slopes(rows: TrainingRows) -> Any:
+    return even_slopes(rows.data.X, rows.settings.seed)

@@ -15,8 +15,10 @@ from jointfit.features.base import FittedFeatures, View
 from jointfit.features.column_stats import ColumnStats
 from jointfit.features.numbers import NumericFeatures
 from jointfit.features.scaler import CoarseScaler
+from jointfit.features.signals import Transposed
 from jointfit.features.tables.readers import Strings
 from jointfit.features.terms import Terms
+from jointfit.stages import Filters, Pooled
 from jointfit.steps import Step, named
 
 MOST_DENSE_CELLS = 2**28
@@ -58,7 +60,7 @@ class WholeRows(NumericFeatures):
 
 def watched(steps: Sequence[Step]) -> list[Step]:
     """Return the steps in front of a chosen model, changed so that they clip nothing."""
-    kinds = ColumnTransformer, CoarseScaler, Strings, Terms
+    kinds = ColumnTransformer, CoarseScaler, Filters, Pooled, Strings, Terms, Transposed
     front = [*takewhile(lambda step: isinstance(step.estimator, kinds), steps)]
     return [
         Step(name, copy(step).set_params(clip=False) if isinstance(step, CoarseScaler) else step)

@@ -13,7 +13,7 @@ from scipy.special import logit
 from jointfit.integer import arrays
 from jointfit.integer.cost import Usage
 from jointfit.integer.functions import MOST
-from jointfit.integer.inputs import Origins
+from jointfit.integer.inputs import Origins, Reader
 from jointfit.integer.layers import Layer, Prototypes, Trees
 from jointfit.integer.packing import Packed
 from jointfit.integer.unknown import Guard, unclipped
@@ -83,9 +83,11 @@ class IntegerNet:
 
     def watched(self, X: Any) -> Any:
         """Return the vectors that a guard reads."""
-        return unclipped(self.reader).forward(
-            arrays, sparse.csr_array(X) if sparse.issparse(X) else np.asarray(X, float)
-        )
+        if isinstance(self.reader, Reader) or not sparse.issparse(X):
+            return self.run(
+                unclipped(self.reader).forward, X if sparse.issparse(X) else np.asarray(X)
+            )
+        return self.reader.forward(arrays, sparse.csr_array(X))
 
     def transformed(self, ops: Any, X: Any) -> Any:
         n_layers, unit, zero = self.coordinates

@@ -108,7 +108,8 @@ class Branch:
             case [Forest() as forest, *rest]:
                 self._trees(forest)
             case [Distance() as distance, *rest] if not self.layers:
-                self._add(distance.rounded(self.unit), 1 / OCTAVE, MOST, is_sum=False)
+                layer = distance.standing_in(self.real, self.whole, self.unit)
+                self._add(layer, 1 / OCTAVE, MOST, is_sum=False)
             case [Logarithm(least), *rest]:
                 self._logarithm(least)
             case _:

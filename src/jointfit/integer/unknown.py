@@ -10,7 +10,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from jointfit.graph.quantized import Quantized
-from jointfit.integer import functions
+from jointfit.integer import arrays, functions
 from jointfit.integer.cost import WORD, Usage, products
 from jointfit.integer.functions import LOG_ONE, MOST
 from jointfit.integer.inputs import Reader
@@ -28,6 +28,10 @@ LEAST = 64
 INPUT_BOUND, GAIN_BITS, MOST_AFTER = 2**22, 8, 10
 # The sums along the axes fit 32 bits if the inputs, times their weights' levels, are no more.
 MOST_LEVELS = 2**15
+# The means of pooled units take so many bits. A unit's zero moves them in such steps.
+POOLED_MEAN_BITS, ZERO_STEP = 10, 32
+# A rounded layer agrees with its floats at this quantile of the scores, which is near a threshold.
+MATCHED = 0.05
 # A margin has at most so many bits, and its multiplier so many after the point.
 MARGIN_BITS = 12
 LEAST_CHANCE = 1e-12
@@ -41,12 +45,18 @@ class Shape(NamedTuple):
     count: int = 0  # type: ignore[assignment]
     bits: int = 4
     mean_bits: int = 4
+    has_gains: bool = False
+
+    def for_pooled(self) -> Self:
+        """Pooled units each have a gain, and means that lie many of their spreads apart."""
+        return self._replace(mean_bits=POOLED_MEAN_BITS, has_gains=True) if self.mean_bits else self
 
     def usage(self, n_inputs: int, vectors: Usage | None = None) -> Usage:
         """`vectors` is that of reading one input's mean and gain, if they are known."""
         if vectors is None:
             vectors = vector(n_inputs, self.mean_bits, 1) + Usage.of("scaled_vector")
             vectors += Usage.of("long_constant")
+            vectors += vector(n_inputs, GAIN_BITS, 1) if self.has_gains else Usage()
         n_reads, width = n_inputs * (1 + bool(self.n_axes)), self.n_axes or n_inputs
         usage = (vectors + products(1, GAIN_BITS)).times(n_reads) + products(n_inputs, 16)
         usage += Usage(reads=n_reads) + Usage.of("far_input", "jf_log2", "jf_scale")
@@ -136,6 +146,15 @@ class Distance:
         after = 0 if is_shift else min(shift, MOST_AFTER)
         gain = np.rint(np.ldexp(gain, shift)).clip(0, 2**GAIN_BITS - 1).astype(np.int64)
         return replace(self, gain=gain, before=shift - after, after=after, is_whole=True)
+
+    def standing_in(self, real: np.ndarray, whole: np.ndarray, unit: np.ndarray) -> Self:
+        """Return the `rounded` layer that scores a `whole` sample as this does its floats."""
+        zero = np.median(real - unit * whole, axis=0) * self.gain
+        mean = self.mean - np.rint(zero / ZERO_STEP).astype(np.int64) * ZERO_STEP
+        layer = replace(self.rounded(unit), mean=mean)
+        ours, theirs = layer.forward(arrays, whole), self.forward(arrays, real)
+        loss = np.quantile(theirs, MATCHED) - np.quantile(ours, MATCHED)
+        return replace(layer, bias=self.bias + 2 * round(loss / 2))
 
     def usage(self, is_first: bool = True) -> Usage:
         vectors = Packed.of(self.gain).usage(1) + Packed.of(self.mean).usage(1)

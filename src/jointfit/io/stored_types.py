@@ -88,6 +88,7 @@ ESTIMATORS = {
     "Binary": Stored("stages.Binary", _STAGE | _fields("coef_ intercept_ estimators_")),
     "Codebook": Stored("stages.Codebook", _STAGE | _fields("words_ gamma_ alpha_")),
     "Filters": Stored("stages.Filters", _STAGE | _fields("filters_ frame_ stride_ mean_ scale_")),
+    "FrameSummary": Stored("features.frame_summary.FrameSummary", _ESTIMATOR | _fields("_model")),
     "Transposed": Stored("features.signals.Transposed", _ESTIMATOR),
     "Pooled": Stored("stages.Pooled", _STAGE | _fields("stage_ mean_ scale_")),
     "CustomStage": Stored("stages.CustomStage", _STAGE | _fields("parameters_")),

@@ -20,6 +20,7 @@ from jointfit.families.signals import SignalModel
 from jointfit.families.sizes import largest
 from jointfit.families.text import TextModel
 from jointfit.features.base import Features, View
+from jointfit.features.frame_summary import Summaries, is_sequence, summary_steps
 from jointfit.features.given import GivenFeatures
 from jointfit.features.numbers import NumericFeatures
 from jointfit.features.read import features_of_input
@@ -28,14 +29,18 @@ from jointfit.features.table import TableColumns
 from jointfit.features.whole_rows import WholeRows
 from jointfit.holdout import check_not_identifiers
 from jointfit.integer.budget import Cost
+from jointfit.integer.unknown import Shape
 from jointfit.rows import Place, sample_rows
-from jointfit.search.folds import N_FOLDS
+from jointfit.search.folds import N_FOLDS, Meter
 from jointfit.search.models import TIE
 from jointfit.search.trials import Entrants
+from jointfit.steps import Step
 from jointfit.tasks import Task
 
 SAMPLE_ROWS = 5000
 MOST_LIMIT = 2**24
+# A detector's filters must leave room for so many prototypes.
+LEAST_PROTOTYPES = 6
 
 
 class Lineup(ABC):
@@ -97,14 +102,14 @@ class AllFamilies(Lineup):
         Steps that other parameters name, and that the winner must therefore have.
     table : TableColumns or None
         If the kinds of X's columns are settled.
-    clips : bool
-        As in `TableColumns.features`.
+    is_guarded : bool
+        Whether the winner is to tell unusual rows.
     """
 
     names: frozenset[str] = frozenset()
     needs_chain: bool = False
     table: TableColumns | None = None
-    clips: bool = True
+    is_guarded: bool = False
 
     def check(self, task: Task, data: Data) -> None:
         if (classes := task.strata(data.y)) is not None:
@@ -112,8 +117,8 @@ class AllFamilies(Lineup):
 
     def features(self, X: Any, has_gaps: bool) -> Features:
         if self.table is None:
-            return features_of_input(X, has_gaps, self.clips)
-        return self.table.features(X, self.clips)
+            return features_of_input(X, has_gaps, not self.is_guarded)
+        return self.table.features(X, not self.is_guarded)
 
     def specs(self, entrants: Entrants) -> tuple[list[Any], list[Any]]:
         problem = entrants.problem
@@ -138,10 +143,29 @@ class AllFamilies(Lineup):
         )
 
 
+@dataclass
 class Detectors(AllFamilies):
+    """For rows of this `shape`, if they have one. The `meter` picks the bank for sequences."""
+
+    shape: tuple[int, ...] = ()
+    meter: Meter | None = None
+
     subject = "a detector of these rows"
 
+    def _leaves_room(self, steps: list[Step]) -> bool:
+        if self.meter is None or (front := self.meter.front(steps, View())) is None:
+            return True
+        width = len(steps[-1].estimator.get_feature_names_out())
+        least = Shape(count=LEAST_PROTOTYPES).for_pooled().usage(width)
+        budget = self.meter.budget
+        return front.before(least).on(budget.chip).load(budget.limits) <= 1
+
     def features(self, X: Any, has_gaps: bool) -> Features:
+        if is_sequence(self.shape):
+            for steps in summary_steps(X, self.shape):
+                if self._leaves_room(steps):
+                    break
+            return Summaries(X, self.shape, steps)
         if not isinstance(features := super().features(X, has_gaps), NumericFeatures):
             raise ValueError(
                 "A detector reads no running text, and X has some. Leave it out, or train a "

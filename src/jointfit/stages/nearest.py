@@ -12,6 +12,7 @@ from typing import Any, Self
 import numpy as np
 from scipy import sparse
 from sklearn.base import BaseEstimator
+from sklearn.metrics import pairwise_distances_argmin
 from sklearn.utils.extmath import randomized_svd
 from sklearn.utils.validation import validate_data
 
@@ -28,12 +29,42 @@ LEAST_ROWS = 3
 # A row is a gross outlier if its logarithmic distance passes the 90th percentile by this many
 # times what that passes the median, and by this many octaves.
 FENCE, LEAST_FENCE = 2.5, 2.0
+# Spreads are measured within so many clusters, and are at least this share of their median.
+MOST_CLUSTERS, ROWS_PER_CLUSTER, LEAST_SPREAD = 32, 20, 0.25
 
 
 def inliers(octaves: np.ndarray) -> np.ndarray:
     """Return which of these binary logarithms of squared distances are no gross outliers."""
     median, high = np.quantile(octaves, [0.5, 0.9])
     return octaves <= high + max(FENCE * (high - median), LEAST_FENCE)
+
+
+def central_rows(X: np.ndarray) -> np.ndarray:
+    """Return which rows are no gross outliers from the median. If most lie on it, all count."""
+    squares = np.sum((X - np.median(X, axis=0)) ** 2, axis=1)
+    return inliers(np.log2(squares + 1e-300)) | (np.median(squares) == 0)
+
+
+def even_slopes(X: np.ndarray, seed: int, classes: np.ndarray | None = None) -> np.ndarray:
+    """Return the factors that even out the columns' spreads within the classes, or within clusters.
+
+    Pooled units share no scale, and one that varies much between clusters may be steady in each.
+    """
+
+    def slopes(residuals: np.ndarray) -> np.ndarray:
+        spread = residuals.std(axis=0)
+        least = LEAST_SPREAD * np.median(spread[spread > 0]) if spread.any() else 1.0
+        return 1 / np.maximum(spread, least)
+
+    rows = np.flatnonzero(central_rows(X))[:MOST_ROWS]
+    X, groups = (
+        X[rows].astype(float),
+        np.zeros(len(rows), int) if classes is None else classes[rows],
+    )
+    Z, count = X * slopes(X), min(len(X) // ROWS_PER_CLUSTER + 1, MOST_CLUSTERS)
+    count = count if classes is None else len(np.unique(groups))
+    centres, _ = place_prototypes(Z, groups, np.ones(len(Z)), count, np.random.default_rng(seed))
+    return slopes(X) * slopes(Z - centres[pairwise_distances_argmin(Z, centres)])
 
 
 def fit_distance(
@@ -45,10 +76,7 @@ def fit_distance(
     """
     some = sample_rows(len(X), min(MOST_ROWS, max(MOST_CELLS // X.shape[1], 500)), seed)
     X, classes = X[some].astype(float) * slopes, None if classes is None else classes[some]
-    squares = np.sum((X - np.median(X, axis=0)) ** 2, axis=1)
-    is_kept = inliers(np.log2(squares + squares.mean() / 1e6 + 1e-300)) | ~np.median(
-        squares
-    ).astype(bool)
+    is_kept = central_rows(X)
     unit = 2.0 ** round(log2(NORM / (X[is_kept].var(axis=0).sum() ** 0.5 or 1.0)))
     X *= unit
     mean = X[is_kept].mean(axis=0)
@@ -168,6 +196,6 @@ class NearestPrototype(BaseEstimator):
         return np.where(self.decision_function(X) > 0, 1, -1)
 
     def _summary(self) -> str:
-        n_axes, axes_bits, count, bits, _ = self.distance_.shape
+        n_axes, axes_bits, count, bits, *_ = self.distance_.shape
         axes = f" on {n_axes} axes of {axes_bits} bits" * bool(n_axes)
         return f"({count} of {bits} bits{axes})" if count else "(the mean)"

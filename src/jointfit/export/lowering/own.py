@@ -158,7 +158,7 @@ def _stage(stage: Any, data: Data) -> Outputs:
 def coded_map(stage: Any) -> Any:
     """Return a stage's map, with the integer codes in place of the matrices that have them."""
     model, codes = stage._model, getattr(stage, "_codes", None)
-    if isinstance(model, Pooling):
+    if isinstance(model, Pooling) and hasattr(stage, "stage_"):
         return replace(model, inner=coded_map(stage.stage_))
     if not codes:
         return model

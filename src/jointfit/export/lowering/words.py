@@ -17,7 +17,7 @@ from jointfit.integer.signals import transposition
 from jointfit.stages.foreign import nystroem_gamma
 
 
-@lowers("jointfit", "Codebook Filters Pooled")
+@lowers("jointfit", "Codebook Filters FrameSummary Pooled")
 def _coder(stage: Any, data: Data) -> Outputs:
     return {"transform": lower_map(coded_map(stage), checked(stage, data))}
 
