@@ -118,7 +118,8 @@ def rare_model(seed):
     limits = {"flash": 2 ** random.uniform(11, 13.5), "instructions": 2 ** random.uniform(11, 15)}
     families, given = [ObliqueVotes], {}
     if kind == "nearest":
-        families, limits = [Centres], {"flash": limits["flash"], "ram": 999}
+        inputs = random.choice([inputs, "pixels", "fractions"])
+        families, limits = [Centres], {"flash": random.uniform(800, 2500), "ram": 999}
     elif kind == "plain reader":
         inputs, targets = "fractions", random.choice(TARGETS)
         families = [PlainLinear, SingleTree, Boosting, Votes]

@@ -4,7 +4,7 @@ A kind of function is given the largest stack frame that the compiler lists for 
 are the lowest at which no model of the corpus takes more than its parts add up to, as a header or
 as a pair of files, plus a margin. With `--check`, other models show how near the bounds are.
 With `--part`, the named prices are measured on the corpus's rare models alone. The others stay, or
-rise if they count instructions.
+rise if they are of instructions or frames.
 """
 
 import pickle
@@ -181,7 +181,7 @@ def prices_on(chip, observed, kept):
     table = pd.DataFrame(observed, columns=["chip", "measure", "counts", "figure", "usage"])
     table = table[table.chip == chip]
     frames = table[table.measure == "frame"].groupby("counts").figure.max().clip(0)
-    frames = kept.get("frame", frames).combine_first(frames)
+    frames = frames.combine(kept.get("frame", frames), max, 0)
     found, table = {"frame": [frames]}, table[table.measure != "frame"]
     for (measure, is_integer), rows in table.groupby(
         ["measure", table.usage.map(lambda one: bool(one.calls))]
