@@ -10,6 +10,7 @@ another version of jointfit, put its `src` first on `PYTHONPATH`.
 import argparse
 
 import numpy as np
+from scipy.special import expit
 from sklearn.linear_model import LogisticRegression, RidgeClassifier
 from threadpoolctl import threadpool_limits
 
@@ -17,9 +18,67 @@ from benchmarks.lifted.data import fisher_vectors
 from benchmarks.lifted.defaults import timed
 from jointfit import TraceNormClassifier
 
+
+class OneVsRestLogistic:
+    """`OneVsRestClassifier(LogisticRegression(C=C))`, by Newton-CG on all classes at once.
+
+    scikit-learn would read X some ten thousand times. Here a class's coefficients are ``X.T @ a``,
+    so that a step of every class is one product with the Gram matrix. The intercept is the
+    coefficient of a large constant, on which the penalty is slight.
+    """
+
+    CONSTANT, TOLERANCE, FORCING = 3.0, 1e-3, 0.1
+
+    def __init__(self, C):
+        self.C = C
+
+    def fit(self, X, y):
+        mean, Y = X.mean(axis=0), np.eye(y.max() + 1, dtype=X.dtype)[y]
+        X = X - mean
+        gram = X @ X.T + self.CONSTANT**2
+        a = np.zeros_like(Y) + np.log(Y.mean(axis=0)) / (len(X) * self.CONSTANT**2)
+        scores, first = gram @ a, None
+        for _ in range(50):
+            p = expit(scores)
+            gradient = a / self.C + p - Y
+            image = gram @ gradient
+            squares = np.vecdot(gradient, image, axis=0)
+            first = squares if first is None else first
+            if (squares <= self.TOLERANCE**2 * first).all():
+                break
+            step, change = self._newton(gram, p * (1 - p), -gradient, -image)
+            # No score that matters moves far in one step, which keeps Newton's method stable.
+            size = 1 / np.maximum(1, (change * (1 - 2 * Y)).max(axis=0, initial=0) / 4)
+            size = np.minimum(size, 4 / abs(change * Y).max(axis=0))
+            a, scores = a + size * step, scores + size * change
+        else:
+            raise RuntimeError("Newton's method did not converge.")
+        self.coef_ = a.T @ X
+        self.intercept_ = self.CONSTANT**2 * a.sum(axis=0) - self.coef_ @ mean
+        return self
+
+    def _newton(self, gram, curvature, residual, image):
+        """Conjugate gradients in the inner product of `gram`. An image is a product with it."""
+        step, change, direction, moved = 0 * image, 0 * image, residual, image
+        squares = first = np.vecdot(residual, image, axis=0)
+        while (squares > self.FORCING**2 * first).any():
+            bent = direction / self.C + curvature * moved
+            size = squares / np.vecdot(moved, bent, axis=0)
+            step, change = step + size * direction, change + size * moved
+            image = gram @ (residual := residual - size * bent)
+            squares, before = np.vecdot(residual, image, axis=0), squares
+            direction = residual + squares / before * direction
+            moved = image + squares / before * moved
+        return step, change
+
+    def decision_function(self, X):
+        return X @ self.coef_.T + self.intercept_
+
+
 # Each peer's maker and first value.
 PEERS = {
     "one-vs-rest ridge": (RidgeClassifier, 1.0),
+    "one-vs-rest logistic": (OneVsRestLogistic, 100.0),
     "multinomial logistic": (lambda C: LogisticRegression(C=C, max_iter=300), 100.0),
 }
 FACTOR = 10
