@@ -57,7 +57,7 @@ def signal_lines(source: Any, quoted: Callable[[Any], str]) -> list[str]:
         "the order and the units of training."
     )
     lines = wrap(text + " Frames of NaN at the end are padding." * (len(axes) == 2), 96)
-    names = getattr(source.program.model, "channels_", ())
+    names = source.program.channels
     lines += [f"    channel {k}: {quoted(one)}" for k, one in enumerate(names)]
     if "push" not in source.methods:
         return lines
