@@ -1,15 +1,15 @@
-"""The cost of a path of 20 alphas on Omniglot, over that of its hardest single fit.
+"""The CPU time of a path of 20 alphas on Omniglot, over that of its hardest single fit.
 
 python -m benchmarks.lifted.path DATA_FOLDER [SMALLEST_RATIO ...]
 """
 
 import argparse
-import time
 
 import numpy as np
 from threadpoolctl import threadpool_limits
 
 from benchmarks.lifted import data
+from benchmarks.lifted.defaults import timed
 from jointfit import TraceNormClassifier, trace_norm_path
 
 
@@ -23,10 +23,8 @@ def main():
     print("| smallest alpha ratio | its rank | its fit alone, s | path, s | ratio |")
     for ratio in arguments.ratios:
         model = TraceNormClassifier(ratio * largest, random_state=0)
-        start = time.perf_counter()
-        trace_norm_path(model, X, y, largest * np.geomspace(1, ratio, 20))
-        path = time.perf_counter() - start
-        single = model.fit(X, y).history_[-1]["seconds"]
+        path = timed(trace_norm_path, model, X, y, largest * np.geomspace(1, ratio, 20))[1]
+        single = timed(model.fit, X, y)[1]
         print(f"| {ratio} | {model.rank_} | {single:.1f} | {path:.1f} | {path / single:.1f} |")
 
 

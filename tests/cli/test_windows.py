@@ -1,3 +1,5 @@
+from pathlib import Path
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -7,7 +9,7 @@ from numpy.testing import assert_array_equal
 import jointfit
 from jointfit.cli import main
 
-STEPS = "[Pooled(Dense(4, activation='relu'), (16, 2), 3), LogisticRegression()]"
+STEPS = "[Filters(2), LogisticRegression()]"
 FIT = f'-t state --window 16 --hop 8 --estimator "JointClassifier({STEPS}, max_iter=0)"'
 
 
@@ -105,6 +107,11 @@ def test_another_rate_gets_a_warning(shell):
     assert not shell.run("predict log.model log.csv").stderr
 
 
+def test_samples_in_other_units_get_a_warning(shell):
+    log(200).eval("x = x / 1000").eval("y = y / 1000").to_csv("new.csv", index=False)
+    assert "other units than in training" in shell.run("predict log.model new.csv").stderr
+
+
 def test_the_last_windows_of_each_class_are_scored_and_share_no_row_with_training(shell):
     log().assign(state=np.repeat(["idle", "shake"], 600)).to_csv("two.csv", index=False)
     # Each class has 74 windows. 15 are held out, and one more overlaps them.
@@ -144,6 +151,8 @@ def test_an_export_takes_a_window(shell, options, compiler):
     printed = shell.run(f"export log.model {options}").stdout
     assert "which matches the model" in printed
     assert "16 samples of x, y, in that order" in printed
+    if ".h" in options:
+        assert 'channel 1: "y"' in Path("model.h").read_text()
 
 
 @pytest.mark.parametrize(
@@ -156,6 +165,7 @@ def test_an_export_takes_a_window(shell, options, compiler):
         (lambda f: f.assign(state=f.state.where(f.index % 9 > 0)), "", "a row with no target"),
         (lambda f: f.assign(state=np.where(f.index > 5, "a", "b")), "", "such as 'b', never last"),
         (lambda f: f.assign(x=f.x.astype(str).mask(f.index == 7, "ERR")), "", "row 9 of column"),
+        (lambda f: f.assign(x=f.x.astype(str).where(f.index % 3 == 1, "ovf")), "", "holds 'ovf'"),
         (lambda f: f[::-1], "", "runs backwards"),
         (lambda f: f.sample(frac=1, random_state=0), "", "not in order of 'time_ms'"),
         (lambda f: f.drop(columns=["x", "y"]), "", "no column is left as a channel"),

@@ -30,6 +30,8 @@ TIME = re.compile(r"(time[ _]?(stamp)?|millis|micros)([\W_]+([mun\xb5]?s|sec\w*)
 PERHAPS_TIME = re.compile(r"time|stamp|milli|micro|epoch|^(t|ts|[mun]?s|sec\w*)(?![a-z0-9])", re.I)
 # A column that changes less often than once in so many windows names a recording, or is a setting.
 STILL_WINDOWS = 5
+# With this share of numbers, a column is a channel whose other cells must be mended.
+LEAST_NUMBERS = 0.1
 
 
 def check_options(choices: Choices, recipe: Recipe) -> None:
@@ -179,7 +181,7 @@ def _is_shuffled(times: np.ndarray, length: int) -> bool:
 def _channel(cells: Cells, name: str, length: int) -> Reading:
     if ROW_LABELS.fullmatch(name):
         return Reading(None, note="it is pandas's index")
-    if not cells.is_numeric(name):
+    if not (cells.is_numeric(name) or _has_numbers(cells.strings(name))):
         return Reading(None, note="not numbers")
     values = cells.numbers(name, otherwise="; if it is no channel, --drop it")
     if not len(values := values[~np.isnan(values)]):
@@ -189,6 +191,10 @@ def _channel(cells: Cells, name: str, length: int) -> Reading:
     if np.count_nonzero(np.diff(values)) * STILL_WINDOWS * length < len(values):
         return Reading(None, note="it seldom changes within a window")
     return Reading("number", cells.notation(name))
+
+
+def _has_numbers(strings: np.ndarray) -> bool:
+    return bool(np.isfinite(pd.to_numeric(strings, errors="coerce")).mean() > LEAST_NUMBERS)
 
 
 def _hold_out(
