@@ -28,6 +28,8 @@ TABLE = files("jointfit.integer") / "unknown_prices.csv"
 # As a share of all prices, and as a sum for the part that every such model has once.
 MARGINS = {"flash": (0.05, 32), "instructions": (0.12, 0)}
 FRAME_MARGIN = 8
+# Prototypes of faults add one comparison, and only models of sequences have them.
+FAULT_BYTES = 40
 # These instructions are too few to be told from the rest. Such prices are generous on any chip
 # but an AVR, where they are taken five times.
 FIXED = {"far_log": 250, "guard": 60, "guard_class": 16}
@@ -100,7 +102,7 @@ def observe(model, X, own):
 
 
 @click.command(help=__doc__)
-@click.option("--models", "n_models", default=120, show_default=True)
+@click.option("--models", "n_models", default=90, show_default=True)
 @click.option("--check", "only_checks", is_flag=True)
 def main(n_models, only_checks):
     warnings.simplefilter("ignore")
@@ -108,6 +110,7 @@ def main(n_models, only_checks):
         check(islice(integer_models(10**6), n_models))
         return
     table = pd.read_csv(TABLE, index_col=[0, 1]).astype(float) * 0
+    table.loc[("flash", "far_faults"), :] = [FAULT_BYTES * (1 + (chip == "avr")) for chip in CHIPS]
     fitted, own = [*islice(integer_models(), n_models)], {*table.index.get_level_values("part")}
     for chip in CHIPS:
         for measure, prices in zip(

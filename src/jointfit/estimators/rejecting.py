@@ -17,6 +17,7 @@ from sklearn.pipeline import Pipeline
 
 from jointfit.data import Data
 from jointfit.estimators.false_alarms import fold_models, threshold_of, training_sample
+from jointfit.estimators.faults import faulty_windows, with_faults
 from jointfit.features.whole_rows import is_trend, watched
 from jointfit.integer import arrays
 from jointfit.integer.budget import Budget, Cost
@@ -150,14 +151,20 @@ class GuardFit:
         self.is_pooled = any(isinstance(step, Pooled) for _, step in self.steps)
         rows = training_sample(self.outcome, self.seed)
         self.final = self._seen(self.steps, rows, None)
-        if (net := self.net) is not None:
-            front = self.steps[: -self.n_integer_steps]
-            X = Pipeline([*front]).transform(rows.X) if front else rows.X
-            self.final = self.final._replace(vectors=net.watched(X), is_whole=True)
+        if self.net is not None:
+            self.final = self.final._replace(vectors=self._watched(rows.X), is_whole=True)
+        faults = faulty_windows(rows.X, self.steps[0].estimator, self.seed)
+        self.faults = [*map(self._watched, faults)] if self.is_pooled else []
         self.final_logits, self.folds = _logits(self.steps, rows.X), []
         for steps, train, held in fold_models(self.outcome, self.seed):
             seen = self._seen(steps, train, self.final.vectors)
             self.folds.append((seen, _vectors(steps, held.X), _logits(steps, held.X)))
+
+    def _watched(self, X: Any) -> Any:
+        if self.net is None:
+            return _vectors(self.steps, X)
+        front = self.steps[: -self.n_integer_steps]
+        return self.net.watched(Pipeline([*front]).transform(X) if front else X)
 
     def _seen(self, steps: Sequence[Step], rows: Data, like: Any) -> Seen:
         vectors = _vectors(steps, rows.X)
@@ -210,11 +217,15 @@ class GuardFit:
         near = _scores(nearness, self.final.vectors)
         own = added(near, margin) + is_best @ offsets / OCTAVE
         most, _ = threshold_of(own, inliers(-near / OCTAVE) | is_sparse, self.share)
+        threshold = min(threshold, most)
+        if isinstance(nearness, Distance):
+            harmless = threshold - slope * cap - offsets.max() - OCTAVE / 2
+            nearness = with_faults(nearness, self.faults, self.final.vectors, harmless)
         unit = 1.0 if self.net is None else self.net.unit[0] * LOG_ONE
         cap = int(np.clip(cap / unit, 1, 2**30))
         shift = max(cap.bit_length() - MARGIN_BITS, 0)
         multiplier = round(slope * unit * 2 ** (shift + MARGIN_BITS - 1))
-        return Guard(nearness, cap, shift, multiplier, offsets, -min(threshold, most)), account
+        return Guard(nearness, cap, shift, multiplier, offsets, -threshold), account
 
     def _offsets(self, scores: np.ndarray, is_best: np.ndarray) -> np.ndarray:
         """A rare class is never sure or near, so without an offset it would be the one rejected."""

@@ -87,6 +87,8 @@ class Distance:
         Codes of `axes_bits`. The weights ``(2 * code - top) * scale / 2**(8 + scale_shift)`` are
         about orthonormal. Prototypes then lie on these axes, on a grid that is centred on zero,
         and what the axes leave of the row adds to the distance.
+    n_faults : int
+        So many of the last prototypes are of faults. A row that is nearest to one is at `MOST`.
     """
 
     gain: np.ndarray
@@ -103,6 +105,7 @@ class Distance:
     before: int = 0
     after: int = 0
     is_whole: bool = False
+    n_faults: int = 0
 
     width = 1
 
@@ -126,7 +129,11 @@ class Distance:
             zero = (2**self.bits - 1) / 2 * (self.axes is not None)
             steps = self.step[None].astype(np.float32) * 2**self.step_shift
             points = Quantized(self.codes, self.bits, zero, steps)
-            total = total - ops.reduce(0 - ops.squared_distances(x, points), "max")
+            is_fault = np.arange(len(self.codes)) >= len(self.codes) - self.n_faults
+            nearness = ops.reduce(0 - ops.squared_distances(x, points), "max", 1 * is_fault)
+            total = total - (own := ops.take(nearness, [0]))
+            if self.n_faults:
+                total = total + ops.apply("greater", ops.take(nearness, [1]), own) * MOST
         return self.bias - _octaves(ops, ops.apply("min", total, MOST), self.is_whole)
 
     def _shifted(self, ops: Any, x: Any, bits: int) -> Any:
@@ -158,7 +165,8 @@ class Distance:
 
     def usage(self, is_first: bool = True) -> Usage:
         vectors = Packed.of(self.gain).usage(1) + Packed.of(self.mean).usage(1)
-        return self.shape.usage(len(self.mean), vectors)
+        usage = self.shape.usage(len(self.mean), vectors)
+        return usage + Usage.of(*["far_faults"] * bool(self.n_faults))
 
 
 @dataclass(frozen=True, eq=False)

@@ -179,7 +179,7 @@ RECORDS = {
         "integer.unknown.Distance",
         _fields(
             "gain mean codes bits step step_shift axes axes_bits scale scale_shift bias before "
-            "after is_whole"
+            "after is_whole n_faults"
         ),
     ),
     "Mass": Stored("integer.unknown.Mass", _fields("low high is_whole")),

@@ -79,6 +79,9 @@ def _to_prototypes(layer: Distance, site: Site) -> list[str]:
         value = f"jf_times(JOINTFIT_UINT8({steps}[j]), {code})"
         return f"({value} << {shift})" if shift else value
 
+    nearest, ordinary = "sum", (count - layer.n_faults) * width * centres.stride
+    if layer.n_faults:
+        nearest = f"first < {ordinary}u ? sum : {MOST} /* a sensor's fault */"
     half = times_step(2**layer.bits - 1, layer.step_shift - 1)
     return [
         "" if layer.axes is None else loop("j", width, f"z[j] += {half};"),
@@ -91,7 +94,7 @@ def _to_prototypes(layer: Distance, site: Site) -> list[str]:
                 f"for (unsigned j = 0; sum < least && j < {width}; j++, place += {centres.stride})",
                 f"sum += jf_square(z[j] - {times_step(centres.read('place'), layer.step_shift)});",
             ),
-            "if (sum < least) least = sum;",
+            f"if (sum < least) least = {nearest};",
         ),
     ]
 
