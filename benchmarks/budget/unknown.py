@@ -117,8 +117,10 @@ def faults_found(model, X, seed):
     }
 
 
-def without_groups(model, X, y, X_test):
+def without_groups(model, X, y, X_test, groups):
     """Fit again without every fifth stretch of X. Return false alarms on those, and on X_test."""
+    if groups is None:
+        return {}
     is_new = np.arange(len(X)) // STRETCH % 5 == 2
     model.fit(X[~is_new], y[~is_new])
     rows = {"like rows, %": X[is_new], "test rows without groups, %": X_test}
@@ -134,7 +136,7 @@ def detector_of_signals(folder, name, seed):
     found = figures(model, X_test, is_ordinary, began) | faults_found(model, X, seed)
     forest = IsolationForest(random_state=seed).fit(hand_made(X[train]))
     found["isolation forest"] = roc_auc_score(is_ordinary, forest.score_samples(hand_made(X_test)))
-    return found | without_groups(model, X[train], y[train], X_test[is_ordinary])
+    return found | without_groups(model, X[train], y[train], X_test[is_ordinary], groups)
 
 
 def reject_of_signals(folder, name, seed):
@@ -146,7 +148,7 @@ def reject_of_signals(folder, name, seed):
     found = figures(model, X_test, is_ordinary, began) | faults_found(model, X, seed)
     found["top probability"] = roc_auc_score(is_ordinary, model.predict_proba(X_test).max(axis=1))
     found["error, %"] = 100 - 100 * model.score(X_test[is_ordinary], y_test[is_ordinary])
-    return found | without_groups(model, X[train], y[train], X_test[is_ordinary])
+    return found | without_groups(model, X[train], y[train], X_test[is_ordinary], groups)
 
 
 WORKS = {
