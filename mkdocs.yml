@@ -45,6 +45,7 @@ nav:
       - when-it-helps.md
       - methods.md
   - Guides:
+      - signals.md
       - budget.md
       - firmware.md
       - text.md

@@ -28,6 +28,8 @@ CHANCE_FACTOR = 30.0
 # A unit outside the largest class tells as much as this many units of a balanced problem.
 RARE_WORTH = 4.0
 MOST_CLASSES_OF_ONE = 1000
+# Copies are sought in so many values at a time, as doubles.
+KEY_VALUES = 2**19
 
 
 class Split(NamedTuple):
@@ -95,7 +97,8 @@ def _half_keys(X: Any) -> np.ndarray:
         X = X if isinstance(X, np.ndarray) else np.fromiter(map(str, X), object)
         X = X.reshape(len(X), -1)
         X = X if X.dtype.kind in "biuf" else np.column_stack([*map(_codes, X.T)])
-    rows, cut = X if isinstance(X, Rows) else Rows(X), X.shape[1] // 2
+    size = None if sparse.issparse(X) else KEY_VALUES // max(X.shape[1], 1) + 1
+    rows, cut = X if isinstance(X, Rows) else Rows(X, block_rows=size), X.shape[1] // 2
 
     def keys(block: Block) -> Array:
         X, xp = block.X, namespace(block.weight)

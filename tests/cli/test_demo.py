@@ -21,6 +21,9 @@ def test_the_demo_ships_c_classifies_text_and_draws_a_map(tmp_path):
     for row, budget in (0, 2048), (3, 8192):
         assert sizes[row] <= budget < sizes[row + 2] < sizes[row + 1]
         assert errors[row] < errors[row + 2]
+    ours, forest = map(float, re.findall(r": ([\d.]+)% wrong", result.output))
+    assert ours < 10 < forest
+    assert "int motor_push(" in (tmp_path / "maps-motor.h").read_text()
     assert "-> asyncio" in result.output
     assert "int digits_predict(" in (tmp_path / "maps-digits.h").read_text()
     assert "Compiled and run as C" in result.output

@@ -8,7 +8,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 from jointfit import JointClassifier, plot
-from jointfit.stages import Codebook, Linear, Pooled, Prototypes
+from jointfit.stages import Codebook, Filters, Linear, Pooled, Prototypes
 
 X = np.random.default_rng(0).random((60, 64)) * np.arange(1, 65)
 NAMES = np.array(["b", "$a^$"])[np.arange(60) % 2]
@@ -61,3 +61,13 @@ def test_a_wrong_shape_and_a_model_without_words_are_refused(ax):
         plot.words(Codebook(2).fit(X), shape=(3, 3), ax=ax)
     with pytest.raises(TypeError, match="this Linear has none"):
         plot.words(Linear().fit(X, X[:, 0]), ax=ax)
+
+
+def test_filters_peak_at_the_frequency_of_their_taps(ax):
+    stage = Filters(2, length=32, frame=32).fit(np.random.default_rng(0).normal(size=(9, 64, 1)))
+    stage.filters_ = np.cos(2 * np.pi * np.outer([0.3, 0.125], np.arange(32)))[:, :, None]
+    lines = plot.filters(stage, rate=800, ax=ax).lines
+    peaks = [line.get_xdata()[line.get_ydata().argmax()] for line in lines]
+    np.testing.assert_allclose(peaks, [100, 240], atol=2)
+    with pytest.raises(TypeError, match="needs filters"):
+        plot.filters(Codebook(2).fit(np.eye(4)), ax=ax)

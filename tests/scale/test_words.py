@@ -9,7 +9,7 @@ from jointfit import JointClassifier, windows
 from jointfit.estimators.inputs import check_input
 from jointfit.rows import fetched
 from jointfit.solvers import descent
-from jointfit.stages import Codebook, Pooled
+from jointfit.stages import Codebook, Dense, Filters, Pooled
 from jointfit.stages.words import units
 
 
@@ -58,3 +58,27 @@ def test_k_means_trains_where_the_rows_live(faint_classes, put, place):
     step = model.fit(put(X, place), y).named_steps_["kmeans"]
     assert model.best_iteration_ > 0
     assert np.array_equal(step.labels_, step.predict(X))
+
+
+@pytest.mark.parametrize("place", ["disk", "cluster", "device"])
+def test_filters_give_the_same_model_in_every_place(quiet_motifs, put, place, monkeypatch):
+    if place == "device":
+        monkeypatch.setattr(descent, "net_of", lambda *_: None)
+    X, y, *_ = quiet_motifs
+    steps = [
+        Filters(2, frame=4),
+        Pooled(Dense(4, activation="tanh"), window=2),
+        LogisticRegression(tol=1e-8),
+    ]
+    model = JointClassifier(steps, max_iter=1, random_state=0)
+    expected, moved = clone(model).fit(X, y).predict_proba(X), put(X, place)
+    assert model.fit(moved, y).best_iteration_ == 1
+    assert_allclose(fetched(model.predict_proba(moved)), expected, atol=1e-4)
+
+
+@pytest.mark.parametrize("budget", [None, 500])
+def test_sequences_need_no_steps_in_any_place(quiet_motifs, put, place, budget):
+    X, y, X_new, y_new = quiet_motifs
+    model = JointClassifier(budget=budget, max_time=0, random_state=0).fit(put(X, place), y)
+    assert "filters" in model.named_steps_
+    assert model.score(put(X_new, place), y_new) > 0.75

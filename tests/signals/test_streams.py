@@ -20,8 +20,7 @@ from jointfit import (
 from jointfit.export.c import harness
 from jointfit.stages import Codebook, Constrained, Dense, Filters, Linear, Pooled
 
-# Pushes all samples, and prints each window's last one with its answer. Another sample comes
-# between, as an interrupt's would, if `late`.
+# Pushes all samples, and prints the answer after each.
 MAIN = """
 #include <stdio.h>
 #include "model.h"
@@ -91,7 +90,7 @@ def test_a_stream_gives_what_python_does_on_each_window(name, tones, tmp_path):
     scale = model._integer.unit if model._integer.takes_integers else 1
     assert_array_equal(np.float32(outputs[ends - 1] * scale), np.float32(expected))
     # Between windows, the answer stays that of the latest.
-    assert_array_equal(outputs[ends[:-1] + 0], outputs[ends[:-1] - 1])
+    assert_array_equal(outputs[ends[:-1]], outputs[ends[:-1] - 1])
 
 
 @pytest.mark.usefixtures("compiler")
@@ -122,12 +121,25 @@ def test_a_stream_tells_dead_railed_and_noisy_windows_from_new_ordinary_ones(
 
 
 @pytest.mark.usefixtures("compiler")
-def test_a_sample_that_is_not_finite_starts_the_window_anew(tones, tmp_path):
+def test_a_model_in_floats_streams_too(tones, tmp_path):
     X, y = tones()
-    model = fitted(JointClassifier, [Filters(4, frame=16), pooled(), Linear()], X := X / 3, y)
+    model = fitted(JointRegressor, [*CHAINS["regions"][0], Linear()], X, 1.0 * y, None)
+    is_ready, _, outputs = streamed(model, X, samples := np.vstack(X[:5]), tmp_path)
+    assert_array_equal(ends := np.flatnonzero(is_ready) + 1, np.arange(70, 351, 16))
+    expected = model.predict(np.array([samples[end - 70 : end] for end in ends]))
+    assert_allclose(outputs[ends - 1], expected, atol=1e-4)
+
+
+@pytest.mark.usefixtures("compiler")
+@pytest.mark.parametrize("budget", [None, 3000])
+def test_a_sample_that_is_not_finite_starts_the_window_anew(budget, tones, tmp_path):
+    X, y = tones()
+    steps = [Filters(4, frame=16), pooled(), LogisticRegression()]
+    model = fitted(JointClassifier, steps, X := X / 3, y, budget)
     is_ready, labels, _ = streamed(model, X, np.vstack([X[0], [[0, np.nan]], X[1]]), tmp_path)
     assert_array_equal(np.flatnonzero(is_ready), [69, 140])
-    assert_array_equal(labels[[69, 70, 139, 140]], [y[0], -1, -1, y[1]])
+    first, second = model.predict(X[:2])
+    assert_array_equal(labels[[69, 70, 139, 140]], [first, -1, -1, second])
 
 
 @pytest.mark.usefixtures("compiler")

@@ -206,17 +206,18 @@ def export(
     type=WRITABLE,
     default="jointfit-demo.png",
     show_default=True,
-    help="Where the picture goes. NAME-digits.h, the C, goes beside it.",
+    help="Where the picture goes. The C goes beside it: NAME-motor.h and NAME-digits.h.",
 )
 @FORCE
 def demo(output: Path, force: bool) -> None:
-    """Fit a model in 2 KiB of C, a small text classifier and a map."""
+    """Fit raw samples and digits in a few KiB of C, a small text classifier and a map."""
     require("matplotlib")
     if output.suffix.lower() not in (".png", ".pdf", ".svg"):
         raise click.BadParameter("End the name with .png, .pdf or .svg.", param_hint="--output")
-    header = output.with_name(f"{output.stem}-digits.h")
+    headers = [output.with_name(f"{output.stem}-{name}.h") for name in ("motor", "digits")]
     check_output(output, "picture", force)
-    check_output(header, "C file", force)
+    for header in headers:
+        check_output(header, "C file", force)
     from jointfit.cli.demo_tour import run
 
-    run(output, header)
+    run(output, *headers)

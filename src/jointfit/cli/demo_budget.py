@@ -27,9 +27,9 @@ def run(train: Labelled, test: Labelled, header: Path, ax: Axes) -> None:
     write_c(model, test[0], header)
 
 
-def write_c(model: Any, X: Any, header: Path) -> None:
+def write_c(model: Any, X: Any, header: Path, name: str = "digits") -> None:
     """Write the model's C, and say whether it could be compiled and checked on `X`."""
-    source = c.Source(program_of(model, X), "digits")
+    source = c.Source(program_of(model, X), name)
     is_compiled = c.verify(source)
     header.write_text(source.single_header(), "utf-8")
     if is_compiled:

@@ -1,6 +1,7 @@
 """The fitted chain of a nested estimator: its steps, and forward passes through them."""
 
 from copy import deepcopy
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -17,6 +18,7 @@ from jointfit.nested.adapters.forward import run_pipeline
 from jointfit.nested.chain import name_inputs
 from jointfit.nested.domains import domain_of
 from jointfit.nested.settings import Settings
+from jointfit.stages import Pooled
 from jointfit.stages.base import Stage
 from jointfit.steps import Step
 from jointfit.thresholds import DEFAULT_THRESHOLD
@@ -99,7 +101,16 @@ class FittedChain(TransformerMixin, BaseEstimator):
         if name is None and codes:
             name = codes[-1]
         elif name is None and self._widths:
-            name = min(reversed(self._widths), key=self._widths.__getitem__)
+            # Frames that are yet to be pooled are no coordinates.
+            frames = [
+                one.name
+                for one, (_, after) in pairwise(self._steps)
+                if isinstance(after, Pooled)
+                and isinstance(one.estimator, Stage)
+                and one.estimator._output_shape
+            ]
+            names = [key for key in reversed(self._widths) if key not in frames] or [*self._widths]
+            name = min(names, key=self._widths.__getitem__)
         if name is None:
             return pipeline[:-1] if len(pipeline) > 1 else Pipeline([("input", "passthrough")])
         return pipeline[: list(pipeline.named_steps).index(name) + 1]

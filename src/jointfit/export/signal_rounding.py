@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from math import log, prod
 from typing import Any
 
@@ -34,7 +35,7 @@ HEADROOM = 4
 LIKE_SPREADS = 4
 # In standard deviations, the least and the most that a frame's byte reaches.
 FRAME_REACH = 4, 8
-MOST_COUNT = 2**15 - 1
+MOST_COUNT, PIECE_VALUES = 2**15 - 1, 2**16
 
 
 def reads_signals(step: Any) -> bool:
@@ -92,7 +93,8 @@ def _start(
     samples = _samples(bank, X, are_whole)
     frames, unit, bound = _frames(bank, samples)
     real = bank(X).reshape(-1, framing.width)
-    whole = framing.by_frame(arrays, X, samples.forward, frames.forward).reshape(real.shape)
+    whole = _in_pieces(lambda X: framing.by_frame(arrays, X, samples.forward, frames.forward), X)
+    whole = whole.reshape(real.shape)
     mean, scale = (pooling.mean, pooling.scale) if pooling and streams else (0.0, 1.0)
     if pooling is None:
         mean, scale = real.mean(axis=0), np.where(np.ptp(real, axis=0) > 0, real.std(axis=0), 1.0)
@@ -115,7 +117,12 @@ def _start(
     flags = fills_gaps, are_whole, is_transposed, streams
     reader = SignalReader(samples, frames, rescale, windows, tuple(layers), n_means, *flags)
     unit, bound = (np.tile(one, prod(windows.regions)) for one in (unit, bound))
-    return reader, Branch(reader.forward(arrays, given), real, unit, bound)
+    return reader, Branch(_in_pieces(partial(reader.forward, arrays), given), real, unit, bound)
+
+
+def _in_pieces(function: Any, X: np.ndarray) -> np.ndarray:
+    size = PIECE_VALUES // X.shape[1] + 1
+    return np.vstack([function(X[at : at + size]) for at in range(0, len(X), size)])
 
 
 def _on_windows(whole: np.ndarray, real: np.ndarray, windows: Windows, unit: float) -> Branch:

@@ -35,12 +35,19 @@ from jointfit.steps import Step
 N_LOGS, N_UNITS, SIZE_STEP, MOST_SIZE = 16, 32, 1 / 16, 1.5
 # A frame has all its logarithms if this share of the variance lies within frames.
 ROUGH = 0.5
+BYTES_WORTH = 0.65
 LEAST_SAMPLES, LEAST_SIDE = 8, 4
+# Units that read several frames gain from a longer reach, so they get at most so many in a row.
+MOST_FRAMES = 22
+# Those that read one get many, of at least so many samples: short filters and a stronger ridge
+# carry over better to another speed or load.
+STEADY_FRAMES, STEADY_FRAME, STEADY_STRENGTH = 32, 16, 4.0
 # Unless a budget says otherwise, a window of a sequence takes so many instructions on a Cortex-M0
-# for each of its values, or so many in all.
+# for each of its values, of which a sample is taken to have two or more, or so many in all.
 INSTRUCTIONS_EACH, LEAST_INSTRUCTIONS = 950, 240_000
 # A full schedule has so many steps over the root of the rows, and at most this `work` in all.
-STEPS, LEAST_STEPS, MOST_WORK = 75, 100, 3.5e10
+STEPS, LEAST_STEPS, MOST_WORK = 125, 100, 5.5e10
+# The mixing is for up to three channels, and falls with the root of more.
 GAIN, MIXING = 0.15, 0.1
 
 
@@ -67,6 +74,7 @@ class SignalModel(ModelSpec):
     regions: int = 1
     bits: int | None = 4
     jitter: Jitter = field(default_factory=Jitter)
+    most_jitter: Jitter = field(default_factory=Jitter)
     is_transposed: bool = False
     size: float = 1.0
 
@@ -78,8 +86,7 @@ class SignalModel(ModelSpec):
             specs[:0] = (
                 replace(one, is_transposed=True) for one in cls._for_sequences(shape[::-1])
             )
-        # A class stays the same under a change that a number may not.
-        return (spec._jittered() if problem.task.classifies else spec for spec in specs)
+        return (spec._jittered(problem) for spec in specs)
 
     @classmethod
     def _for_sequences(cls, shape: tuple[int, ...]) -> Iterator[Self]:
@@ -89,9 +96,12 @@ class SignalModel(ModelSpec):
             return
         frame, kinds = usual_frame(n_samples), ("mixed", "shared")
         kinds = kinds[::-1] if n_channels > MOST_MIXED_CHANNELS else kinds
-        yield (steady := cls(filtering=kinds[0], frame=frame))
-        count = n_samples // frame // 4
-        yield replace(steady, window=min(max(count, 2), 4), regions=min(max(count, 2), 3))
+        short = min(frame, even_frame(n_samples, max(n_samples / STEADY_FRAMES, STEADY_FRAME)))
+        steady = cls(strength=STEADY_STRENGTH, filtering=kinds[0], frame=short)
+        yield replace(steady, is_baseline=True)
+        long = max(frame, even_frame(n_samples, max(n_samples / MOST_FRAMES, 2)))
+        span = 2 + (n_samples // long >= 12)
+        yield from (cls(filtering=kinds[0], frame=long, window=span, regions=n) for n in (1, span))
         if n_channels > 1:
             yield replace(steady, filtering=kinds[1])
         yield cls(frame=even_frame(n_samples, max(n_samples / 64, 2)), window=4, step=2)
@@ -110,14 +120,24 @@ class SignalModel(ModelSpec):
         frame = problem.shape[0] if len(problem.shape) == 2 else 1
         yield cls(frame=frame, bits=LEAST_BITS)
 
-    def _jittered(self) -> Self:
+    def _jittered(self, problem: SearchProblem) -> Self:
         shift = self.frame / 2 if self.frame > 1 else self.step / 2
-        return replace(self, jitter=Jitter(shift, GAIN, MIXING))
+        shift = self._shape(problem)[0] / 4 if self.is_baseline else shift
+        mixing = MIXING * min(3 / self._shape(problem)[-1], 1) ** 0.5
+        most = Jitter(shift, GAIN, mixing)
+        # A class stays the same under a change that a number may not. The baseline may win where
+        # held-out rows tell little, so it assumes no more than that time has no origin.
+        first = Jitter(shift) if self.is_baseline else most
+        return replace(
+            self, jitter=first if problem.task.classifies else Jitter(), most_jitter=most
+        )
 
     @property
     def family(self) -> str:
         kind = "a pooled net" if self.window else "a net on whole rows"
-        kind = "a filter bank" if self.filtering else kind
+        kind = {"mixed": "a filter bank", "shared": "a bank of shared filters"}.get(
+            self.filtering, kind
+        )
         return kind + " that takes the channels to come first" * self.is_transposed
 
     @property
@@ -138,7 +158,8 @@ class SignalModel(ModelSpec):
         if self.frame > 1:
             length, is_shared = usual_length(self.frame), self.filtering == "shared"
             n_logs = N_LOGS * min(self.size**0.5, self.size**0.75)
-            n_logs *= np.clip(problem.roughness / ROUGH, 1 / 4, 1)
+            if self.regions > 1:  # which follows a course that smooth rows have in their means
+                n_logs *= np.clip(problem.roughness / ROUGH, 1 / 4, 1)
             count = max(round(n_logs / (shape[1] if is_shared else 1)), 1) * bool(self.filtering)
             stride = usual_stride(self.frame, length)
             framing = Framing(shape, count, self.frame, length, stride, is_shared)
@@ -175,7 +196,8 @@ class SignalModel(ModelSpec):
         load = super().load(problem)
         if self.frame == 1 or problem.target.limits.instructions < inf or self.size == SIZE_STEP:
             return load
-        usual = self.share * max(INSTRUCTIONS_EACH * problem.n_inputs, LEAST_INSTRUCTIONS)
+        n_values = max(problem.n_inputs, 2 * self._shape(problem)[0])
+        usual = self.share * max(INSTRUCTIONS_EACH * n_values, LEAST_INSTRUCTIONS)
         return max(
             load,
             problem.target._replace(chip=CHIPS[0]).cost(self.usage(problem)).instructions / usual,
@@ -196,12 +218,16 @@ class SignalModel(ModelSpec):
         def load(steps: int, bits: int | None = self.bits) -> float:
             return replace(self, size=steps * SIZE_STEP, bits=bits).load(problem)
 
-        # Whole bytes are quicker to read than fewer bits, so the load need not rise with the bits.
         most = round(MOST_SIZE / SIZE_STEP)
-        counts = (largest(partial(load, bits=one), 1, 1, most) for one in (self.bits, MOST_BITS))
-        if not (steps := max(count or 0 for count in counts)):
+        steps, in_bytes = (
+            largest(partial(load, bits=one), 1, 1, most) or 0 for one in (self.bits, MOST_BITS)
+        )
+        # Whole bytes take half the time to read, which is worth some units.
+        if in_bytes and in_bytes >= BYTES_WORTH * steps:
+            return replace(self, size=in_bytes * SIZE_STEP, bits=MOST_BITS)
+        if not steps:
             return None
-        bits = next(one for one in range(MOST_BITS, 0, -1) if load(steps, one) <= 1)
+        bits = largest(partial(load, steps), 1, self.bits or LEAST_BITS, MOST_BITS - 1)
         return replace(self, size=steps * SIZE_STEP, bits=bits)
 
     def n_steps(self, problem: SearchProblem, effort: float) -> int:
@@ -218,8 +244,6 @@ class SignalModel(ModelSpec):
         return self.model(problem, Predictor(problem.task, InPieces(units)), steps)
 
     def neighbours(self) -> Iterator[Self]:
-        jitter = self._jittered().jitter
-        yield replace(self, jitter=Jitter(jitter.shift) if self.jitter else jitter)
-        yield replace(self, jitter=Jitter() if self.jitter else Jitter(jitter.shift))
-        if self.window == 1:
-            yield replace(self, window=2)
+        yield replace(self, strength=self.strength * 5, is_baseline=False)
+        for jitter in (self.most_jitter, Jitter(self.most_jitter.shift), Jitter()):
+            yield replace(self, jitter=jitter, is_baseline=False)

@@ -12,7 +12,7 @@ from sklearn.utils.validation import validate_data
 from jointfit.features.base import Features, FittedFeatures, View
 from jointfit.features.numbers import NumericFeatures
 from jointfit.maps.windows import Windows
-from jointfit.rows import Rows, features_of, sample_rows, settled
+from jointfit.rows import Rows, sample_rows, settled
 from jointfit.rows.shapes import flat_rows
 from jointfit.stages.filters import usual_frame
 from jointfit.steps import Step
@@ -142,7 +142,7 @@ def _peaks(X: Any, n_values: int) -> np.ndarray:
     if not X.shape[0] or getattr(getattr(X, "dtype", None), "kind", "f") not in "biuf":
         return np.zeros(0)
     rows = X if isinstance(X, Rows) else Rows(settled(X) if hasattr(X, "dtype") else np.asarray(X))
-    X = rows.collect(features_of, sample_rows(len(rows), n_values // X.shape[1] + 8, 0))
+    X = rows.collect(lambda block: block.raw, rows.sample(n_values // X.shape[1] + 8, 0))
     low, high = np.fmin.reduce(X, axis=1), np.fmax.reduce(X, axis=1)
-    peaks = np.maximum(-low, high)
+    peaks = np.maximum(-1.0 * low, high)
     return peaks[(low < high) & np.isfinite(peaks)]

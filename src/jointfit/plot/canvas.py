@@ -1,6 +1,6 @@
 """What the pictures share: axes, colours, text, and the model within its wrappers."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -36,6 +36,22 @@ def unwrapped(model: Any, needs: str, what: str, X: Any = None) -> tuple[Any, An
     if not hasattr(model, needs):
         raise TypeError(f"This picture needs {what}; got {type(model).__name__}.")
     return model, X
+
+
+def steps_within(model: Any) -> Iterator[Any]:
+    """Yield the fitted steps within a model, in the order that rows pass through them."""
+    held = getattr(model, "named_steps_", None) or getattr(model, "named_steps", None) or {}
+    names = ["encoder_", "estimator_", "best_estimator_", *["stage_"] * (not is_pooled(model))]
+    inner = [*held.values(), *(vars(model)[name] for name in names if name in vars(model))]
+    if not inner:
+        yield model
+    for step in inner:
+        if hasattr(step, "fit"):
+            yield from steps_within(step)
+
+
+def is_pooled(step: Any) -> bool:
+    return hasattr(step, "window") and hasattr(step, "stage_")
 
 
 def palette(count: int) -> np.ndarray:

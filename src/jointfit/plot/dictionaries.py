@@ -1,6 +1,5 @@
 """Words and prototypes as pictures."""
 
-from collections.abc import Iterator
 from math import ceil, isqrt, prod, sqrt
 from typing import Any, NamedTuple
 
@@ -9,7 +8,7 @@ from matplotlib.axes import Axes
 from scipy import sparse
 from sklearn.utils.validation import check_is_fitted
 
-from jointfit.plot.canvas import AS_WRITTEN, axes_for, label
+from jointfit.plot.canvas import AS_WRITTEN, axes_for, is_pooled, label, steps_within
 from jointfit.plot.reconstructions import FEWEST_PIXELS
 
 MOST_WORDS, MOST_LABELLED = 400, 120
@@ -49,7 +48,7 @@ def words(model: Any, *, shape: tuple[int, ...] | None = None, ax: Axes | None =
     matplotlib.axes.Axes
     """
     check_is_fitted(model)
-    steps = [*_steps(model)]
+    steps = [*steps_within(model)]
     at = next((at for at, step in enumerate(steps) if _words_of(step)), None)
     if at is None or (found := _words_of(steps[at])) is None:
         raise TypeError(
@@ -79,24 +78,8 @@ def words(model: Any, *, shape: tuple[int, ...] | None = None, ax: Axes | None =
     return ax
 
 
-def _steps(model: Any) -> Iterator[Any]:
-    """Yield the fitted steps within a model, in the order that rows pass through them."""
-    held = getattr(model, "named_steps_", None) or getattr(model, "named_steps", None) or {}
-    names = ["encoder_", "estimator_", "best_estimator_", *["stage_"] * (not _is_pooled(model))]
-    inner = [*held.values(), *(vars(model)[name] for name in names if name in vars(model))]
-    if not inner:
-        yield model
-    for step in inner:
-        if hasattr(step, "fit"):
-            yield from _steps(step)
-
-
-def _is_pooled(step: Any) -> bool:
-    return hasattr(step, "window") and hasattr(step, "stage_")
-
-
 def _words_of(step: Any) -> Words | None:
-    if _is_pooled(step):
+    if is_pooled(step):
         return _pooled_words(step)
     if hasattr(step, "prototypes_"):
         classes = getattr(step, "prototype_classes_", None)

@@ -32,7 +32,7 @@ from jointfit.integer.budget import Cost
 from jointfit.integer.unknown import Shape
 from jointfit.rows import Place, sample_rows
 from jointfit.search.folds import N_FOLDS, Meter
-from jointfit.search.models import TIE
+from jointfit.search.models import Rules
 from jointfit.search.trials import Entrants
 from jointfit.steps import Step
 from jointfit.tasks import Task
@@ -46,9 +46,7 @@ LEAST_PROTOTYPES = 6
 class Lineup(ABC):
     # What the refusal of a budget calls the entrants.
     subject: ClassVar[str] = "any model of these rows"
-    tie: ClassVar[float] = TIE
-    # Whether the leader's neighbours are tried even where few rows judge.
-    explores: ClassVar[bool] = False
+    rules: ClassVar[Rules] = Rules()
     # Whether the winner must be trained as a chain, for parameters that take effect only there.
     needs_chain: bool = False
 
@@ -187,7 +185,7 @@ class SignalFamilies(AllFamilies):
     shape: tuple[int, ...] = ()
 
     subject = "any model of these sequences or images"
-    explores = True
+    rules = Rules(effort=0.6, explores=True, few_mistakes=0.01)
 
     @property
     def n_folds(self) -> int:
@@ -202,10 +200,8 @@ class SignalFamilies(AllFamilies):
         if entrants.features.offers(View()):
             for family in (Net, Centres, PlainLinear)[: 3 - problem.task.classifies]:
                 specs += [replace(one, is_baseline=False) for one in family.propose(problem)][-1:]
-        return self._with_names(specs, problem), [
-            *SignalModel.least(problem),
-            *Net.smallest(),
-        ] * problem.has_limit
+        smallest = [*SignalModel.least(problem), *Net.smallest()]
+        return self._with_names(specs, problem), smallest * problem.has_limit
 
     def blends(self, problem: SearchProblem) -> bool:
         return False

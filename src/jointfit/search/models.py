@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from math import inf
 from time import perf_counter
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from tqdm.auto import tqdm
@@ -33,6 +33,21 @@ SMALLER = 1 / 2, 1 / 4
 RACE_SHARE = 0.5
 
 
+class Rules(NamedTuple):
+    """How a lineup's race is held."""
+
+    tie: float = TIE
+    effort: float = 1.0
+    """Multiplies the share of a full schedule that each trial takes."""
+    explores: bool = False
+    """Whether the leader's neighbours are tried even where few rows judge."""
+    few_mistakes: float = -inf
+    """A baseline classifier that is wrong on at most this share of the held-out rows wins.
+
+    Such rows are too easy to show which model carries over to other conditions.
+    """
+
+
 @dataclass
 class ModelSearch:
     """A race of specs on the folds of `entrants`. `whole` trains on all rows.
@@ -47,8 +62,7 @@ class ModelSearch:
     whole: Fold
     settings: Settings
     blends: bool
-    tie: float
-    explores: bool = False
+    rules: Rules
 
     def __post_init__(self) -> None:
         settings, data = self.settings, self.whole.data
@@ -63,7 +77,7 @@ class ModelSearch:
         if len(splits) > 1:
             strata = settings.task.required(data.y)
             splits = enough_splits(splits, SHORT_EVIDENCE, data.units, strata, data.weight)
-        self._short = Rung(SHORT, range(len(splits)))
+        self._short = Rung(SHORT * self.rules.effort, range(len(splits)))
 
     def open(self, specs: Sequence[ModelSpec], smallest: Iterable[ModelSpec]) -> None:
         """Give each spec a short trial. `smallest` are to fall back on, one after another."""
@@ -81,7 +95,7 @@ class ModelSearch:
         others = self.entrants.features.scalings[1:]
         self._try(replace(spec, scaling=other) for spec in self._leaders()[:2] for other in others)
         # On few rows, the best of many like trials is mostly the luckiest.
-        if len(self._short.folds) == 1 or self.explores:
+        if len(self._short.folds) == 1 or self.rules.explores:
             self._try(self._leaders()[0].neighbours())
         if self.blends:
             self._try(Blended.pairs(self._leaders()))
@@ -90,12 +104,25 @@ class ModelSearch:
             return best
         finalists += [trial.candidate for trial in ranked if trial.candidate not in finalists][:1]
         finalists += [spec for spec in self.race.trials if spec.is_baseline]
-        finals = self.race.enter(finalists, Rung(FINAL, range(len(self.entrants.folds))))
+        finals = self.race.enter(
+            finalists, Rung(FINAL * self.rules.effort, range(len(self.entrants.folds)))
+        )
         if best.candidate not in (trial.candidate for trial in finals) and self.race.is_late():
             return best
+        for trial in (one for one in finals if one.candidate.is_baseline):
+            wrong = np.mean([np.average(s.wrong, 0, s.held.weight) for s in trial.scores.values()])
+            if wrong <= self.rules.few_mistakes and self._counts_mistakes:
+                return trial
         return min(
-            contenders(finals, self.tie), key=lambda trial: trial.scores[0].n_bytes, default=best
+            contenders(finals, self.rules.tie),
+            key=lambda trial: trial.scores[0].n_bytes,
+            default=best,
         )
+
+    @property
+    def _counts_mistakes(self) -> bool:
+        problem = self.entrants.problem
+        return problem.has_classes and not (problem.is_imbalanced or self.settings.scorer)
 
     def try_smaller(self, spec: ModelSpec) -> None:
         """Show what smaller budgets would give, for `plot.size_curve`."""

@@ -26,6 +26,7 @@ from jointfit.search.chains.training import Training
 from jointfit.search.chains.validation import plan_validation
 from jointfit.search.folds import Meter
 from jointfit.search.lineups import Lineup
+from jointfit.search.models import Rules
 from jointfit.search.trials import ALIGNMENT, Entrants
 from jointfit.stages import Constrained, Filters, Linear, Prototypes
 from jointfit.stages.foreign import is_linear
@@ -164,7 +165,7 @@ class OwnChainLineup(Lineup):
 
     subject = "this chain"
     # Floats take the place of few bits only where they are clearly better.
-    tie = 2.0
+    rules = Rules(tie=2.0)
 
     def __post_init__(self) -> None:
         chain, (name, last) = self.chain, self.chain.last

@@ -122,12 +122,7 @@ class SearchRun:
         limits = Cost(*map(sub, self.budget.limits, self.reserved)) if counts_bytes else NO_LIMITS
         entrants = Entrants(features, folds, limits, self.data.place if stays else Place.MEMORY)
         return ModelSearch(
-            entrants,
-            whole,
-            settings,
-            self.lineup.blends(entrants.problem),
-            self.lineup.tie,
-            self.lineup.explores,
+            entrants, whole, settings, self.lineup.blends(entrants.problem), self.lineup.rules
         )
 
     def _raced(self, search: ModelSearch) -> SearchResult:

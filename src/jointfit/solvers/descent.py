@@ -119,7 +119,7 @@ class Descent:
             return self.span.forward(self.average, self.features(block))[-1][1].output
 
         self.rounds = max(self.rounds, rounds_for(rows.n_rows))
-        drawn = self._most_drawn(rows) if self.span.units[0].reads_samples else rows.n_rows
+        drawn = self._most_drawn(rows) if self._reads_samples else rows.n_rows
         if self.schedule and drawn < rows.n_rows:
             passes = self.schedule.steps * (self.batch_size or 1) // max(drawn, 1)
             self.rounds = max(self.rounds, min(passes, MOST_ROUNDS))
@@ -129,12 +129,16 @@ class Descent:
             units = self.step(rows, targets)
         return units
 
+    @property
+    def _reads_samples(self) -> bool:
+        return self.span.units[0].reads_samples and self.features is features_of
+
     def _dtype(self, rows: Rows) -> Any:
         return np.float32 if self.schedule and rows.n_rows > MOST_DOUBLE else rows.state_dtype
 
     def _sample(self, rows: Rows, targets: Column, size: int) -> tuple[Array, Array, np.ndarray]:
         index = rows.sample(size, int(self.random.integers(2**31)))
-        if self.span.units[0].reads_samples and self.features is features_of:
+        if self._reads_samples:
             features = rows.gather(_samples, index)
         else:
             features = rows.gather(self.features, index)
@@ -235,8 +239,9 @@ class Descent:
     def _most_drawn(self, rows: Rows) -> int:
         if rows.is_sparse:
             return MOST_DRAWN_ROWS
-        most = MOST_SAMPLES if self.span.units[0].reads_samples else MOST_VALUES
-        return min(MOST_DRAWN_ROWS, most // rows.collect(self.features, np.arange(1)).size)
+        if self._reads_samples:
+            return min(MOST_DRAWN_ROWS, MOST_SAMPLES // rows.n_features + 1)
+        return min(MOST_DRAWN_ROWS, MOST_VALUES // rows.collect(self.features, np.arange(1)).size)
 
     def _batches(self, n_rows: int, count: int) -> Iterator[np.ndarray]:
         while True:

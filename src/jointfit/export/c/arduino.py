@@ -48,6 +48,23 @@ VALUES = """\
     float y[{width}];
     if ({call}, y) < 0) Serial.println(F("refused"));
     else for (int j = 0; j < {width}; j++) Serial.println(y[j], 4);"""
+STREAM = """\
+#include <{library}.h>
+
+{name}_stream stream;
+
+void setup() {{
+    Serial.begin(9600);
+    {name}_reset(&stream);
+}}
+
+void loop() {{
+    // Read one value of each channel here, at the rate and in the units of training.
+    {kind} sample[{upper}_N_CHANNELS] = {{0}};
+    if (!{name}_push(&stream, sample)) return;
+{answer}
+}}
+"""
 
 
 def library(source: Source, title: str) -> bytes:
@@ -82,13 +99,20 @@ def _sketch(source: Source, title: str) -> str:
         "texts": f"const char *texts[{len(source.texts)}] = {{0}};",
         "dates": f"int64_t dates[{len(source.dates)}] = {{0}};",
     }
+    streams, is_whole = "push" in source.methods, "predict_int" in source.methods
+    call = f"{name}_{method}({', '.join(source.inputs)}"
+    call = f"{name}_predict_stream(&stream" if streams else call
     label = LABEL if is_classifier(source.program.model) else VERDICT
     answer = (label if source.program.gives_index(method) else VALUES).format(
         unknown=f'if (label == {name.upper()}_UNKNOWN) Serial.println(F("unknown"));\n    else '
         * source.program.marks_unknown,
-        call=f"{name}_{method}({', '.join(source.inputs)}",
+        call=call,
         name=name,
         width=source.program.outputs[method].width,
     )
+    if streams:  # whose self-test would need a whole window in RAM
+        answer = answer.replace("float y", "int32_t y").replace(", 4)", ")") if is_whole else answer
+        kind = "int16_t" if is_whole else "float"
+        return STREAM.format(library=title, name=name, upper=name.upper(), kind=kind, answer=answer)
     row = "\n".join(f"    {rows[argument]}" for argument in source.inputs)
     return SKETCH.format(library=title, name=name, row=row, answer=answer)

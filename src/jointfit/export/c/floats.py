@@ -1,8 +1,10 @@
 """The C of a model that computes in floats: a function for each method, written from the graph."""
 
+from dataclasses import replace
 from importlib.resources import files
 
 from jointfit.export.c import operations, text, words  # noqa: F401
+from jointfit.export.c.float_stream import FloatStream
 from jointfit.export.c.function import Function, Unit
 from jointfit.export.c.rewrites import for_c
 from jointfit.export.c.terms import with_text_routines
@@ -24,6 +26,12 @@ class FloatCode:
         self.data, self.categories = unit.data, unit.categories
         self.functions = {one: self._function(program, one, inputs) for one in program.outputs}
         self.bodies = {one: [line[4:] for line in f.lines] for one, f in self.functions.items()}
+        self.stream = stream = FloatStream.of(program) if "predict" in program.outputs else None
+        if stream is not None:
+            lines, output = stream.from_frames(program.outputs["predict"])
+            f = self._function(replace(program, outputs={"predict": output}), "predict", inputs)
+            self.bodies |= {"reset": stream.reset(), "push": stream.push(unit)}
+            self.bodies["predict_stream"] = [*lines, *(line[4:] for line in f.lines)]
         self.helpers = [definition for _, definition in unit.helpers.values()]
 
     @property

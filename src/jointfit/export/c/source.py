@@ -82,7 +82,8 @@ class Source:
         if isinstance(self.code, IntegerCode):
             return self.code.usage(method)
         f = self.code.functions[method]
-        own = usage_of(self.code.bodies[method], self._helpers, self.n_bytes, f.stack + f.scratch)
+        stack = f.stack + f.scratch + (self.code.stream.n_bytes if self.code.stream else 0)
+        own = usage_of(self.code.bodies[method], self._helpers, self.n_bytes, stack)
         scans = (TextReader(node["trie"]).usage().scan for node in self.program.nodes("term_flags"))
         return sum((scan._replace(data=0) for scan in scans), own)
 
@@ -169,9 +170,9 @@ class Source:
     @property
     def _types(self) -> list[str]:
         """Those that the caller needs."""
-        if not (isinstance(self.code, IntegerCode) and "push" in self.methods):
+        if self.code.stream is None or "push" not in self.methods:
             return []
-        return [self.code.stream_type.replace("jf_stream", f"{self.name}_stream")]
+        return [self.code.stream.type.replace("jf_stream", f"{self.name}_stream")]
 
     @property
     def _includes(self) -> str:

@@ -37,7 +37,7 @@ def _axes(source: Any) -> dict[str, int]:
 
 
 def _hop(source: Any) -> int:
-    return int(source.code.framing.frame)
+    return int(source.code.stream.framing.frame)
 
 
 def signal_sizes(source: Any) -> dict[str, int]:

@@ -86,7 +86,8 @@ def _filter_bank(bank: Any, x: Node) -> Node:
         lambda _, frame: framing.summarised(graph, frame, sizes, logs) / framing.frame,
     )
     is_whole = graph.apply("greater", count, graph.places((framing.n_frames, framing.width), 0))
-    return replace(graph.apply("where", is_whole, frames, np.nan), unchecked=True)
+    frames = graph.apply("where", is_whole, frames, np.nan)
+    return replace(frames, unchecked=True, attributes={"framing": framing})
 
 
 @lowers("jointfit", "Transposed")

@@ -34,7 +34,7 @@ class IntegerCode:
         "#include <stdint.h>\n#if __STDC_HOSTED__\n#include <math.h>\n#include <string.h>\n#endif"
     )
 
-    signals: Signals | None = None
+    stream: Signals | None = None
 
     def __init__(self, step: IntegerStep, origins: Origins, methods: list[str], row: str) -> None:
         """`row` is the arguments from which the reader begins."""
@@ -47,8 +47,8 @@ class IntegerCode:
         if isinstance(net.reader, TextReader):
             self.helpers = text_inputs(net.reader, self.data)
         elif isinstance(net.reader, SignalReader):
-            self.signals = Signals(net.reader, self.data)
-            self.helpers = self.signals.definitions()
+            self.stream = Signals(net.reader, self.data)
+            self.helpers = self.stream.definitions()
         else:
             inputs = Inputs(net.reader, origins, self.data, reads_all, unclips)
             self.helpers = inputs.definitions(net.takes_integers)
@@ -66,9 +66,9 @@ class IntegerCode:
         self.helpers += [self._scores(), *([self._label()] if net.kind == "classes" else [])]
         methods = [*methods[:1], *["predict_int"] * net.takes_integers, *methods[1:]]
         self.bodies = {method: getattr(self, f"_{method}")() for method in methods}
-        if self.signals and net.reader.streams:
+        if self.stream and net.reader.streams:
             answer = self.bodies["predict_int" if net.takes_integers else "predict"]
-            self.bodies |= self.signals.stream_bodies(answer)
+            self.bodies |= self.stream.stream_bodies(answer)
 
     @classmethod
     def of(cls, program: Program) -> Self | None:
@@ -95,14 +95,6 @@ class IntegerCode:
         if any(program.columns[at].kind != "strings" for at in origins.categories):
             return None
         return cls(step, origins, [*program.outputs], "x" + ", dates" * bool(origins.dates))
-
-    @property
-    def stream_type(self) -> str:
-        return self.signals.type if self.signals else ""
-
-    @property
-    def framing(self) -> Any:
-        return self.net.reader.frames.framing
 
     @property
     def runtime(self) -> str:
@@ -195,7 +187,7 @@ class IntegerCode:
     def _predict_int(self) -> list[str]:
         net, row = (
             self.net,
-            ["jf_row row;", "jf_begin_int(&row, x);" if self.signals else "row.x = x;"],
+            ["jf_row row;", "jf_begin_int(&row, x);" if self.stream else "row.x = x;"],
         )
         if net.kind == "classes":
             return [*row, "return jf_label(jf_read_int, &row);"]

@@ -108,28 +108,36 @@ class Signals:
         taps = self.data.named("taps", (frames.taps.T.ravel() + TAP_ZERO).astype(np.uint8), shape)
         size, moved = (count * framing.n_channels for count in (framing.length, framing.stride))
 
-        def over_history(line: str) -> str:
-            return f"j = 0;\ndo {line}\nwhile ((j += {framing.n_copies}) != {size});"
-
+        step = framing.n_copies
+        product = block(
+            "/* In a function of its own, this loop keeps all that it needs in registers. */\n"
+            "JOINTFIT_CALLED int32_t jf_taps(const uint8_t *tap, const int16_t *x, int32_t sum)",
+            f"const uint8_t *const last = tap + {framing.n_taps - 1};",
+            block(
+                f"for (;; tap++, x += {step})",
+                "sum += jf_times(*x, JOINTFIT_UINT8(*tap));",
+                "if (tap == last) return sum;",
+            ),
+        )
         each_filter = loop(
             "k",
             framing.n_filters,
-            "int32_t output = -middle;",
-            over_history("output += jf_times(x[j], JOINTFIT_UINT8(*tap++));"),
+            "const int32_t output = jf_taps(tap, s->history + c, -middle);",
             f"*sum++ += (output < 0 ? -output : output) >> {frames.shift};",
+            also=f"tap += {framing.n_taps}",
         )
         each_copy = loop(
             "c",
             framing.n_copies,
-            "const int16_t *const x = s->history + c;",
             f"const uint8_t *tap = {taps};",
             "int32_t middle = 0;",
-            "unsigned j;",
-            over_history(f"middle += (int32_t)x[j] * {TAP_ZERO};"),
+            f"for (unsigned j = c; j < {size}; j += {step}) middle += s->history[j];",
+            f"middle *= {TAP_ZERO};",
             each_filter,
         )
         shifting = f"((volatile int16_t *)s->history)[j] = s->history[j + {moved}];"
         return block(
+            f"{product}\n\n"
             "/* Adds the size of each filter's output to its sum, and moves the history on. */\n"
             "JOINTFIT_CALLED void jf_filter(jf_stream *s)",
             "int32_t *sum = s->sums;",
