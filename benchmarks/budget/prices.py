@@ -51,7 +51,7 @@ BIT_PRICES = {"multiplier_bit": 7, "long_multiplier_bit": 16}
 MARGINS = {"flash": (0, 32), "ram": (0, 0), "instructions": (0.12, 10)}
 FLOAT_MARGINS = {"flash": (0.15, 200), "ram": (0.25, 32), "instructions": (0.5, 100)}
 # Any function may call an AVR's routine of 32-bit products, whose stack no listing shows.
-AVR_MARGINS = {"flash": (0.05, 64), "ram": (0, 8)}
+CHIP_MARGINS = {("avr", "flash"): (0.05, 64), ("avr", "ram"): (0, 8), ("rv32ec", "flash"): (0, 56)}
 # No price is below this share of its least-squares estimate, so none is traded for another.
 LEAST_SHARE = 0.9
 # Positions of 32 bits cost only on an AVR, where few models that need them fit. These are generous.
@@ -181,6 +181,8 @@ def prices_on(chip, observed, kept):
     table = pd.DataFrame(observed, columns=["chip", "measure", "counts", "figure", "usage"])
     table = table[table.chip == chip]
     frames = table[table.measure == "frame"].groupby("counts").figure.max().clip(0)
+    if chip.startswith("cortex"):  # a function that calls others keeps the stack aligned to 8 bytes
+        frames = frames.where(frames.index.str.startswith("jf_"), -(-frames // 8) * 8)
     frames = frames.combine(kept.get("frame", frames), max, 0)
     found, table = {"frame": [frames]}, table[table.measure != "frame"]
     for (measure, is_integer), rows in table.groupby(
@@ -194,8 +196,7 @@ def prices_on(chip, observed, kept):
             needed = needed - [
                 max(frames[[*chain]].sum() for chain in set(one.calls)) for one in rows.usage
             ]
-        if chip == "avr" and is_integer:
-            margins = AVR_MARGINS.get(measure, margins)
+        margins = CHIP_MARGINS.get((chip, measure), margins) if is_integer else margins
         unit = needed if measure == "instructions" else np.ones(len(rows))
         fixed = {
             part: (price - margins[1] * (part == "entry")) / (1 + margins[0])
@@ -271,7 +272,7 @@ def check(models):
 @click.option("--results", type=click.Path(path_type=Path), default="prices.pickle")
 def main(n_models, only_checks, parts, results):
     warnings.simplefilter("ignore")
-    first_seed = 10**6 * only_checks
+    first_seed = 2_000_000 * only_checks
     rare = islice(corpus.integer_models(first_seed, corpus.rare_model), n_models // 4)
     integers = chain(rare, islice(corpus.integer_models(first_seed), 0 if parts else n_models))
     if only_checks:
