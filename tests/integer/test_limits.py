@@ -169,7 +169,9 @@ def test_a_chain_that_ends_in_trees_of_classes_keeps_their_chances_in_integers(
 
 @pytest.mark.parametrize("shape", [(-1,), (-1, 2)])
 @pytest.mark.parametrize(
-    "last", [DecisionTreeRegressor(max_depth=4), ExtraTreesRegressor(3)], ids=repr
+    "last",
+    [DecisionTreeRegressor(criterion="poisson", max_depth=4), ExtraTreesRegressor(3)],
+    ids=repr,
 )
 def test_a_chain_that_ends_in_trees_of_numbers_keeps_their_values_in_integers(last, shape):
     y = 1e4 + np.repeat(Y[:300], np.prod(shape[1:], dtype=int)).reshape(shape)

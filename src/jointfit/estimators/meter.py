@@ -71,7 +71,7 @@ class Meter:
         data, shape = self.data, getattr(self.data.X, "shape", (1,))
         size = int(np.clip(SAMPLE_CELLS // np.prod(shape[1:]), 20, SAMPLE_ROWS))
         numbers = _numbers_of(data.X)
-        self._has_gaps = numbers is not None and bool(np.isnan(numbers).any())
+        self._has_gaps = numbers is not None and bool(np.isnan(numbers.min(initial=0)))
         self._are_whole = numbers is not None and _are_short_integers(numbers)
         if not self.task.classifies and self.task.width > 1:  # whose outputs would share a unit
             self._are_whole &= bool(abs(data.y).max() <= MOST_SPREADS * data.y.std(axis=0).min())

@@ -117,6 +117,8 @@ class Rounder:
             [_maps_of(step) for step in (*body, *member)]
             for member in getattr(last, "members_", [[last]])
         ]
+        if kind == "logarithms" and type(last) in TREES:  # whose leaves hold the means themselves
+            kind = "numbers"
         if self.has_gaps and not scaler:
             raise NotIntegerError("it reads gaps that no step has filled", last)
         X = (
