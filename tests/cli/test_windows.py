@@ -65,6 +65,8 @@ def test_the_model_predicts_each_window_of_a_new_log_as_python_does(shell):
         ({"t": np.arange(1200) / 50 + 1.7e9}, "t (the time)"),
         ({"when": pd.date_range("2024-02-01", periods=1200, freq="20ms")}, "when (the time)"),
         ({"when": [f"01/02/2024 09:00:{at // 50:02}" for at in range(1200)]}, "when (the time)"),
+        ({"when": [f"9:00:{at / 50:06.3f}" for at in range(1200)]}, "when (the time)"),
+        ({"day": np.repeat(["2024-03-14", "2024-03-15"], 600)}, "day (the time)"),
         ({"packet": np.arange(1200) % 256}, "packet (it counts"),
         ({"subject": np.arange(1200) // 300}, "subject (it seldom changes"),
         ({"device": "left"}, "device (not numbers)"),

@@ -1,10 +1,12 @@
 """A table as a logger's recording: a row for each sample, in order of time."""
 
+import re
 import warnings
 from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
+import pandas as pd
 
 from jointfit.features.tables.dates import date_formats, read_dates
 from jointfit.features.tables.kinds import infer
@@ -15,6 +17,9 @@ from jointfit.rows import check_memory
 
 # A clock or a counter moves this often, and this many times as often one way as the other.
 FEWEST_TICKS, TICK_RATIO = 5, 20
+# A clock shows the rate if it ticks this often, and at least once in so many windows.
+RATE_TICKS, RATE_WINDOWS = 10, 50
+FRACTION, LOOKED_AT = re.compile(r"(?<=:\d\d:\d\d)[.,]\d+"), 200
 
 
 @dataclass(frozen=True)
@@ -63,7 +68,11 @@ def holds_dates(cells: Cells, name: str) -> bool:
     column = cells.table[name]
     if column.dtype != object:
         return column.dtype.kind == "M"
-    return infer(cells.strings(name), cells.decimal or ".", cells.date_formats).kind == "date"
+    strings = cells.strings(name)
+    first = strings[strings != ""][:LOOKED_AT]
+    return (
+        bool(len(first)) and infer(first, cells.decimal or ".", cells.date_formats).kind == "date"
+    )
 
 
 def read_times(cells: Cells, name: str) -> np.ndarray:
@@ -75,7 +84,10 @@ def read_times(cells: Cells, name: str) -> np.ndarray:
         return cells.numbers(name)
     column, form = cells.table[name], ""
     if column.dtype == object:
-        column, form = cells.strings(name), date_formats(cells._words(name), cells.date_formats)[0]
+        column = cells.strings(name)
+        if not cells.date_formats:  # few different words are left to parse without the fractions
+            column = np.array([FRACTION.sub("", cell) for cell in column], object)
+        form = date_formats(pd.unique(column[column != ""]), cells.date_formats)[0]
     dates = read_dates(column, form)[0]
     return np.where(np.isnat(dates), np.nan, dates.astype(np.int64))
 
@@ -89,7 +101,7 @@ def direction(values: np.ndarray) -> int:
 
 
 def pauses(cells: Cells, name: str, length: int) -> tuple[np.ndarray, float]:
-    """Count for each row the jumps in the time `name` before it. Return also the mean step.
+    """Count for each row the jumps in the time `name` before it. Return also its mean step, or 0.
 
     A jump, forwards or back, is longer than a window usually lasts. Shorter ones may be no more
     than the rounding of the clock, or samples that arrive in bursts.
@@ -108,6 +120,8 @@ def pauses(cells: Cells, name: str, length: int) -> tuple[np.ndarray, float]:
     usual = np.median(abs(times[reach:] - times[:-reach]))
     is_jump = abs(steps) > max(usual, 1.5 * np.median(steps[steps > 0]))
     counts = np.cumsum(np.bincount(known[1:][is_jump], minlength=len(cells.table.rows)))
+    if np.count_nonzero(steps) < max(RATE_TICKS, len(counts) / (RATE_WINDOWS * length)):
+        return counts, 0.0
     return counts, float(steps[~is_jump].sum() / max(np.diff(known)[~is_jump].sum(), 1))
 
 

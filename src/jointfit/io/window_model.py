@@ -16,8 +16,6 @@ from jointfit.recordings.cutting import stretches, window_starts
 
 # A recording whose time moves faster or slower than in training by this factor gets a warning.
 MOST_DRIFT = 1.25
-# A clock of whole seconds shows a rate only after so many of them.
-LEAST_SECONDS = 10
 
 
 class WindowModel(TableModel):
@@ -133,9 +131,7 @@ class WindowModel(TableModel):
         if not (step > 0 and trained > 0) or 1 / MOST_DRIFT < step / trained < MOST_DRIFT:
             return
         assert self.time is not None
-        is_dated = holds_dates(cells, self.time)
-        is_brief = is_dated and step * len(cells.table.rows) < LEAST_SECONDS
-        if is_dated == (self.rate_ is not None) and not is_brief:
+        if holds_dates(cells, self.time) == (self.rate_ is not None):
             warnings.warn(
                 f"{cells.table.source}: {self.time!r} advances by {step:.3g} a row, and in "
                 f"training by {trained:.3g}. If its unit is the same, the samples come at another "
