@@ -1,3 +1,4 @@
+import re
 from pathlib import Path
 
 import numpy as np
@@ -187,3 +188,15 @@ def test_a_log_that_cannot_be_predicted_is_told_why(shell):
     log(9).to_csv("bad.csv", index=False)
     assert "it has 9 rows, and a window has 16" in shell.fail("predict log.model bad.csv")
     assert "Add --window" in shell.fail("fit log.csv -t state --hop 8 -o model")
+
+
+def test_a_detector_of_windows_names_the_channel_that_is_unusual(shell):
+    log().query("state == 'idle'")[["x", "y"]].to_csv("idle.csv", index=False)
+    shell.run("fit idle.csv --task outliers --window 16 --hop 4 -o model")
+    new = log(96, seed=1)
+    new.loc[80:, "y"] *= np.resize([1, 2], 16)
+    new.to_csv("new.csv", index=False)
+    *_, last = shell.table("predict model new.csv")
+    assert last[:3] == ["82", "97", "0"]
+    shell.run("report model new.csv -o page.html")
+    assert re.search(r"Unusual windows.*\n82\s+-[\d.]+\s+y\n", shell.page("page.html").text, re.S)
