@@ -139,11 +139,12 @@ def test_unlabelled_rows_are_in_no_window_and_a_number_is_that_of_the_last_row(s
     assert jointfit.load("model").predict(frame)[0] == pytest.approx(frame.state[15:992:16].mean())
 
 
-def test_the_report_scores_the_held_out_windows_and_shuffles_channels(shell):
+def test_the_report_scores_the_held_out_windows_and_draws_channels_and_filters(shell):
     shell.run("report log.model log.csv -o page.html")
     page = shell.page("page.html")
     assert "only the 26 of its 132 windows that were held out" in page.text
     assert {"Columns that the model relies on", "x", "y"} <= set(page.drawn)
+    assert any(title.startswith("2 learned filters") for title in page.titles)
     log(400, seed=1).to_csv("new.csv", index=False)
     shell.run("report log.model new.csv -o page.html")
     assert "show 44 windows" in shell.page("page.html").text

@@ -11,6 +11,7 @@ from jointfit.cli.report.subject import Subject
 from jointfit.cli.report.top_words import text_columns, top_words
 from jointfit.cli.targets import WITHOUT_TARGETS
 from jointfit.integer.budget import UNITS, as_budget
+from jointfit.plot.canvas import steps_within
 
 # Each column costs a prediction of the rows.
 MOST_SHUFFLED = 100
@@ -96,6 +97,15 @@ def _words(subject: Subject) -> Pictures:
             )
 
 
+def _filters(subject: Subject) -> Pictures:
+    if any(len(getattr(step, "filters_", ())) for step in steps_within(subject.model)):
+        yield Picture(
+            partial(plot.filters, subject.model, rate=getattr(subject.model, "rate_", None)),
+            "Each curve is a learned filter. The model measures how strong the signal is at the "
+            "frequencies that it passes.",
+        )
+
+
 def _map(subject: Subject) -> Pictures:
     """Draw two or three learned coordinates, or an autoencoder's code of any width."""
     inner = subject.inner
@@ -158,6 +168,7 @@ CHOOSERS: tuple[Callable[[Subject], Pictures], ...] = (
     _words,
     _map,
     _usual_quality,
+    _filters,
     _reconstructions,
     _columns,
     _training,
