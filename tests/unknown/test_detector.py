@@ -21,17 +21,19 @@ def ring(n_rows, seed=0):
 
 
 def detector(X, **options):
-    return JointOutlierDetector(**{"contamination": 0.02, "random_state": 0} | options).fit(X)
+    """Unless it is given time, the first size that fits wins."""
+    usual = {"contamination": 0.02, "max_time": 0, "random_state": 0}
+    return JointOutlierDetector(**usual | options).fit(X)
 
 
-@parametrize_with_checks([JointOutlierDetector(contamination=0.1)])
+@parametrize_with_checks([JointOutlierDetector(contamination=0.1, max_time=0)])
 def test_the_estimator_checks_pass(estimator, check):
     check(estimator)
 
 
 @pytest.mark.parametrize("budget", [None, 200, Budget(flash=1400, ram=260, instructions=30_000)])
 def test_false_alarms_are_as_asked_and_the_empty_middle_is_found(budget):
-    model, new = detector(ring(1500), budget=budget), ring(4000, 1)
+    model, new = detector(ring(1500), budget=budget, max_time=None), ring(4000, 1)
     assert 0.01 < np.mean(model.predict(new) < 0) < 0.035
     assert (model.predict(new / 4) < 0).all()
     if budget is not None:
@@ -87,7 +89,7 @@ def test_a_few_outliers_in_training_change_neither_the_model_nor_the_threshold()
 def test_groups_make_the_threshold_one_for_new_groups():
     random, groups = np.random.default_rng(0), np.arange(1600) // 20
     X = random.standard_normal((80, 5))[groups] + 0.1 * random.standard_normal((1600, 5))
-    model = JointOutlierDetector(contamination=0.1, random_state=0)
+    model = JointOutlierDetector(contamination=0.1, max_time=0, random_state=0)
     new = random.standard_normal((2000, 5))
     assert np.mean(model.fit(X).predict(new) < 0) > 0.8
     assert np.mean(model.fit(X, groups=groups).predict(new) < 0) < 0.2

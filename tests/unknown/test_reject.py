@@ -7,8 +7,11 @@ from sklearn.linear_model import LogisticRegression
 
 from benchmarks.budget.text_prices import made_up
 from jointfit import Budget, JointClassifier, to_c
+from jointfit.estimators import rejecting
+from jointfit.estimators.faults import faulty_windows, with_faults
 from jointfit.integer import arrays
-from jointfit.integer.unknown import lead
+from jointfit.integer.unknown import OCTAVE, Shape, lead
+from jointfit.stages.nearest import fit_distance, in_blocks
 
 
 def blobs(n_rows, seed=0, shares=None):
@@ -56,7 +59,7 @@ def test_a_rare_class_is_not_the_one_rejected():
 @pytest.mark.parametrize("budget", [None, 1500])
 def test_a_text_in_another_script_is_unknown(budget, compiler):
     texts, y = made_up("etaoinshr", 4, np.random.default_rng(0))
-    model = classifier(texts[:1000], y[:1000], budget=budget, max_time=0)
+    model = classifier(texts[:1000], y[:1000], budget=budget, max_time=0, validation_fraction=0.4)
     assert np.mean(~model.is_known(texts[1000:])) < 0.05
     assert not model.is_known(["สวัสดี ครับ", "", "добрый день"]).any()
     assert "MODEL_UNKNOWN" in to_c(model, [*texts[1000:1100], "สวัสดี"])
@@ -69,9 +72,31 @@ def test_a_wild_number_beside_a_text_is_unknown_and_a_later_date_is_not():
     table = pd.DataFrame({"note": texts[:300], "load": random.normal(y[:300]), "when": when})
     later = table.assign(when=table.when + pd.Timedelta(days=28 * 365.25))
     for columns in table.columns, ["load", "when"]:
-        model = classifier(table[columns], y[:300], max_time=0)
+        model = classifier(table[columns], y[:300], max_time=0, validation_fraction=0.4)
         assert not model.is_known(table.assign(load=1e4)[columns]).any()
         assert np.mean(model.is_known(later[columns])) > 0.9
+
+
+def test_a_fault_between_the_classes_is_far_once_it_has_a_prototype():
+    X = np.random.default_rng(0).normal(0, 0.1, (400, 2)) + np.resize([[-1, -1], [1, 1]], (400, 2))
+    layer, between, wild = fit_distance(X, Shape(count=2, mean_bits=6), 0), [[0.1, 0]], [[1e9, 1e9]]
+    far, near = in_blocks(layer, np.array([*wild, *between]))
+    # The second fault would take ordinary rows, and the third is far already.
+    faults = np.zeros((1, 2)), np.array([[0.9, 0.9]]), np.array(wild)
+    guarded = with_faults(layer, faults, X, harmless=near - OCTAVE)
+    assert guarded.n_faults == 1
+    assert in_blocks(guarded, np.array(between)) <= far < near
+    assert_array_equal(in_blocks(guarded, X), in_blocks(layer, X))
+
+
+def test_the_prototypes_of_faults_reach_c(compiler, monkeypatch):
+    """No fault is taken for harmless here, so that the guard gets some."""
+    monkeypatch.setattr(rejecting, "with_faults", lambda *given: with_faults(*given[:3], -np.inf))
+    y = np.arange(200) % 2
+    X = np.random.default_rng(0).normal(200 * y[:, None, None] - 100, 5, (200, 16, 2)).round()
+    model = classifier(X, y, budget=Budget(flash=4096), max_time=0, validation_fraction=0.3)
+    faults = np.vstack([*faulty_windows(X.reshape(200, -1), model.named_steps_["filters"], 1)])
+    assert "a sensor's fault" in to_c(model, np.vstack([X[:20], faults.reshape(-1, 16, 2)]))
 
 
 def test_the_lead_is_that_over_the_second_highest_score():

@@ -230,10 +230,9 @@ class GuardFit:
     def _offsets(self, scores: np.ndarray, is_best: np.ndarray) -> np.ndarray:
         """A rare class is never sure or near, so without an offset it would be the one rejected."""
         steps = np.zeros(is_best.shape[1], np.int64)
+        usual = np.quantile(scores, OFFSET_QUANTILE)
         for at, own in enumerate(is_best.T > 0):
             if own.sum() >= LEAST_CLASS_ROWS and own.sum() < RARE * len(own) / len(steps):
-                short = np.quantile(scores, OFFSET_QUANTILE) - np.quantile(
-                    scores[own], OFFSET_QUANTILE
-                )
+                short = usual - np.quantile(scores[own], OFFSET_QUANTILE)
                 steps[at] = np.clip(round(short * OFFSET_STEPS), 0, 2**OFFSET_BITS - 1)
         return steps * (OCTAVE // OFFSET_STEPS)

@@ -17,6 +17,7 @@ from sklearn.utils.extmath import randomized_svd
 from sklearn.utils.validation import validate_data
 
 from jointfit.integer import arrays
+from jointfit.integer.functions import MOST
 from jointfit.integer.model import BLOCK_CELLS
 from jointfit.integer.unknown import BOUND, LEAST, NORM, OCTAVE, Distance, Shape
 from jointfit.rows import sample_rows
@@ -57,10 +58,8 @@ def even_slopes(X: np.ndarray, seed: int, classes: np.ndarray | None = None) -> 
         return 1 / np.maximum(spread, least)
 
     rows = np.flatnonzero(central_rows(X))[:MOST_ROWS]
-    X, groups = (
-        X[rows].astype(float),
-        np.zeros(len(rows), int) if classes is None else classes[rows],
-    )
+    groups = np.zeros(len(rows), int) if classes is None else classes[rows]
+    X = X[rows].astype(float)
     Z, count = X * slopes(X), min(len(X) // ROWS_PER_CLUSTER + 1, MOST_CLUSTERS)
     count = count if classes is None else len(np.unique(groups))
     centres, _ = place_prototypes(Z, groups, np.ones(len(Z)), count, np.random.default_rng(seed))
@@ -102,9 +101,7 @@ def _trained(layer: Distance, X: np.ndarray, classes: Any, shape: Shape, seed: i
     centres, own = place_prototypes(Z, groups, np.ones(len(X)), count, random)
     for left in reversed(range(ROUNDS)):
         distances = np.vecdot(centres, centres) - 2 * Z @ centres.T
-        distances = (
-            distances if classes is None else np.where(own == groups[:, None], distances, 1e12)
-        )
+        distances[own != groups[:, None]] = MOST
         nearest = distances.argmin(axis=1)
         errors = np.maximum(squares + distances[np.arange(len(X)), nearest], 0)
         rows = np.flatnonzero(inliers(np.log2(errors + errors.mean() / 16 + LEAST)))
@@ -113,7 +110,9 @@ def _trained(layer: Distance, X: np.ndarray, classes: Any, shape: Shape, seed: i
         is_used = sizes >= min(LEAST_ROWS, sizes.max())
         sums = members @ X
         if shape.n_axes and left:
-            turn, _, back = np.linalg.svd(sums[is_used].T @ centres[is_used] + X.T @ Z / 8, False)
+            # Procrustes. The rows' own variance steers any axes that the prototypes do not span.
+            target = sums[is_used].T @ centres[is_used] + X.T @ Z / 8
+            turn, _, back = np.linalg.svd(target, full_matrices=False)
             layer, axes = _with_axes(layer, turn @ back, shape.axes_bits)
             Z = X @ axes
         centres = (sums @ axes if shape.n_axes else sums) / np.maximum(sizes, 1)[:, None]
