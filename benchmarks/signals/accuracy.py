@@ -1,6 +1,6 @@
 """Test error from raw samples in 4 KiB of flash and 1 KiB of RAM, beside two peers.
 
-The forest is emlearn's, on hand-made integer features. It is the best on the test rows of four
+The forest is emlearn's, on hand-made integer features. It is the best on the test rows of eight
 that fit, and the features' own code is not counted. MiniRocket, which needs aeon, has no limit.
 Flash, RAM and instructions are measured on a Cortex-M0 under QEMU.
 """
@@ -14,7 +14,7 @@ import click
 import numpy as np
 import pandas as pd
 from sklearn.linear_model import RidgeClassifierCV
-from sklearn.preprocessing import StandardScaler
+from sklearn.preprocessing import MinMaxScaler, StandardScaler
 
 from benchmarks.io import boards
 from benchmarks.nested.datasets import Split
@@ -26,8 +26,6 @@ from jointfit.families import signal_nets
 SETS = "har_smartphone", "uwave_gestures", "cwru_bearing", "myo_emg", "fsdd_audio"
 BUDGET = Budget(flash=4096, ram=1024)
 N_BANDS, CHIP_ROWS = 8, 20
-# Flash that the forest's code takes beside its nodes.
-FOREST_CODE = 400
 
 
 def load(folder, name):
@@ -50,13 +48,12 @@ def hand_made(X):
 
 
 def forest(split, seed):
-    from benchmarks.budget import peers
+    from benchmarks.budget.chips import forests
 
-    scaler = StandardScaler().fit(hand_made(split.X))
+    scaler = MinMaxScaler(clip=True).fit(hand_made(split.X))
     X, X_test = (scaler.transform(hand_made(part)) for part in split[:2])
-    results = peers.forests(split._replace(X=X, X_test=X_test), BUDGET.flash - FOREST_CODE, seed)
-    best = min((one for one in results if one.flash <= BUDGET.flash), key=lambda one: one.error)
-    return {"error": best.error, "flash": best.flash}
+    error, flash, *_ = min(filter(None, forests(split._replace(X=X, X_test=X_test), BUDGET, seed)))
+    return {"error": error, "flash": flash}
 
 
 def minirocket(split, seed):
@@ -116,7 +113,7 @@ def main(folder, names, methods, seeds):
         split, groups = load(folder, name)
         for method in methods:
             table = pd.DataFrame([METHODS[method](split, groups, seed) for seed in range(seeds)])
-            summary = table.max().round(1).to_dict() | {"error": round(table.error.mean(), 2)}
+            summary = table.mean().round(2).to_dict()
             print(name, method, summary, table.error.round(2).tolist(), flush=True)
 
 

@@ -57,6 +57,26 @@ def test_a_regressor_without_a_budget_on_padded_rows_with_gravity(tones, padded)
     assert model.score(X[300:], y[300:]) > 0.9
 
 
+def test_a_glitch_in_training_does_not_cost_the_other_samples_their_digits(tones):
+    X, y = tones()
+    X = (X + 1000.5) * (1 + y[:, None, None])
+    clean = X.copy()
+    X[3, 5] = 1e12
+    model = JointRegressor(budget=1000, max_time=0, random_state=0).fit(X, y)
+    assert "computes in integers" in model.explain()
+    assert model.score(clean, y) > 0.95
+
+
+def test_where_held_out_rows_are_easy_the_plainest_filter_bank_wins(model):
+    assert min(model.trials_, key=lambda trial: not trial["chosen"])["chain"].count("windows of 1")
+    assert sum(trial["score"] == 1 for trial in model.trials_) > 2
+
+
+def test_rows_of_too_many_dimensions_are_refused():
+    with pytest.raises(ValueError, match="X has 5 dimensions"):
+        JointClassifier().fit(np.zeros((8, 2, 2, 2, 2)), np.arange(8) % 2)
+
+
 def test_images_that_are_shifted_get_a_pooled_model():
     (X, y), random = load_digits(n_class=4, return_X_y=True), np.random.default_rng(0)
     images = np.zeros((len(X), 14, 14, 1), np.uint8)

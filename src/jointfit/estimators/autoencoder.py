@@ -13,6 +13,7 @@ from jointfit.estimators.docstrings import SHARED_ATTRIBUTES, SHARED_PARAMETERS
 from jointfit.nested.adapters.forward import on_block, run_pipeline
 from jointfit.nested.targets import squared_task
 from jointfit.rows import Place, Rows, check_weights, fetched, map_rows, place_of, settled
+from jointfit.rows.shapes import row_shape
 from jointfit.rows.summaries import column_moments, dense_features
 from jointfit.search.chains.training import Training
 from jointfit.stages.ridge import mean_error
@@ -82,6 +83,8 @@ class JointAutoencoder(JointModel):
         -------
         self
         """
+        if self.steps is None and row_shape(X):
+            raise ValueError("An autoencoder reads a matrix. Pass X.reshape(len(X), -1).")
         X, X_val = settled(self._as_matrix(X)), settled(self._as_matrix(X_val))
         return super().fit(
             X,

@@ -28,6 +28,7 @@ from jointfit.maps import Composed
 from jointfit.maps.filters import FilterBank, Framing
 from jointfit.maps.pooling import Pooling
 from jointfit.maps.windows import Windows
+from jointfit.stages.glitches import fenced
 
 # Samples saturate at so many times the largest that was seen, from their mean.
 HEADROOM = 4
@@ -57,7 +58,9 @@ class SignalRounder(Rounder):
         is_transposed = isinstance(rest[0], Transposed) and bool(rest.pop(0))
         bank = _map(rest.pop(0)) if isinstance(_map(rest[0]), FilterBank) else None
         pooled = rest.pop(0) if isinstance(_map(rest[0]), Pooling) else None
-        return _start(bank, pooled, np.asarray(X, float), self.takes_integers, is_transposed)
+        return _start(
+            bank, pooled, fenced(np.asarray(X, float)), self.takes_integers, is_transposed
+        )
 
     def net(self, steps: Sequence[Any], X: Any, kind: str, n_output_steps: int) -> IntegerNet:
         start = self.started(rest := [*steps], X)

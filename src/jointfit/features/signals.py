@@ -15,6 +15,7 @@ from jointfit.maps.windows import Windows
 from jointfit.rows import Rows, sample_rows, settled
 from jointfit.rows.shapes import flat_rows
 from jointfit.stages.filters import usual_frame
+from jointfit.stages.glitches import fenced
 from jointfit.steps import Step
 
 # Models of single columns need all rows as floats. They race on at most so many values.
@@ -53,9 +54,15 @@ class Signals(Features):
     column_bytes = 0.0
 
     def __init__(self, X: Any, shape: tuple[int, ...], has_gaps: bool = False) -> None:
+        if len(shape) > 3:
+            raise ValueError(
+                f"X has {len(shape) + 1} dimensions. Pass sequences of (rows, frames, channels), "
+                "images of (rows, height, width, channels), or flat rows."
+            )
         X = check_array(X, ensure_all_finite="allow-nan", input_name="X")
         if X.dtype.kind in "iu" and X.min() >= -(2**15) and X.max() < 2**15:
             X = X.astype(np.int16, copy=False)
+        X = X if X.dtype == np.int16 else fenced(X)
         self.reader, self._samples, faults = FittedFeatures([], X), {}, []
         for is_transposed in (False, True)[: 1 + (len(shape) == 2 and shape[1] > shape[0])]:
             steps = [Step("transposed", Transposed(shape).fit(X))] * is_transposed
