@@ -114,9 +114,8 @@ class Centres(ModelSpec):
             self.width or problem.task.width,
         )
         n_inputs, bits = problem.n_inputs, self.axes_bits or MOST_BITS
-        # Among few inputs, the further axes that narrow sums make room for only cost time.
-        saves_ram = problem.target.limits.ram < inf and n_inputs > 2 * self.n_axes
-        is_narrow = saves_ram and self.is_nearest and may_be_narrow(n_inputs, bits)
+        saves_ram = problem.target.limits.ram < inf
+        is_narrow = saves_ram and self.is_nearest and may_be_narrow(n_inputs, self.n_axes, bits)
         usage = product_usage(n_inputs, self.n_axes, bits, True, is_narrow=is_narrow)
         usage += rescale_usage(self.n_axes, "prototypes") + prototypes_usage(
             *shape, width, value_bits, self.is_nearest

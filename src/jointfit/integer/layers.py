@@ -71,9 +71,12 @@ class Product:
         return product_usage(len(self.codes), self.width, self.bits, is_first, gain, self.is_narrow)
 
 
-def may_be_narrow(n_inputs: int, bits: int) -> bool:
-    """Whether sums of 16 bits leave clipped, standardised inputs about four bits or more."""
-    return n_inputs << bits <= 2**11
+def may_be_narrow(n_inputs: int, width: int, bits: int) -> bool:
+    """Whether sums of 16 bits leave clipped, standardised inputs about four bits or more.
+
+    Outputs beyond three quarters of the inputs, which this would make room for, only cost time.
+    """
+    return 4 * width <= 3 * n_inputs and n_inputs << bits <= 2**11
 
 
 def product_usage(

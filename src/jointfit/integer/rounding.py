@@ -266,7 +266,7 @@ class Branch:
         scale = weight.scale if weight.scales_rows else np.asarray(weight.scale)[:, order]
         weight = replace(weight, codes=weight.codes[:, order], scale=scale)
         is_narrow = self.saves_ram and getattr(last, "is_nearest", False)
-        is_narrow &= may_be_narrow(len(self.unit), weight.bits)
+        is_narrow &= may_be_narrow(len(self.unit), len(order), weight.bits)
         self._product(Affine(weight, axes.bias[order], axes.origin), is_narrow)
         last = last if values is None else replace(last, weight=np.asarray(values))
         real = last(replace(shares, centers=np.asarray(centres)[:, order])(self.real))
