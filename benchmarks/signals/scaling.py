@@ -28,7 +28,9 @@ def main(folder):
         seconds = time.process_time() - began
         tracemalloc.start()
         model.fit(X, y, groups=groups[::step])
-        print(f"{len(X):,} rows: {seconds:.1f} s, {tracemalloc.get_traced_memory()[1] / 1e6:.0f} MB")
+        print(
+            f"{len(X):,} rows: {seconds:.1f} s, {tracemalloc.get_traced_memory()[1] / 1e6:.0f} MB"
+        )
         tracemalloc.stop()
     X = split.X_test[::30]
     run = run_stream("avr", c.Source(program_of(model, X), "model"), X)

@@ -46,7 +46,7 @@ STEADY_FRAMES, STEADY_FRAME, STEADY_STRENGTH = 32, 16, 4.0
 # for each of its values, of which a sample is taken to have two or more, or so many in all.
 INSTRUCTIONS_EACH, LEAST_INSTRUCTIONS = 950, 240_000
 # A full schedule has so many steps over the root of the rows, and at most this `work` in all.
-STEPS, LEAST_STEPS, MOST_WORK = 125, 100, 5.5e10
+STEPS, LEAST_STEPS, MOST_WORK = 100, 100, 1.4e10
 # The mixing is for up to three channels, and falls with the root of more.
 GAIN, MIXING = 0.15, 0.1
 

@@ -199,7 +199,7 @@ def signal_usage(
 ) -> Usage:
     """Return that of a whole window. `rescale` is for one frame, and `layers` for one window."""
     n_windows, n_regions = prod(windows.positions), prod(windows.regions)
-    n_values, (starts, offsets) = prod(framing.shape), windows.places
+    n_values = prod(framing.shape)
     kind = "float_value" if not as_integers else "scaled_value" if is_scaled else "plain_value"
     arrays = stream_bytes(framing) + 2 * n_units * n_regions + WORD * (n_means + 2)
     usage = Usage(framing.n_taps * framing.n_filters, -(-arrays // WORD) * WORD)
@@ -221,12 +221,12 @@ def signal_usage(
         )
         usage += products(framing.work, 8)
     if len(windows.window) > 1:
-        usage += Usage.of("image") + Packed.of(offsets).usage(n_windows * len(offsets))
+        usage += Usage.of("image") + Packed.of(windows.places[1]).usage(n_windows * windows.width)
     parts = ["pooled_means"] * bool(n_means) + ["pooled_maxima"] * (n_means < n_units)
     return usage + Usage.of(
         *parts,
         *["regions"] * (n_regions > 1),
-        window_input=len(starts) * windows.width,
+        window_input=n_windows * windows.width,
         pooled_code=n_windows * n_units,
         region=n_regions,
         region_code=n_regions * n_units,
