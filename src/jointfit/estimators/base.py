@@ -1,7 +1,6 @@
 """What the nested estimators share: their parameters, and the steps of a fit."""
 
 from dataclasses import KW_ONLY, dataclass, fields, replace
-from math import prod
 from typing import Any, Self
 
 from sklearn.base import BaseEstimator, clone, is_classifier
@@ -120,14 +119,11 @@ class JointModel(FittedChain):
         return encoder
 
     def _fit(self, rows: FitInput, table: Any = None) -> Self:
+        earlier = getattr(self, "_steps", None)
         try:
             return self._fit_steps(rows, table)
-        finally:
-            if (
-                rows.shape
-                and self.__sklearn_is_fitted__()
-                and self.n_features_in_ == prod(rows.shape)
-            ):
+        finally:  # Ctrl-C too may leave a model
+            if rows.shape and getattr(self, "_steps", None) is not earlier:
                 self._signals = TrainingSignals.of(rows.given.X, rows.shape)
 
     def _fit_steps(self, rows: FitInput, table: Any) -> Self:

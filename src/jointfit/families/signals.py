@@ -35,6 +35,7 @@ from jointfit.steps import Step
 N_LOGS, N_UNITS, SIZE_STEP, MOST_SIZE = 16, 32, 1 / 16, 1.5
 # A frame has all its logarithms if this share of the variance lies within frames.
 ROUGH = 0.5
+# Weights take whole bytes if the model then keeps this share of its size.
 BYTES_WORTH = 0.65
 LEAST_SAMPLES, LEAST_SIDE = 8, 4
 # Units that read several frames gain from a longer reach, so they get at most so many in a row.
