@@ -72,7 +72,7 @@ def assert_all_agree(model, X, is_exact=True):
     [
         (0, {"axes", "buffer"}),
         (8, {"axes", "lazy_trees", "plain_input"}),
-        (6, {"narrow"}),
+        (11, {"narrow"}),
         (12, {"logarithm"}),
     ],
 )

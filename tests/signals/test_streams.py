@@ -37,7 +37,9 @@ int main(void) {
     return fclose(samples);
 }
 """
-FLAGS = "-std=c99 -Wall -Wextra -Werror -pedantic -fsanitize=address,undefined"
+FLAGS = (
+    "-std=c99 -Wall -Wextra -Werror -Wconversion -Wshadow -pedantic -fsanitize=address,undefined"
+)
 
 
 def streamed(model, X, samples, folder):

@@ -69,7 +69,7 @@ class FloatStream:
                 framing.n_channels,
                 f"if (!jf_is_finite(sample[c])) return {RESTART.format(-framing.skipped)}, 0;",
                 "if (s->n_taken < 0) continue;",
-                f"s->samples[s->n_taken * {framing.n_channels} + c] = sample[c];",
+                f"s->samples[s->n_taken * {framing.n_channels} + (int32_t)c] = sample[c];",
             ),
             f"if (++s->n_taken < {framing.frame}) return 0;",
             "float *const frame = s->frames + s->next;",
@@ -96,7 +96,7 @@ class FloatStream:
             loop(
                 "j",
                 self.frames.width,
-                f"x[j] = s->frames[(at + {self.framing.width} + j) % {self.ring}];",
+                f"x[j] = s->frames[(at + {self.framing.width} + (int32_t)j) % {self.ring}];",
             ),
         ]
         return lines, graph.rewritten([output], cut)[0]
