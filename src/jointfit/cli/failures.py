@@ -21,6 +21,8 @@ class Commands(click.Group):
             sys.stdout.reconfigure(errors="backslashreplace")
         with warnings.catch_warnings(record=True) as caught:
             warnings.simplefilter("always", UserWarning)
+            # What one library tells another is nothing that a user could act on.
+            warnings.simplefilter("ignore", DeprecationWarning)
             try:
                 result = super().invoke(ctx)
             except (click.exceptions.Exit, click.Abort, BrokenPipeError):
