@@ -223,3 +223,11 @@ def test_minibatches_train_a_shallow_chain(hidden_classes):
 def test_bad_input_names_the_step_and_the_remedy(hidden_curve, steps, options, message):
     with pytest.raises(ValueError, match=message):
         JointRegressor(steps, **options).fit(*hidden_curve[:2])
+
+
+@pytest.mark.parametrize("budget", [None, 4000])
+def test_a_net_learns_a_target_that_its_untrained_units_do_not_predict(budget):
+    X = np.random.default_rng(8).normal(size=(1000, 3))
+    y = np.sin(X @ [1.5, -1.0, 2.0])
+    model = JointRegressor([Dense(12, activation="relu"), Linear()], budget=budget, random_state=0)
+    assert model.fit(X[:500], y[:500]).score(X[500:], y[500:]) > 0.5

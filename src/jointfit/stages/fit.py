@@ -1,7 +1,7 @@
 """A stage during training: its parameters, its W step, and what it is told of the chain."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from enum import Enum, auto
 from typing import Any, NamedTuple, Self, TypeAlias
 
@@ -30,6 +30,12 @@ class Context(NamedTuple):
     """How many of the stage's rows are windows of one row of the data, on average."""
     cheap_init: bool = False
     """It is one of many that a race prepares, so it takes a start that costs little."""
+    follows_units: bool = False
+    """Its inputs come through hidden units, which start with no knowledge of the targets."""
+
+    def after(self, stages: Iterable[Any]) -> "Context":
+        """Return that of the stage which follows these."""
+        return self._replace(follows_units=any(one._traits.activation for one in stages))
 
 
 class Reader(Enum):

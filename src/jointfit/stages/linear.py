@@ -82,6 +82,10 @@ class Linear(Stage):
         design = make_design(rows, inputs)
         if self.ridge == "auto":
             ridge = self._choose_ridge(rows, design, inputs, surrogate)
+            if context.follows_units:
+                # Untrained units may predict nothing. A ridge that suits them would leave no
+                # gradient to train them by, so it is at most that of a `Dense`.
+                ridge = np.minimum(ridge, design.variance.sum() / rows.total_weight)
         else:
             ridge = np.full(len(design.mean), float(self.ridge))
         if self.l1:

@@ -36,7 +36,7 @@ def fit_guides(run: Run) -> None:
     for k, link in enumerate(plan.links, 1):
         with naming(link.name):
             if k == len(plan.links):
-                guide = plan.head.guide(rows, run.inputs(k), context)
+                guide = plan.head.guide(rows, run.inputs(k), run.context(k))
                 run.guide = guide.step(rows, plan.head.objective.targets)
             elif link.stand_in:
                 stand_in = smooth_stand_in(rows)._prepare(

@@ -23,7 +23,7 @@ from jointfit.nested.settings import Settings
 from jointfit.rows import Array, Block, Column, Rows, as_float, features_of
 from jointfit.solvers.descent import Descent
 from jointfit.stages.base import Stage
-from jointfit.stages.fit import Fit
+from jointfit.stages.fit import Context, Fit
 from jointfit.stages.ridge import mean_error
 from jointfit.steps import Step
 
@@ -170,9 +170,12 @@ class Run:
             return then(source(placed[-1]), self.model(placed[-1]))
         return then(self.fits[0].outputs, self.model(0))
 
+    def context(self, k: int) -> Context:
+        return self.settings.context.after(state.layer.stage for state in self.layers[:k])
+
     def prepare(self, k: int, stage: Stage) -> Fit:
         """Prepare a stage to be layer k."""
-        context = stage._seeded(self.settings.context)
+        context = stage._seeded(self.context(k))
         return stage._prepare(
             self.rows, self.inputs(k), self.settings.task.surrogate_targets, context
         )

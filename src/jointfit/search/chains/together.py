@@ -42,14 +42,15 @@ def train_together(chain: Chain, data: Data, settings: Settings, n_steps: int) -
     inputs: Column = features_of
     with naming((*chain.body, chain.last)[0].name):
         rows = settings.rows(stages[0], data)
-    for layer in chain.layers:
+    for k, layer in enumerate(chain.layers):
         with naming(layer.step.name):
-            stage, own = layer.stage, layer.stage._seeded(context)
+            stage, own = layer.stage, layer.stage._seeded(context.after(stages[:k]))
             fit = stage._prepare(rows, inputs, task.surrogate_targets, own)
-            fits.append(first_step(fit, rows, inputs, task, stage._width or task.width, own))
+            fit = first_step(fit, rows, inputs, task, stage._width or task.width, own)
+            fits.append(fit.with_curvature(head.pace.curvature * task.variance))
         inputs = then(inputs, fits[-1].model)
     with naming(chain.last.name):
-        fits.append(head.guide(rows, inputs, context))
+        fits.append(head.guide(rows, inputs, context.after(stages[:-1])))
     units = [_paced(fit.unit(), n_steps) for fit in fits]
     loss = fits[-1].loss
     rounds = 1 if task.classifies or loss.is_quadratic else SCHEDULE_ITERATIONS
