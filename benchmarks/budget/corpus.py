@@ -9,22 +9,24 @@ import pandas as pd
 from scipy import sparse
 from sklearn.decomposition import PCA
 from sklearn.ensemble import (
+    HistGradientBoostingClassifier,
     HistGradientBoostingRegressor,
     RandomForestClassifier,
     RandomForestRegressor,
 )
 from sklearn.feature_extraction.text import TfidfVectorizer
+from sklearn.impute import SimpleImputer
 from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import Normalizer, StandardScaler
-from sklearn.svm import SVC
+from sklearn.svm import SVC, SVR
 from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
 from jointfit import Budget, JointClassifier, JointRegressor, losses
 from jointfit.families import Boosting, Centres, ObliqueVotes, PlainLinear, SingleTree, Votes
 from jointfit.features.scaler import CoarseScaler
 from jointfit.search import lineups, models
-from jointfit.stages import RBF, Codebook, Dense, Linear, Pooled, Prototypes
+from jointfit.stages import RBF, Codebook, Constrained, Dense, Filters, Linear, Pooled, Prototypes
 
 INPUTS = "floats", "pixels", "integers", "counts", "gaps", "table", "dates", "sparse"
 TARGETS = "classes", "classes", "two classes", "labels", "number", "numbers", "rate"
@@ -162,16 +164,61 @@ def float_models(seed):
     ):
         yield JointClassifier([StandardScaler(), *steps], max_iter=0).fit(X[:80], y[:80]), X
     yield make_pipeline(StandardScaler(), Ridge()).fit(X, y), X
+    for last in Ridge(), SVR(), RBF(n_centers=size), DecisionTreeRegressor(max_leaf_nodes=size):
+        yield last.fit(X[:80], y[:80]), X
     yield HistGradientBoostingRegressor(max_iter=size, max_leaf_nodes=6).fit(X, y), X
     frames = random.standard_normal((len(y), 2 * size))
     for stage in Codebook(6), Dense(5, activation="relu"):
-        steps = [Pooled(stage, shape=(size, 2), window=2), logistic]
-        yield JointClassifier(steps, max_iter=1, budget=4096).fit(frames, y), frames
+        stage = Pooled(Constrained(stage, bits=4), shape=(size, 2), window=2)
+        yield JointClassifier([stage, logistic], max_iter=1).fit(frames, y), frames
+    steps = [Filters(3, shape=(size, 2), frame=2), logistic]
+    yield JointClassifier(steps, max_iter=1).fit(frames, y), frames
     X, y = rows_of(random, "dates", "number")
     yield JointRegressor(max_time=0).fit(X, y), X
     words = [f"{'word'[: k % 4]}{k}" for k in range(10 * size)]
     texts = [" ".join(random.choice(words, 40))[:100] for _ in y]
-    yield make_pipeline(TfidfVectorizer(), logistic).fit(texts, y > np.median(y)), texts
+    for terms in TfidfVectorizer(), TfidfVectorizer(analyzer="char_wb", ngram_range=(2, 3)):
+        yield make_pipeline(terms, logistic).fit(texts, y > np.median(y)), texts
+
+
+def mixed_model(seed):
+    """Return a chain with a budget, only part of which has an integer form, and its rows."""
+    random, kind = np.random.default_rng([seed, 2]), seed % 16
+    targets = random.choice(["classes", "two classes", "number"])
+    is_number, activation = targets == "number", str(random.choice(["relu", "tanh", "sigmoid"]))
+    linear, svm = (Ridge(), SVR()) if is_number else (LogisticRegression(), SVC())
+    forest = (RandomForestRegressor if is_number else RandomForestClassifier)(4, max_leaf_nodes=12)
+    boosting = HistGradientBoostingRegressor if is_number else HistGradientBoostingClassifier
+    boosting, scaler = boosting(max_iter=3, max_leaf_nodes=6), StandardScaler()
+    wide, narrow = Dense(8, activation=activation), Dense(3, activation=activation)
+    pooled, filters = Pooled(Dense(6, activation="relu"), window=2), Filters(4, frame=8)
+    steps = [
+        [scaler, Linear(2), svm],
+        [scaler, wide, boosting],
+        [scaler, Normalizer(), wide, linear],
+        [scaler, Linear(2), RBF(3, n_centers=10), linear],
+        [scaler, Linear(2), Normalizer("l1"), Linear(2), linear],
+        [scaler, Normalizer(), Prototypes(n_prototypes=24)],
+        [scaler, wide, Normalizer(), narrow, forest],
+        [scaler, Prototypes(3, n_prototypes=12), svm],
+        [scaler, RBF(6, n_centers=12), narrow, linear],
+        [scaler, narrow, wide, svm],
+        [SimpleImputer(), scaler, wide, narrow, linear],
+        [SimpleImputer(), forest],
+        [filters, pooled, boosting],
+        [filters, Pooled(Codebook(6), window=2), linear],
+        [filters, svm],
+        [pooled, Normalizer(), linear],
+    ][kind]
+    X, y = rows_of(random, "gaps" if kind in (10, 11) else random.choice(INPUTS[:4]), targets)
+    X, y = X[:200], y[:200]
+    if kind >= 12:
+        pitch = 1 + np.unique(y, return_inverse=True)[1] / len(np.unique(y))
+        X = np.sin(np.arange(64)[:, None] * pitch[:, None, None]) + random.normal(
+            0, 0.4, (len(y), 64, 2)
+        )
+    kind = JointRegressor if is_number else JointClassifier
+    return kind(steps, budget=Budget(flash=10**6), max_iter=1, random_state=seed).fit(X, y), X
 
 
 def hard_rows(X, random):

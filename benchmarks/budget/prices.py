@@ -46,10 +46,8 @@ LOGARITHM, LONG_SHIFT = "int whole = 0;", "if (shift > 31) return (int32_t)bits 
 SLOWEST[LOGARITHM] = f'{LOGARITHM} for (int32_t v = value; v < 0x40000000; v *= 2) __asm__("nop");'
 LONGEST_SHIFT = {LONG_SHIFT: f'{LONG_SHIFT} __asm__("" : : "r"(mantissa >> (31 - shift)));'}
 BIT_PRICES = {"multiplier_bit": 7, "long_multiplier_bit": 16}
-# As a share of all prices, and as a sum for each model: in integers, and in floats.
-# Cross-validation over the corpus set them.
+# As a share of all prices, and as a sum for each model. Cross-validation over the corpus set them.
 MARGINS = {"flash": (0, 32), "ram": (0, 0), "instructions": (0.12, 10)}
-FLOAT_MARGINS = {"flash": (0.15, 200), "ram": (0.25, 32), "instructions": (0.5, 100)}
 # Any function may call an AVR's routine of 32-bit products, whose stack no listing shows.
 CHIP_MARGINS = {("avr", "flash"): (0.05, 64), ("avr", "ram"): (0, 8), ("rv32ec", "flash"): (0, 56)}
 # No price is below this share of its least-squares estimate, so none is traded for another.
@@ -172,7 +170,7 @@ def solved(counts, needed, unit, margins, fixed, may_rise=False):
     is_free |= may_rise & ~table.columns.isin(BIT_PRICES)
     bounds = [(one, None if free else one) for one, free in zip(least, is_free, strict=True)]
     prices = linprog(A.mean(axis=0), -A, -needed, bounds=bounds).x / scale * (1 + margins[0])
-    prices += margins[1] * table.columns.isin(["entry", "jf_floats"])
+    prices += margins[1] * (table.columns == "entry")
     return pd.Series(np.ceil(prices * 100 - 1e-4) / 100 + 0.0, table.columns)
 
 
@@ -184,19 +182,14 @@ def prices_on(chip, observed, kept):
     if chip.startswith("cortex"):  # a function that calls others keeps the stack aligned to 8 bytes
         frames = frames.where(frames.index.str.startswith("jf_"), -(-frames // 8) * 8)
     frames = frames.combine(kept.get("frame", frames), max, 0)
-    found, table = {"frame": [frames]}, table[table.measure != "frame"]
-    for (measure, is_integer), rows in table.groupby(
-        ["measure", table.usage.map(lambda one: bool(one.calls))]
-    ):
-        needed, margins = (
-            rows.figure.to_numpy(float),
-            (MARGINS if is_integer else FLOAT_MARGINS)[measure],
-        )
-        if measure == "ram" and is_integer:  # which leaves what the library's routines take
+    found, table = {"frame": frames}, table[table.measure != "frame"]
+    for measure, rows in table.groupby("measure"):
+        needed = rows.figure.to_numpy(float)
+        if measure == "ram":  # which leaves what the library's routines take
             needed = needed - [
                 max(frames[[*chain]].sum() for chain in set(one.calls)) for one in rows.usage
             ]
-        margins = CHIP_MARGINS.get((chip, measure), margins) if is_integer else margins
+        margins = CHIP_MARGINS.get((chip, measure), MARGINS[measure])
         unit = needed if measure == "instructions" else np.ones(len(rows))
         fixed = {
             part: (price - margins[1] * (part == "entry")) / (1 + margins[0])
@@ -206,8 +199,8 @@ def prices_on(chip, observed, kept):
         is_open = np.array([may_rise or bool(one.keys() - fixed) for one in rows.counts])
         if is_open.any():
             problem = rows.counts[is_open], needed[is_open], unit[is_open]
-            found.setdefault(measure, []).append(solved(*problem, margins, fixed, may_rise))
-    return pd.concat({measure: pd.concat(parts) for measure, parts in found.items()})
+            found[measure] = solved(*problem, margins, fixed, may_rise)
+    return pd.concat(found)
 
 
 def prices_of_parts(observed, parts):
@@ -232,7 +225,10 @@ def check(models):
     rows = []
     for model, X in models:
         source = c.Source(program_of(model, X), "model")
-        X = corpus.hard_rows(X, np.random.default_rng(1))
+        X = corpus.hard_rows(
+            source.program.sample if source.program.row_shape else X, np.random.default_rng(1)
+        )
+        runs = getattr(model, "_runs", ())
         for chip in CHIPS:
             if chip != "avr" or source.cost(chip).ram + 4 * len(source.program.columns) < 1700:
                 cost, run = source.cost(chip), run_source(chip, source, X)
@@ -245,7 +241,7 @@ def check(models):
                     click.echo(f"On {chip}, {taken} exceeds {cost[1:]}. The parts: {parts}")
                 rows.append(
                     [
-                        source.is_integer,
+                        "integers" if source.is_integer else "both" if runs else "floats",
                         chip,
                         over,
                         is_near,
@@ -254,7 +250,7 @@ def check(models):
                     ]
                 )
     names = (
-        "in integers",
+        "computes in",
         "chip",
         "flash to spare",
         "within 10% or 100 B",
@@ -276,11 +272,11 @@ def main(n_models, only_checks, parts, results):
     rare = islice(corpus.integer_models(first_seed, corpus.rare_model), n_models // 4)
     integers = chain(rare, islice(corpus.integer_models(first_seed), 0 if parts else n_models))
     if only_checks:
-        check(chain(integers, corpus.float_models(first_seed)))
+        mixed = (corpus.mixed_model(first_seed + k) for k in range(max(n_models // 4, 32)))
+        check(chain(integers, corpus.float_models(first_seed), mixed))
         return
     observed = pickle.loads(results.read_bytes()) if results.exists() else {}
-    floats = chain.from_iterable(map(corpus.float_models, range(0 if parts else 3)))
-    for key, (model, X) in chain(enumerate(floats, -1000), enumerate(integers)):
+    for key, (model, X) in enumerate(integers):
         if key not in observed:
             observed[key] = [*observe(model, X, "predict" if key % 3 == 0 else None)]
         if key % 20 == 0:

@@ -23,12 +23,13 @@ from jointfit.cli import main
 from jointfit.export import c, program_of
 from jointfit.export.check import answers
 from jointfit.integer.budget import CHIPS
-from jointfit.stages import RBF
+from jointfit.stages import RBF, Dense, Linear, Pooled
 
 GUIDE = (Path(__file__).parents[2] / "docs" / "firmware.md").read_text()
 KINDS = [("pixels", "classes"), ("dates", "two classes"), ("counts", "numbers"), ("gaps", "labels")]
 integer_model = cache(corpus.integer_model)
 rare_model = cache(corpus.rare_model)
+mixed_model = cache(corpus.mixed_model)
 model_of = cache(unknown_prices.model_of)
 
 
@@ -88,6 +89,27 @@ def test_a_model_in_floats_answers_within_its_cost_and_keeps_its_data_out_of_ram
     assert_allclose(run.outputs, model.predict_proba(X[::30]), atol=1e-3)
     assert run.static < source.n_bytes / 4
     assert_within(boards.run_source(chip, source, X[::30]), source.cost(chip))
+
+
+@pytest.mark.parametrize("seed", [3, 12])
+def test_a_model_in_both_integers_and_floats_answers_within_its_cost(seed, chip):
+    model, X = mixed_model(seed)
+    source = c.Source(program_of(model, X), "model")
+    run = boards.run_source(chip, source, X := source.program.sample[:4])
+    found = run.status[:, None] if source.program.has_labels else run.outputs
+    assert_allclose(found, answers(source.program, X)["predict"], rtol=2e-3)
+    assert_within(run, source.cost(chip))
+
+
+@pytest.mark.parametrize("kind", ["no division", "many windows"])
+def test_the_cost_of_floats_counts_what_a_routine_brings_and_every_window(kind):
+    if not boards.is_installed("cortex-m0"):
+        pytest.skip("no tools for a Cortex-M0")
+    X = np.random.default_rng(0).normal(size=(30, 2 if kind == "no division" else 300))
+    stage = RBF(1, n_centers=3) if kind == "no division" else Pooled(Dense(8), shape=(300, 1))
+    model = jointfit.JointRegressor([stage, Linear()], max_iter=0, random_state=0).fit(X, X[:, 0])
+    source = c.Source(program_of(model, X), "model")
+    assert_within(boards.run_source("cortex-m0", source, X[:2]), source.cost("cortex-m0"))
 
 
 def test_names_are_found_and_read_in_program_memory(chip):

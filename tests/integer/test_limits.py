@@ -140,13 +140,15 @@ def test_a_refusal_names_the_limit_that_binds_and_the_least_that_would_do(name, 
     )
 
 
-def test_a_chain_is_integer_if_its_steps_allow_and_else_names_the_step():
+def test_a_chain_is_integer_as_far_as_its_steps_allow():
     model = fitted(Budget(flash=1500), [StandardScaler(), Prototypes(2), LogisticRegression()])
     assert "computes in integers" in account(model)
     assert 1300 < model.cost_.flash <= 1500
     assert_allclose(model.transform(X), model.to_pipeline()[:-1].transform(X), atol=0.3)
     model = fitted(Budget(flash=40_000), [Linear(2), SVC()], (X[:200], Y[:200]))
-    assert "in floats, since step 'svc' ends the integers: a SVC has no" in account(model)
+    assert "'linear' in integers, and its other steps in floats ('svc': a SVC has no" in account(
+        model
+    )
     assert model.cost_.flash > model.n_bytes_ + 2000
 
 

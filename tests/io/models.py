@@ -264,6 +264,11 @@ RECIPES = {
     "integer-trees": (budgeted(TreesClassifier(TreeSettings(3, 4, 1.0, 5, 1.0, 6, 6))), X, LABELS),
     "integer-axes": (hurried(instructions=700), SLANTED, SLANTED_CODES),
     "integer-nearest": (hurried(flash=1000, ram=104), SLANTED, codes),
+    "integer-runs": (
+        classifier(stages.Dense(3), Normalizer(), LogisticRegression(), budget=400),
+        SLANTED,
+        LABELS,
+    ),
     "integer-text": (
         jointfit.JointClassifier(budget=150, validation_fraction=None, random_state=0),
         MIXED["e"].to_numpy(object),

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.linear_model import LogisticRegression
+from sklearn.svm import SVR
 
 from jointfit import (
     Budget,
@@ -126,6 +127,18 @@ def test_a_stream_tells_dead_railed_and_noisy_windows_from_new_ordinary_ones(
 def test_a_model_in_floats_streams_too(tones, tmp_path):
     X, y = tones()
     model = fitted(JointRegressor, [*CHAINS["regions"][0], Linear()], X, 1.0 * y, None)
+    is_ready, _, outputs = streamed(model, X, samples := np.vstack(X[:5]), tmp_path)
+    assert_array_equal(ends := np.flatnonzero(is_ready) + 1, np.arange(70, 351, 16))
+    expected = model.predict(np.array([samples[end - 70 : end] for end in ends]))
+    assert_allclose(outputs[ends - 1], expected, atol=1e-4)
+
+
+@pytest.mark.usefixtures("compiler")
+@pytest.mark.parametrize("body", [[], [pooled()], [Pooled(Codebook(3))]], ids=repr)
+def test_filters_stream_in_integers_before_steps_in_floats(body, tones, tmp_path):
+    X, y = tones(90)
+    model = fitted(JointRegressor, [Filters(4, frame=16), *body, SVR()], X, 1.0 * y, 20_000)
+    assert "computes 'filters'" in model.explain().replace("\n", " ")
     is_ready, _, outputs = streamed(model, X, samples := np.vstack(X[:5]), tmp_path)
     assert_array_equal(ends := np.flatnonzero(is_ready) + 1, np.arange(70, 351, 16))
     expected = model.predict(np.array([samples[end - 70 : end] for end in ends]))

@@ -12,7 +12,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from jointfit.features.signals import TrainingSignals
 from jointfit.integer.model import IntegerNet
-from jointfit.integer.step import IntegerStep
+from jointfit.integer.step import IntegerStep, Run
 from jointfit.integer.unknown import Guard
 from jointfit.nested.adapters.forward import run_pipeline
 from jointfit.nested.chain import name_inputs
@@ -34,6 +34,8 @@ class FittedChain(TransformerMixin, BaseEstimator):
     # Under a budget, the integer net that predicts in place of so many of the last steps.
     _integer: IntegerNet | None = None
     _n_integer_steps = 0
+    # Or else those that compute in place of some steps, among others in floats.
+    _runs: tuple[Run, ...] = ()
     # With `reject`, that of a model in floats. An integer net has its own.
     _guard: Guard | None = None
     _signals: TrainingSignals | None = None
@@ -49,6 +51,7 @@ class FittedChain(TransformerMixin, BaseEstimator):
             "trials_",
             "_integer",
             "_n_integer_steps",
+            "_runs",
             "_guard",
             "_signals",
         ):
@@ -69,19 +72,26 @@ class FittedChain(TransformerMixin, BaseEstimator):
 
     def _pipeline(self) -> Pipeline:
         """Return what predicts."""
-        if self._integer is None:
-            return self._in_floats()
-        front, rounded = (
-            self._steps[: -self._n_integer_steps],
-            self._steps[-self._n_integer_steps :],
-        )
-        steps, threshold = (
-            [step for _, step in rounded],
-            getattr(self, "threshold_", DEFAULT_THRESHOLD),
-        )
-        return Pipeline(
-            [*map(tuple, front), (rounded[-1].name, IntegerStep(self._integer, steps, threshold))]
-        )
+        steps, threshold = self._in_floats().steps, getattr(self, "threshold_", DEFAULT_THRESHOLD)
+        runs, count = self._runs, len(steps)
+        if self._integer is not None:
+            runs = (Run(count - self._n_integer_steps, count, self._integer),)
+        for run in reversed(runs):
+            steps[run.start : run.stop] = [run.step(self._steps, threshold)]
+        return Pipeline(steps)
+
+    def _transformer(self) -> Pipeline:
+        """Return what transforms."""
+        if self._integer is not None:
+            return self._pipeline()
+        count = len(floats := self._through_output())
+        if not self._runs:
+            return floats
+        run = next((run for run in self._runs if run.start < count < run.stop), None)
+        name = self._steps[(run.stop if run else count) - 1].name
+        pipeline = self._pipeline()
+        *body, (_, last) = pipeline.steps[: [*pipeline.named_steps].index(name) + 1]
+        return Pipeline([*body, (name, IntegerStep(last.net, last.steps) if run else last)])
 
     def _run(self, method: str, X: Any, pipeline: Pipeline | None = None) -> Any:
         """Call a method of the chain, or of its first steps."""
@@ -117,7 +127,7 @@ class FittedChain(TransformerMixin, BaseEstimator):
 
     def transform(self, X: Any) -> Any:
         """Return the output of `output_step`, by a forward pass."""
-        return self._run("transform", X, self._through_output() if self._integer is None else None)
+        return self._run("transform", X, self._transformer())
 
     def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
         """Name the columns that `transform` returns."""

@@ -1,6 +1,7 @@
 """What fitted steps cost on a budget's chip, and whether they ship in integers or in floats."""
 
 from collections.abc import Callable, Sequence
+from copy import copy
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -10,6 +11,7 @@ from scipy import sparse
 from sklearn.pipeline import Pipeline
 
 from jointfit.data import Data
+from jointfit.estimators.runs import RunFinder, account, rows_with_gaps
 from jointfit.export import cost_of
 from jointfit.export.rounding import WEIGHT_BITS, WEIGHT_REACH_BITS, Rounder, TextRounder
 from jointfit.export.signal_rounding import SignalRounder, reads_signals
@@ -24,7 +26,7 @@ from jointfit.integer.layers import Trees
 from jointfit.integer.model import IntegerNet
 from jointfit.integer.rounding import NotIntegerError
 from jointfit.integer.signals import signal_front
-from jointfit.integer.step import IntegerStep
+from jointfit.integer.step import IntegerStep, Run
 from jointfit.integer.text import TextReader
 from jointfit.steps import Step
 from jointfit.tasks import Task
@@ -37,13 +39,14 @@ MOST_LOSS, LEAST_LOSS = 0.05, 1e-5
 
 
 class Form(NamedTuple):
-    """How steps ship. `net` stands in for the last `n_steps`, or else `reason` says why not."""
+    """How steps ship. `net` stands in for the last `n_steps`, or else `runs` for some of them."""
 
     cost: Cost
+    how: str
     net: IntegerNet | None = None
     n_steps: int = 0
-    reason: str = ""
     origins: Origins | None = None
+    runs: tuple[Run, ...] = ()
 
 
 @dataclass
@@ -58,6 +61,8 @@ class Meter:
         From fitted steps to the estimator that holds them, in floats.
     finds_unknown : bool
         Whether the model is a detector, or will have a guard.
+    may_mix : bool
+        Whether some steps may compute in integers and others in floats, as in a user's chain.
     """
 
     budget: Budget
@@ -66,6 +71,7 @@ class Meter:
     task: Task
     holding: Callable[[Sequence[Step]], Any]
     finds_unknown: bool = False
+    may_mix: bool = False
 
     def __post_init__(self) -> None:
         data, shape = self.data, getattr(self.data.X, "shape", (1,))
@@ -75,6 +81,8 @@ class Meter:
         self._are_whole = numbers is not None and _are_short_integers(numbers)
         if not self.task.classifies and self.task.width > 1:  # whose outputs would share a unit
             self._are_whole &= bool(abs(data.y).max() <= MOST_SPREADS * data.y.std(axis=0).min())
+        gappy = rows_with_gaps(data.X) if self.may_mix else np.arange(0)
+        self._gappy = data.take(gappy).X if len(gappy) else None
         self.data = data.take(data.sample(size, 0, self.task.required(data.y)))
         self._origins: dict[Any, Any] = {}
 
@@ -100,8 +108,7 @@ class Meter:
             shape = np.shape(self.data.X)
             origins, n_skipped = Origins.of_matrix(shape[1]) if len(shape) == 2 else None, 0
         if origins is None:
-            reason = f"a {type(first).__name__} of this kind has no integer form"
-            raise NotIntegerError(reason, first)
+            raise NotIntegerError(f"a {type(first).__name__} of this kind has no integer form")
         is_whole = self._are_whole and self.kind != "logarithms" and not origins.first.any()
         rounder = Rounder(
             origins,
@@ -141,21 +148,38 @@ class Meter:
         """Integers win, unless only floats fit, or they fit and are clearly better."""
         model, limits = self.holding(steps), self.budget.limits
         try:
-            whole, is_as_good = self._in_integers(model)
+            form, is_as_good = self._in_integers(model)
         except NotIntegerError as error:
-            ends = [
-                f"step {name!r} ends the integers: " for name, one in steps if one is error.step
-            ]
-            reason = "".join([*ends[:1], str(error)])
-            return Form(cost_of(model, self.example, self.budget.chip), reason=reason)
-        if is_as_good and whole.cost.load(limits) <= 1:
-            return whole
-        cost = cost_of(model, self.example, self.budget.chip)
-        if cost.load(limits) > 1:
-            return whole
-        return Form(
-            cost, reason="only that fits" if is_as_good else "that is clearly more accurate"
+            if not self.may_mix:
+                return self._in_floats(model, str(error))
+            form, is_as_good = self._in_part(model), True
+            if not form.runs:
+                return form
+        if is_as_good and form.cost.load(limits) <= 1:
+            return form
+        reason = "only that fits" if is_as_good else "that is clearly more accurate"
+        floats = self._in_floats(model, reason)
+        return floats if floats.cost.load(limits) <= 1 else form
+
+    def _in_floats(self, model: Any, reason: str) -> Form:
+        return Form(cost_of(model, self.example, self.budget.chip), f"in floats, since {reason}")
+
+    def _in_part(self, model: Any) -> Form:
+        saves_ram = self.budget.ram is not None
+        finder = RunFinder(
+            model._steps, self.kind, _n_output_steps(model, 0), saves_ram, self._is_as_good
         )
+        mixed = copy(model)
+        mixed._runs = runs = finder.runs(self.data.X, self._gappy)
+        how = account(model._steps, runs, finder.reasons)
+        return Form(cost_of(mixed, self.example, self.budget.chip), how, runs=runs)
+
+    def _is_as_good(self, rounded: IntegerStep, steps: Sequence[Step], X: Any) -> bool:
+        ours, theirs = (
+            self.task.row_losses(one, X, self.data.y)[0].mean()
+            for one in (rounded, Pipeline([*steps]))
+        )
+        return bool(ours - theirs <= MOST_LOSS * abs(theirs) + LEAST_LOSS)
 
     def _in_integers(self, model: Any) -> tuple[Form, bool]:
         rounder, n_skipped = self._rounder(model._steps)
@@ -165,14 +189,12 @@ class Meter:
             else self.data.X
         )
         steps = [step for _, step in model._steps[n_skipped:]]
-        n_output_steps = (
-            len(model._through_output()) - n_skipped if len(steps) > 1 or model.output_step else 0
-        )
-        net = rounder.net(steps, X, self.kind, n_output_steps)
+        net = rounder.net(steps, X, self.kind, _n_output_steps(model, n_skipped))
         net = _with_trees(net, is_aligned=self.budget.instructions is not None)
         forms = [
             Form(
                 one.usage(rounder.origins, one.takes_integers).on(self.budget.chip),
+                "in integers",
                 one,
                 len(steps),
                 origins=rounder.origins,
@@ -180,11 +202,13 @@ class Meter:
             for one in (net, _with_trees(net, n_buffered=0))
         ]
         form = min(forms, key=lambda form: form.cost.rank(self.budget.limits))
-        ours, theirs = (
-            self.task.row_losses(one, X, self.data.y)[0].mean()
-            for one in (IntegerStep(net, steps), Pipeline([*model._steps[n_skipped:]]))
-        )
-        return form, bool(ours - theirs <= MOST_LOSS * abs(theirs) + LEAST_LOSS)
+        return form, self._is_as_good(IntegerStep(net, steps), model._steps[n_skipped:], X)
+
+
+def _n_output_steps(model: Any, n_skipped: int) -> int:
+    """Return how many steps `transform` goes through, after the first `n_skipped`."""
+    has_output = len(model._steps) - n_skipped > 1 or model.output_step
+    return len(model._through_output()) - n_skipped if has_output else 0
 
 
 def _with_trees(net: IntegerNet, **changes: Any) -> IntegerNet:

@@ -80,7 +80,8 @@ def _search(model: Any, rows: FitInput, table: Any) -> SearchRun:
     if budget is not None:
         X = example_rows((sample := data.bounded(rows.seed)).X)
         holding = partial(_twin, model, settings, X)
-        meter = Meter(budget, sample, X, task, holding, model._false_alarms is not None)
+        finds_unknown = model._false_alarms is not None
+        meter = Meter(budget, sample, X, task, holding, finds_unknown, may_mix=lineup is None)
     if isinstance(lineup, Detectors):
         lineup.meter = meter
     lineup = lineup or OwnChainLineup(chain, fraction, meter, table or ())
@@ -114,12 +115,11 @@ def add_guard(model: Any, outcome: SearchResult, meter: Any = None, form: Any = 
 
 
 def _ship(model: Any, form: Form, outcome: SearchResult) -> None:
-    model._integer, model._n_integer_steps = form.net, form.n_steps
+    model._integer, model._n_integer_steps, model._runs = form.net, form.n_steps, form.runs
     model.trials_, model.cost_, model.n_bytes_ = outcome.trials, form.cost, form.cost.data
-    how = "computes in integers" if form.net else f"computes in floats, since {form.reason}"
     chip = as_budget(model.budget).chip
     model._explanation += "\n\n" + fill(
-        f"The model {how}. On {chip} it takes at most {form.cost}.", 96
+        f"The model computes {form.how}. On {chip} it takes at most {form.cost}.", 96
     )
 
 

@@ -3,13 +3,14 @@
 import warnings
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from itertools import islice
+from itertools import chain, islice, repeat
 from typing import Any, TypeAlias
 
 import numpy as np
 from scipy import sparse
 
 from jointfit.export.made_up import made_up_rows, nudged, respelled, retyped
+from jointfit.export.nudged_runs import with_nudged_runs
 from jointfit.export.program import UNKNOWN, Program
 from jointfit.graph.operations import TEXT_READERS
 
@@ -137,8 +138,13 @@ class Check:
     ) -> np.ndarray:
         """Whether each row's answer is what the model gives to variants of the row, or between."""
         settled, low, high = self._agree(method, wanted, found), wanted.copy(), wanted.copy()
-        for variant in self._variants(X, method, ties):
-            other = answers_or_refusals(self.program.only(method), variant, MOST_REFUSED)[method]
+        program = self.program.only(method)
+        variants = chain(
+            zip(repeat(program), self._variants(X, method, ties)),
+            zip(with_nudged_runs(program), repeat(X)),
+        )
+        for variant in variants:
+            other = answers_or_refusals(*variant, MOST_REFUSED)[method]
             part = slice(len(other))
             # A variant that the model refuses is no reason to refuse the row itself.
             settled[part] |= self._agree(method, other, found[part]) & ~np.isnan(other)

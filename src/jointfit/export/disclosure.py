@@ -13,7 +13,7 @@ ROW_ATTRIBUTES = {"support_vectors_", "_fit_X", "X_fit_", "X_train_", "component
 
 def disclosures(model: Any) -> list[str]:
     """Return a sentence for each kind of step that would carry training data into an export."""
-    found = {type(step).__name__: what for step in _steps(model) if (what := _held_by(step))}
+    found = {type(step).__name__: what for step in estimators_in(model) if (what := _held_by(step))}
     return [
         f"The export holds training data: its {name} keeps {what}. Share it only with those who "
         "may see the rows, or fit with a budget and no steps."
@@ -33,10 +33,10 @@ def _held_by(step: Any) -> str:
     return ""
 
 
-def _steps(part: Any) -> Iterator[Any]:
+def estimators_in(part: Any) -> Iterator[Any]:
     if isinstance(part, BaseEstimator):
         yield part
         part = [*vars(part).values()]
     if isinstance(part, list | tuple):
         for inner in part:
-            yield from _steps(inner)
+            yield from estimators_in(inner)

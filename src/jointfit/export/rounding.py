@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from itertools import takewhile
+from itertools import dropwhile, takewhile
 from typing import Any
 
 import numpy as np
@@ -111,16 +111,16 @@ class Rounder:
 
         `transform` is the output of so many of them.
         """
-        scaler = steps[0] if isinstance(steps[0], CoarseScaler) else None
-        *body, last = steps[(n_scalers := scaler is not None) :]
+        scaler = steps[0] if steps and isinstance(steps[0], CoarseScaler) else None
+        rest, last = steps[(n_scalers := scaler is not None) :], steps[-1] if steps else None
         chains = [
-            [_maps_of(step) for step in (*body, *member)]
-            for member in getattr(last, "members_", [[last]])
+            [_maps_of(step) for step in (*rest[:-1], *member)]
+            for member in getattr(last, "members_", [rest[-1:]])
         ]
         if kind == "logarithms" and type(last) in TREES:  # whose leaves hold the means themselves
             kind = "numbers"
         if self.has_gaps and not scaler:
-            raise NotIntegerError("it reads gaps that no step has filled", last)
+            raise NotIntegerError("it reads gaps that no step has filled")
         X = (
             scaler._checked(X)
             if scaler
@@ -140,7 +140,8 @@ class Rounder:
 
     def _start(self, scaler: Any, X: Any, chains: list[list[Any]]) -> tuple[Reader, Branch]:
         """Return the reader for chains of such maps, and the branch that has no layer yet."""
-        firsts = [next(one for one in chain if not isinstance(one, Scaling)) for chain in chains]
+        unscaled = (dropwhile(lambda one: isinstance(one, Scaling), chain) for chain in chains)
+        firsts = [next(chain, None) for chain in unscaled]
         are_floats = all(
             isinstance(one, Affine) and not isinstance(one.weight, Quantized) for one in firsts
         )
@@ -206,11 +207,10 @@ def _maps_of(step: Any) -> list[Any]:
     )
     maps = _flat(function)
     if not isinstance(maps[0], Affine):
-        raise NotIntegerError(f"a {type(stage).__name__} has no integer form", step)
+        raise NotIntegerError(f"a {type(stage).__name__} has no integer form")
     if np.any(stage._offset):
         if not isinstance(maps[-1], Affine):
-            reason = f"a {type(stage).__name__} has no integer form as the last step"
-            raise NotIntegerError(reason, step)
+            raise NotIntegerError(f"a {type(stage).__name__} has no integer form as the last step")
         maps[-1] = replace(maps[-1], bias=maps[-1].bias + stage._offset)
     return maps
 

@@ -57,14 +57,15 @@ class SignalRounder(Rounder):
         """Return the `start`, and take the steps that it stands for out of `rest`."""
         is_transposed = isinstance(rest[0], Transposed) and bool(rest.pop(0))
         bank = _map(rest.pop(0)) if isinstance(_map(rest[0]), FilterBank) else None
-        pooled = rest.pop(0) if isinstance(_map(rest[0]), Pooling) else None
+        pooled = rest.pop(0) if rest and isinstance(_map(rest[0]), Pooling) else None
         return _start(
             bank, pooled, fenced(np.asarray(X, float)), self.takes_integers, is_transposed
         )
 
     def net(self, steps: Sequence[Any], X: Any, kind: str, n_output_steps: int) -> IntegerNet:
         start = self.started(rest := [*steps], X)
-        if 0 < n_output_steps < (count := len(steps) - len(rest)):
+        count = len(steps) - len(rest)
+        if 0 < n_output_steps < count:
             raise NotIntegerError("it keeps no frames for transform to give")
         rounder = replace(self, start=start)
         return Rounder.net(rounder, rest, start[1].real, kind, n_output_steps - count)

@@ -29,7 +29,7 @@ LEAST_SHARE = 2.0**-20
 def tree_maps(model: Any) -> list[Any]:
     """Return the maps to a regressor's targets, or to a classifier's logits."""
     if is_classifier(model) and model.n_outputs_ > 1:
-        raise NotIntegerError("its trees have several labels", model)
+        raise NotIntegerError("its trees have several labels")
     members = [linked_of(member) for member in getattr(model, "estimators_", [model])]
     splits, leaves = zip(*map(in_order, members), strict=True)
     left_splits, column, threshold, _ = map(np.concatenate, zip(*splits, strict=True))

@@ -330,6 +330,14 @@ def lasso(x: Node, words: Any, alpha: Any) -> Node:
     return Node("lasso", words.shape[0], (x, constant(alpha)), {"words": words})
 
 
+def integers(x: Node, formula: Node, net: Any, part: str) -> Node:
+    """The "scores" or the "coordinates" of an integer net for `x`, as whole numbers.
+
+    `formula` computes them exactly in doubles. Floats could not, so C calls the net's own code.
+    """
+    return Node("integers", formula.width, (x, formula), {"net": net, "part": part})
+
+
 def guarded(x: Node, refused: Node) -> Node:
     """`x`, for the rows in which all of `refused` is zero. The model refuses the others."""
     return replace(x, op="guard", inputs=(x, refused), attributes={})

@@ -29,6 +29,9 @@ class Coordinates(NamedTuple):
     unit: np.ndarray
     zero: np.ndarray
 
+    def of(self, whole: Any) -> Any:
+        return whole * self.unit + self.zero
+
 
 @dataclass(frozen=True, eq=False)
 class IntegerNet:
@@ -36,8 +39,9 @@ class IntegerNet:
 
     Attributes
     ----------
-    kind : {"classes", "labels", "numbers", "logarithms"}
+    kind : {"classes", "labels", "numbers", "logarithms", "inputs"}
         What the scores stand for, once they are multiplied by `unit`. The first two are logits.
+        The last are those of a later step in floats, and have an `offset`.
     unit : ndarray
         For numbers and logarithms, powers of two.
     """
@@ -50,6 +54,7 @@ class IntegerNet:
     coordinates: Coordinates
     guard: Guard | None = None
     """With `reject`, what tells whether a row is known."""
+    offset: np.ndarray | None = None
 
     @property
     def width(self) -> int:
@@ -58,7 +63,7 @@ class IntegerNet:
     @property
     def nearest(self) -> Any:
         """The last layer, if the label is that of the nearest prototype."""
-        last = self.branches[0][-1]
+        (*_, last) = None, *self.branches[0]
         return last if isinstance(last, Prototypes) and last.shift is None else None
 
     @property
@@ -89,9 +94,16 @@ class IntegerNet:
             )
         return self.reader.forward(arrays, sparse.csr_array(X))
 
+    def as_inputs(self, ops: Any, scores: Any) -> Any:
+        """One product of floats, so that the next step gets the same bits in Python and in C."""
+        return ops.apply("to_single", (scores + self.offset) * self.unit)
+
+    def whole_coordinates(self, ops: Any, X: Any) -> Any:
+        layers = self.branches[0][: self.coordinates.n_layers]
+        return _through(ops, layers, self.reader.forward(ops, X))
+
     def transformed(self, ops: Any, X: Any) -> Any:
-        n_layers, unit, zero = self.coordinates
-        return _through(ops, self.branches[0][:n_layers], self.reader.forward(ops, X)) * unit + zero
+        return self.coordinates.of(self.whole_coordinates(ops, X))
 
     def run(self, method: Any, X: Any) -> np.ndarray:
         """Return `scores` or `transformed` for a NumPy or CSR matrix, block by block."""
@@ -108,6 +120,7 @@ class IntegerNet:
         """Return that of `predict` or, `as_integers`, of `predict_int`."""
         layers = (one.usage(not k) for branch in self.branches for k, one in enumerate(branch))
         usage = sum(layers, ending(self.kind, self.width, as_integers, self.nearest is not None))
+        usage += Usage(reads=self.width * (not self.branches[0]))
         if self.guard is not None:
             usage += self.guard.usage(self.width, self.nearest is not None)
         usage += blending(self.width) if len(self.branches) > 1 else Usage()
@@ -134,7 +147,7 @@ def ending(kind: str, width: int, as_integers: bool, is_nearest: bool = False) -
     if kind == "classes":
         return Usage.of("argmax", argmax=width) if width > 1 else Usage.of("cut")
     usage = Usage.of("outputs" if width > 1 else "output", output=width)
-    if kind == "labels" or as_integers:
+    if kind in ("labels", "inputs") or as_integers:
         return usage + Usage.of("cut") if kind == "labels" else usage
     usage += Usage.of("jf_real", jf_real=width)
     usage += Usage.of("jf_exp", jf_exp=width) if kind == "logarithms" else Usage()

@@ -45,11 +45,7 @@ SPLIT_BITS, LEAST_THRESHOLD_BITS = 32, 8
 
 
 class NotIntegerError(Exception):
-    """A model has no integer form, for a reason that may lie in one fitted `step`."""
-
-    def __init__(self, reason: str, step: Any = None) -> None:
-        super().__init__(reason)
-        self.step = step
+    """Some steps have no integer form. The message says why."""
 
 
 class Scaling(NamedTuple):
@@ -271,6 +267,9 @@ class Branch:
         last = last if values is None else replace(last, weight=np.asarray(values))
         real = last(replace(shares, centers=np.asarray(centres)[:, order])(self.real))
         codes, spacing = centres.codes[:, order], np.ravel(np.asarray(centres.scale))[order]
+        # Where a step was rounded to zero, all centres are equally far, wherever they are put.
+        codes = np.where(spacing > 0, codes, round(centres.zero)).astype(codes.dtype)
+        spacing = np.where(spacing > 0, spacing, spacing.max() or 1.0)
         levels, top = self.real / spacing + centres.zero, 2**centres.bits - 1
         for shift in range(MOST_SHIFT, -32, -1):
             # In this unit, a distance shifted right is in octaves of a prototype's weight.
@@ -356,6 +355,10 @@ def finished(
 ) -> IntegerNet:
     """Return the net whose scores are the mean of the branches' outputs."""
     first, count = branches[0], len(branches)
+    if kind == "inputs":
+        _, step, zero = first.coordinates()
+        step, layers = step.astype(np.float32).astype(float), (tuple(first.layers),)
+        return IntegerNet(reader, layers, kind, step, coordinates, offset=np.rint(zero / step))
     for branch in branches if kind == "classes" else ():
         branch.join_two_classes()
     if kind in ("numbers", "logarithms"):
@@ -378,5 +381,5 @@ def finished(
         for branch in branches:
             if branch is not settled:
                 branch.rescale(unit)
-    layers = tuple(tuple(branch.layers) for branch in branches)
-    return IntegerNet(reader, layers, kind, first.unit / count, coordinates)
+    kept = tuple(tuple(branch.layers) for branch in branches)
+    return IntegerNet(reader, kept, kind, first.unit / count, coordinates)

@@ -1,12 +1,14 @@
-"""An integer net with the methods of a chain's last step."""
+"""An integer net with the methods of the steps that it stands in for."""
 
-from typing import Any, Self
+from collections.abc import Sequence
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from sklearn.base import BaseEstimator
 from sklearn.utils import Tags
 from sklearn.utils.validation import validate_data
 
+from jointfit.integer import arrays
 from jointfit.integer.model import IntegerNet
 from jointfit.integer.unknown import OCTAVE
 from jointfit.losses.links import log_sigmoid, log_softmax, probabilities
@@ -87,6 +89,28 @@ class IntegerStep(BaseEstimator):
         tags = super().__sklearn_tags__()
         tags.input_tags.sparse, tags.input_tags.allow_nan = True, self.net.reader.fills_gaps
         return tags
+
+
+class IntegerTransformer(IntegerStep):
+    """The same for steps that others follow in floats. `transform` gives their input."""
+
+    def transform(self, X: Any) -> np.ndarray:
+        scores = self.net.run(self.net.scores, X := self._checked(X))
+        return np.asarray(self.net.as_inputs(arrays, scores), working_dtype(X))
+
+
+class Run(NamedTuple):
+    """The steps of a chain from `start` to `stop`, and the net that computes in their place."""
+
+    start: int
+    stop: int
+    net: IntegerNet
+
+    def step(self, steps: Sequence[Any], threshold: float) -> tuple[str, IntegerStep]:
+        """Return it as an entry of a pipeline, under the name of the last of its named `steps`."""
+        kind = IntegerStep if self.stop == len(steps) else IntegerTransformer
+        own = steps[self.start : self.stop]
+        return own[-1][0], kind(self.net, [step for _, step in own], threshold)
 
 
 def _is_flat(step: Any) -> bool:

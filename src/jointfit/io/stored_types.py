@@ -27,7 +27,7 @@ def _fields(attributes: str) -> dict[str, str]:
 _ESTIMATOR = _fields("n_features_in_ feature_names_in_ _sklearn_output_config _metadata_request")
 _JOINT = _ESTIMATOR | _fields(
     "_steps _seed _targets _widths history_ n_iter_ best_iteration_ best_params_ _explanation "
-    "n_bytes_ cost_ trials_ _integer _n_integer_steps _guard _signals"
+    "n_bytes_ cost_ trials_ _integer _n_integer_steps _runs _guard _signals"
 )
 _STAGE = _ESTIMATOR | _fields(
     "_model _offset _flat _log_link _n_features_out n_components_ _input_names _output_names"
@@ -148,8 +148,9 @@ RECORDS = {
     "Budget": Stored("integer.budget.Budget", _fields("data flash ram instructions chip")),
     "Cost": Stored("integer.budget.Cost", _fields("data flash ram instructions")),
     "IntegerNet": Stored(
-        "integer.model.IntegerNet", _fields("reader branches kind unit coordinates guard")
+        "integer.model.IntegerNet", _fields("reader branches kind unit coordinates guard offset")
     ),
+    "IntegerRun": Stored("integer.step.Run", _fields("start stop net")),
     "Coordinates": Stored("integer.model.Coordinates", _fields("n_layers unit zero")),
     "IntegerReader": Stored(
         "integer.inputs.Reader",

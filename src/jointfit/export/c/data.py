@@ -70,12 +70,18 @@ class Data:
 
     def __init__(self) -> None:
         self._members: dict[Any, tuple[str, np.ndarray, str]] = {}
-        self._stem = "constants"
+        self._stem, self._prefix = "constants", ""
 
     def called(self, stem: str) -> Self:
         """Return a view of the same data, whose new members are named so, with a number."""
         view = copy(self)
         view._stem = stem
+        return view
+
+    def prefixed(self, prefix: str) -> Self:
+        """Return a view of the same data, whose `named` members begin so."""
+        view = copy(self)
+        view._prefix = prefix
         return view
 
     @property
@@ -90,6 +96,7 @@ class Data:
         return f"jf_data.{name}"
 
     def named(self, name: str, array: np.ndarray, comment: str) -> str:
+        name = self._prefix + name
         self._members[name] = name, array, f" /* {comment} */"
         return f"jf_data.{name}"
 

@@ -7,14 +7,23 @@ from functools import cache
 
 from jointfit.integer.cost import Usage
 
-# The turns of a loop that states none: one for each byte of a text, or each bit of a search.
+# The turns of a scanner's loop, one for each byte, and of a helper's loop that states none.
 TEXT_BYTES, SEARCH_TURNS = 100, 20
-LIBRARY = "expf", "logf", "tanhf", "powf", "sqrtf"
+ARITHMETIC = "float_sum", "float_product", "float_division"
+# The functions of the maths library, each with the routines that it brings into a program.
+NEEDS = dict.fromkeys(("expf", "logf", "tanhf", "powf", "sqrtf"), (*ARITHMETIC, "errno")) | {
+    "ldexpf": ("float_sum", "float_product", "errno"),
+    "floorf": ("float_sum",),
+}
+# The scanner of jointfit's own terms, whose instructions have prices of their own.
+PRICED = re.compile(r"jf_text_\d+_scan")
 OPERATOR = re.compile(r"[-+*/%&|^<>=!?\[]+|\b\w+\(")
 # Outside indices and statements on integers, these operators are taken to work on floats.
 INDEX = re.compile(r"\[[^\[\]]*\]|jf_bits\([^()]*(\([^()]*\)[^()]*)*\)|for \(.*\)")
 ON_FLOATS = {
-    "float_step": r" [-+*]=? | [<>=!]=? (?<! = )|\((float|int32_t|int)\)|ldexpf",
+    "float_step": r" [<>=!]=? (?<! = )|\((float|int32_t|int)\)",
+    "float_sum": r" [-+]=? ",
+    "float_product": r" \*=? ",
     "float_division": r" /=? ",
 }
 IS_REAL = re.compile(
@@ -34,7 +43,7 @@ def usage_of(body: Iterable[str], helpers: Iterable[str], n_bytes: int, stack: i
     @cache
     def called(name: str) -> Counter[str]:
         code["helper"] += 1
-        return work_of(bodies[name], TEXT_BYTES if "scan" in name else SEARCH_TURNS)
+        return work_of(bodies[name], SEARCH_TURNS)
 
     def work_of(lines: Iterable[str], unknown: int) -> Counter[str]:
         work: Counter[str] = Counter()
@@ -45,15 +54,17 @@ def usage_of(body: Iterable[str], helpers: Iterable[str], n_bytes: int, stack: i
             loops.append((depth, loops[-1][1] * _turns(line, unknown)))
             code.update(own := _operations(line))
             for name in re.findall(r"\bjf_\w+(?=\()", line):
-                own = own + called(name) if name in bodies else own
+                inner = called(name) if name in bodies else Counter()
+                own = own if PRICED.fullmatch(name) else own + inner
             work.update({part: loops[-1][1] * count for part, count in own.items()})
         return work
 
     work = work_of(body, 2)
-    routines = [
-        f"jf_{name}" for name in (*LIBRARY, "float_division", "long_division") if code.pop(name, 0)
-    ]
-    return Usage(n_bytes, stack, ("jf_floats", *routines, *code.elements()), tuple(work.items()))
+    calls = {name: code.pop(name, 0) for name in (*NEEDS, *ON_FLOATS, "long_division")}
+    code["float_call"] = sum(calls.values())
+    used = [one for name in filter(calls.get, calls) for one in (name, *NEEDS.get(name, ()))]
+    routines = (f"jf_{name}" for name in ("floats", *used))
+    return Usage(n_bytes, stack, (*routines, *code.elements()), tuple(work.items()))
 
 
 def _turns(line: str, unknown: int) -> int:
@@ -61,6 +72,8 @@ def _turns(line: str, unknown: int) -> int:
         r"for \(.*= 0; \w+ < (\d+);", line
     ):
         return int(stated[1])
+    if "for (;;)" in line:
+        return TEXT_BYTES
     if "have < bits" in line:
         return 4
     return unknown if re.match(r"\s*(for|while|do)\b", line) else 1
@@ -68,7 +81,7 @@ def _turns(line: str, unknown: int) -> int:
 
 def _operations(line: str) -> Counter[str]:
     counts = Counter(operator=len(OPERATOR.findall(line)))
-    counts.update(name for name in re.findall(r"\w+(?=\()", line) if name in LIBRARY)
+    counts.update(name for name in re.findall(r"\w+(?=\()", line) if name in NEEDS)
     if IS_REAL.search(line):
         real = INDEX.sub("", INDEX.sub("", line))
         counts.update({part: len(re.findall(pattern, real)) for part, pattern in ON_FLOATS.items()})

@@ -7,6 +7,7 @@ from jointfit.export.c import operations, text, words  # noqa: F401
 from jointfit.export.c.float_stream import FloatStream
 from jointfit.export.c.function import Function, Unit
 from jointfit.export.c.rewrites import for_c
+from jointfit.export.c.runs import RunCode, RunStream, prefixed_runtime, without_formula
 from jointfit.export.c.terms import with_text_routines
 from jointfit.export.program import Program
 from jointfit.graph import operations as graph
@@ -22,21 +23,29 @@ class FloatCode:
     includes = "#include <math.h>\n#include <stdint.h>\n#include <string.h>"
 
     def __init__(self, program: Program, arguments: dict[int, str], inputs: list[str]) -> None:
+        outputs = graph.rewritten([*program.outputs.values()], without_formula)
+        program = replace(program, outputs=dict(zip(program.outputs, outputs, strict=True)))
         self.unit = unit = Unit(_categories(program), arguments)
         self.data, self.categories = unit.data, unit.categories
+        for node in program.nodes("integers"):
+            if node["net"] not in unit.runs:
+                unit.runs[node["net"]] = RunCode(node, unit)
         self.functions = {one: self._function(program, one, inputs) for one in program.outputs}
         self.bodies = {one: [line[4:] for line in f.lines] for one, f in self.functions.items()}
-        self.stream = stream = FloatStream.of(program) if "predict" in program.outputs else None
+        stream = RunStream.of(unit) or FloatStream.of(program)
+        self.stream = stream = stream if "predict" in program.outputs else None
         if stream is not None:
             lines, output = stream.from_frames(program.outputs["predict"])
-            f = self._function(replace(program, outputs={"predict": output}), "predict", inputs)
+            f = self._function(replace(program, outputs={"predict": output}), "predict", [])
             self.bodies |= {"reset": stream.reset(), "push": stream.push(unit)}
             self.bodies["predict_stream"] = [*lines, *(line[4:] for line in f.lines)]
-        self.helpers = [definition for _, definition in unit.helpers.values()]
+        self.integer_helpers = [one for run in unit.runs.values() for one in run.helpers]
+        self.helpers = [*self.integer_helpers, *(code for _, code in unit.helpers.values())]
 
     @property
     def runtime(self) -> str:
-        return with_text_routines(files(__package__).joinpath("runtime.h").read_text())
+        runtime = files(__package__).joinpath("runtime.h").read_text()
+        return f"{with_text_routines(runtime)}\n{prefixed_runtime()}"
 
     def _function(self, program: Program, method: str, inputs: list[str]) -> Function:
         output = program.outputs[method]

@@ -49,6 +49,8 @@ class Unit:
         """The expression of each column of text or dates, by its position."""
         self.helpers: dict[Any, tuple[str, str]] = {}
         """The name and definition of each function that was written for this model."""
+        self.runs: dict[Any, Any] = {}
+        """The code of each integer net, by the net."""
 
 
 class Function:
@@ -87,13 +89,14 @@ class Function:
         self.line(f"}} {closing}".rstrip())
 
     @contextmanager
-    def loop(self, length: int | str) -> Iterator[str]:
-        """Yield the index."""
+    def loop(self, length: int | str, most: int = 0) -> Iterator[str]:
+        """Yield the index. `most` bounds a length that is an expression, for the model's cost."""
         if length == 1:
             yield "0"
             return
         index = self.name("i")
-        with self.block(f"for (int32_t {index} = 0; {index} < {length}; {index}++)"):
+        turns = f" /* at most {most} turns */" * bool(most)
+        with self.block(f"for (int32_t {index} = 0; {index} < {length}; {index}++){turns}"):
             yield index
 
     @contextmanager

@@ -140,7 +140,7 @@ static inline void jf_add_byte(jf_word *word, int32_t byte) {
 static inline void jf_add_letter(jf_word *word, int32_t c) {
     int more = (c >= 0x80) + (c >= 0x800) + (c >= 0x10000);
     jf_add_byte(word, more ? (0xFF80 >> more & 0xFF) | c >> 6 * more : c);
-    while (more-- > 0) jf_add_byte(word, 0x80 | (c >> 6 * more & 0x3F));
+    while (more-- > 0) jf_add_byte(word, 0x80 | (c >> 6 * more & 0x3F)); /* at most 3 turns */
     if (word->letters < 2) word->letters++;
 }
 

@@ -83,7 +83,9 @@ class Source:
             return self.code.usage(method)
         f = self.code.functions[method]
         stack = f.stack + f.scratch + (self.code.stream.n_bytes if self.code.stream else 0)
-        own = usage_of(self.code.bodies[method], self._helpers, self.n_bytes, stack)
+        in_floats = [one for one in self._helpers if one not in self.code.integer_helpers]
+        own = usage_of(self.code.bodies[method], in_floats, self.n_bytes, stack)
+        own = sum((run.usage() for run in self.code.unit.runs.values()), own)
         scans = (TextReader(node["trie"]).usage().scan for node in self.program.nodes("term_flags"))
         return sum((scan._replace(data=0) for scan in scans), own)
 

@@ -6,7 +6,7 @@ JOINTFIT_CALLED int32_t jf_decode(const uint8_t **text) {
     if (c < 0xC2 || c > 0xF4) return -1;
     more = c < 0xE0 ? 1 : c < 0xF0 ? 2 : 3;
     least = more == 1 ? 0x80 : more == 2 ? 0x800 : 0x10000;
-    for (c &= 0x3F >> more; more > 0; more--) {
+    for (c &= 0x3F >> more; more > 0; more--) { /* at most 3 turns */
         if ((**text & 0xC0) != 0x80) return -1;
         c = c << 6 | (*(*text)++ & 0x3F);
     }

@@ -7,11 +7,13 @@ from functools import cache
 import numpy as np
 
 from jointfit.export.c.data import Data, pack
+from jointfit.export.c.estimate import TEXT_BYTES
 from jointfit.export.c.function import STREAMS, Consumer, Function, Stream, Unit, writes
 from jointfit.features.hashed_terms import MULTIPLIER, capitals, term_key
 from jointfit.graph.operations import Node, Vocabulary
 from jointfit.text.alphabet import DOT_ABOVE
 
+PAGE_TERMS = 32  # of a jf_tally
 # The stack of a pass over a text: a tally, and the frames that fill it.
 SCAN_BYTES = 448
 DOTTED_I, SIGMA, SMALL_SIGMA, FINAL_SIGMA = 0x130, 0x3A3, 0x3C3, 0x3C2
@@ -27,14 +29,20 @@ def _counts(f: Function, node: Node) -> Stream:
         f.unit.helpers[id(vocabulary)] = name, scanner(f.unit, name, vocabulary)
     scan, _ = f.unit.helpers[id(vocabulary)]
     column = f.data.called("term_columns").indices(_keys(vocabulary)[0])
-    f.scratch = SCAN_BYTES + 8 * vocabulary.ngram_range[1]
+    least, most = vocabulary.ngram_range
+    f.scratch = SCAN_BYTES + 8 * most
+    n_starts = TEXT_BYTES // 2 if vocabulary.analyzer == "word" else TEXT_BYTES
+    n_pages = min(node.width, n_starts * (most - least + 1)) // PAGE_TERMS + 1
 
     def run(consume: Consumer) -> None:
         with f.block():
             tally = f.variable("jf_tally", "tally", "{-1, 0, {0}, {0}}")
-            with f.block("do", f"while (jf_turn_page(&{tally}));"):
+            with f.block(
+                f"do /* at most {n_pages} turns on {TEXT_BYTES} bytes */",
+                f"while (jf_turn_page(&{tally}));",
+            ):
                 f.line(f"if ({scan}({text}, &{tally})) return -1;")
-                with f.loop(f"{tally}.size") as at:
+                with f.loop(f"{tally}.size", min(node.width, PAGE_TERMS)) as at:
                     consume(column.read(f"{tally}.term[{at}]"), f"(float){tally}.count[{at}]")
 
     return run
@@ -173,7 +181,7 @@ def _character_scanner(unit: Unit, name: str, vocabulary: Vocabulary) -> str:
                 f.line(f"if (c <= 0 || !{is_space}) break;")
                 f.line("characters[0] = 32;")
         f.line(f"if (has_dot) characters[count++] = {ord(DOT_ABOVE)};")
-        with f.loop("count") as at:
+        with f.loop("count", 3) as at:
             f.line("word = jf_new_word();")
             f.line(f"jf_add_letter(&word, characters[{at}]);")
             f.line("jf_hash(&word, last);")
@@ -199,7 +207,7 @@ def _count_ngrams(f: Function, vocabulary: Vocabulary, or_else: str = "") -> Non
     """Add the word or character whose hashes are `last`, and count the terms that end with it."""
     shortest, longest = vocabulary.ngram_range
     f.line(f"if (n_parts < {longest}) n_parts++;")
-    with f.block("for (int n = n_parts - 1; n >= 0; n--)"):
+    with f.block(f"for (int n = n_parts - 1; n >= 0; n--) /* at most {longest} turns */"):
         with f.block("for (int k = 0; k < 2; k++)"):
             before = f"(n > 0 ? grams[n - 1][k] * {MULTIPLIER}u : 0u) + " if longest > 1 else ""
             f.line(f"grams[n][k] = {before}last[k];")

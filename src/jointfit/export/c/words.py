@@ -67,7 +67,7 @@ def _pooled(f: Function, node: Node) -> str:
         )
     out, seen = f.zeros(node.width), f.zeros(prod(windows.regions))
     with ExitStack() as loops:
-        places = [loops.enter_context(f.loop(count)) for count in counts]
+        places = [*map(loops.enter_context, map(f.loop, counts, windows.positions))]
         parts = zip(places, windows.regions, counts, strict=True)
         regions = [f"({at} * {size} / {count})" if size > 1 else "0" for at, size, count in parts]
         region = _index(regions, windows.regions)

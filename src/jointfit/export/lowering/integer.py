@@ -2,17 +2,29 @@
 
 from typing import Any
 
+import numpy as np
+
 from jointfit.export.lowering.predictors import classified, labelled
 from jointfit.export.lowering.registry import Data, Outputs, checked, lowers
 from jointfit.graph import operations as graph
+from jointfit.integer.step import IntegerTransformer
+from jointfit.integer.text import TextReader
 from jointfit.integer.unknown import OCTAVE, unclipped
 
 
-@lowers("jointfit", "IntegerStep")
+@lowers("jointfit", "IntegerStep IntegerTransformer")
 def _integer(step: Any, data: Data) -> Outputs:
     net, x = step.net, checked(step, data)
-    scores = net.scores(graph, x)
-    values, outputs = scores * net.unit, {"transform": net.transformed(graph, x)}
+    scores, coordinates = net.scores(graph, x), net.whole_coordinates(graph, x)
+    if not (isinstance(net.reader, TextReader) or np.any(getattr(net.reader, "is_trend", False))):
+        scores = graph.integers(x, scores, net, "scores")
+        coordinates = graph.integers(x, coordinates, net, "coordinates")
+    coordinates = net.coordinates.of(coordinates)
+    if isinstance(step, IntegerTransformer):
+        return {"transform": net.as_inputs(graph, scores)}
+    if net.kind == "inputs":
+        return {"transform": coordinates}
+    values, outputs = scores * net.unit, {"transform": coordinates}
     if net.kind in ("numbers", "logarithms"):
         return outputs | {
             "predict": graph.apply("exp", values) if net.kind == "logarithms" else values

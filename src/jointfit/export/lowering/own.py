@@ -24,6 +24,7 @@ from jointfit.features.scaler import AS_IS, GAP, LOGGED, SCALED
 from jointfit.graph import operations as graph
 from jointfit.graph.operations import Node
 from jointfit.integer.functions import octaves
+from jointfit.integer.step import IntegerStep
 from jointfit.maps import Composed
 from jointfit.maps.assignment import LEAST_SHARE
 from jointfit.maps.gaussian import LOWEST_EXPONENT
@@ -33,21 +34,25 @@ from jointfit.stages.blend import LEAST_CHANCE
 
 @lowers("jointfit", "JointClassifier JointRegressor JointAutoencoder JointOutlierDetector")
 def _joint(model: Any, data: Data) -> Outputs:
-    encoder, coordinates = model._through_output().named_steps, data
-    *body, (last_name, last) = model._pipeline().steps
+    *body, (last_name, last) = steps = model._pipeline().steps
     inputs = {}
     for name, step in body:
         inputs[name] = data
         data = transformed(step, data)
-        coordinates = data if name in encoder else coordinates
-    outputs = lower(last, data)
+    inputs[last_name], outputs = data, lower(last, data)
     if model._guard is not None:
-        inputs[last_name] = data
         outputs["score_samples"] = guarded_scores(model, inputs, outputs["predict_proba"])
     elif model._targets.detects:
         outputs["score_samples"] = outputs["decision_function"]
-    if last_name in encoder or model._integer is not None:
+    name, step = (encoder := model._transformer().steps)[-1]
+    if step == "passthrough":
+        coordinates = inputs[steps[0][0]]
+    elif name == last_name:
         coordinates = outputs["transform"]
+    elif type(step) is IntegerStep:  # which stops inside a run
+        coordinates = transformed(step, inputs[name])
+    else:
+        coordinates = inputs[steps[len(encoder)][0]]
     learned = bool(model._widths or model.output_step)
     return outputs | {"transform": coordinates, "has_coordinates": learned}
 

@@ -131,6 +131,11 @@ def _guard(build: Builder, node: Node) -> str:
     return build[node.inputs[0]]
 
 
+@writes("integers")
+def _integers(build: Builder, node: Node) -> str:
+    return build[node.inputs[1]]
+
+
 @writes("take")
 def _take(build: Builder, node: Node) -> str:
     return build.op("Gather", *node.inputs, node["columns"], axis=1)

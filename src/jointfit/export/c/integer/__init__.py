@@ -1,23 +1,16 @@
-"""The C of an integer model: a function for each layer, which all its public functions share."""
+"""The C of a model that is all integers: its public functions, which share those of its net."""
 
-from importlib.resources import files
 from textwrap import wrap
 from typing import Any, Self
 
 from jointfit.export.c.data import Data, literal
 from jointfit.export.c.integer.expressions import block, entry, loop
-from jointfit.export.c.integer.inputs import Inputs
-from jointfit.export.c.integer.layers import WRITERS, Site, type_of
-from jointfit.export.c.integer.signals import Signals
-from jointfit.export.c.integer.text import TEXT_WRITERS, text_inputs
-from jointfit.export.c.integer.unknown import UNKNOWN_WRITERS, guard_functions
+from jointfit.export.c.integer.net import NetCode, integer_runtime
 from jointfit.export.c.terms import with_text_routines
 from jointfit.export.program import UNKNOWN, Program
 from jointfit.features.tables.origins import origins_of
 from jointfit.integer.cost import Usage
-from jointfit.integer.functions import TANH_TABLE
-from jointfit.integer.inputs import Origins, Reader
-from jointfit.integer.layers import Rescale, Trees
+from jointfit.integer.inputs import Origins
 from jointfit.integer.signals import SignalReader
 from jointfit.integer.step import IntegerStep
 from jointfit.integer.text import TextReader
@@ -26,7 +19,7 @@ from jointfit.integer.unknown import OCTAVE
 REFUSAL = "if (row.is_refused) return -1;"
 
 
-class IntegerCode:
+class IntegerCode(NetCode):
     """The data, the helpers and the bodies of the public functions. See `source.FloatCode`."""
 
     # The model needs neither of the last two, but its caller may want NAN.
@@ -34,36 +27,11 @@ class IntegerCode:
         "#include <stdint.h>\n#if __STDC_HOSTED__\n#include <math.h>\n#include <string.h>\n#endif"
     )
 
-    stream: Signals | None = None
-
     def __init__(self, step: IntegerStep, origins: Origins, methods: list[str], row: str) -> None:
         """`row` is the arguments from which the reader begins."""
-        self._arguments = row
-        self.step, self.net, self.origins = step, step.net, origins
-        self.data, self.categories, net = Data(), origins.categories, step.net
-        firsts = [branch[0] for branch in net.branches]
-        reads_all = all(first.n_buffered for first in firsts if isinstance(first, Trees))
-        unclips = net.guard is not None and isinstance(net.reader, Reader)
-        if isinstance(net.reader, TextReader):
-            self.helpers = text_inputs(net.reader, self.data)
-        elif isinstance(net.reader, SignalReader):
-            self.stream = Signals(net.reader, self.data)
-            self.helpers = self.stream.definitions()
-        else:
-            inputs = Inputs(net.reader, origins, self.data, reads_all, unclips)
-            self.helpers = inputs.definitions(net.takes_integers)
-        self.names: dict[Any, str] = {}
-        for branch in net.branches:
-            source = "int32_t"
-            for layer in branch:
-                stem, write = (WRITERS | TEXT_WRITERS | UNKNOWN_WRITERS)[type(layer)]
-                name = self.names[layer] = f"{stem}_{len(self.names) + 1}"
-                self.helpers.append(write(layer, Site(self.data, name, layer is branch[0], source)))
-                source = source if isinstance(layer, Rescale) else type_of(layer)
-        if net.guard is not None:
-            site = Site(self.data, "nearness", True)
-            self.helpers += guard_functions(net.guard, site, net.width, unclips)
-        self.helpers += [self._scores(), *([self._label()] if net.kind == "classes" else [])]
+        super().__init__(net := step.net, origins, Data())
+        self.step, self.categories, self._arguments = step, origins.categories, row
+        self.helpers += [self._label()] if net.kind == "classes" else []
         methods = [*methods[:1], *["predict_int"] * net.takes_integers, *methods[1:]]
         self.bodies = {method: getattr(self, f"_{method}")() for method in methods}
         if self.stream and net.reader.streams:
@@ -98,36 +66,10 @@ class IntegerCode:
 
     @property
     def runtime(self) -> str:
-        table = "\n        ".join(wrap(", ".join(map(str, TANH_TABLE)), 88))
-        runtime = files(__package__).joinpath("runtime.h").read_text()
-        return with_text_routines(runtime.replace("TANH_TABLE", table))
+        return with_text_routines(integer_runtime())
 
     def usage(self, method: str) -> Usage:
         return self.net.usage(self.origins, method == "predict_int")
-
-    def _calls(self, layers: Any, out: str = "") -> tuple[list[str], str]:
-        """Return the lines that run layers, and the array that they leave: `out`, if given."""
-        arrays, calls, source = [], [], "read, row"
-        fills = [layer for layer in layers if not isinstance(layer, Rescale)]
-        for layer in layers:
-            name = self.names[layer]
-            if isinstance(layer, Rescale):
-                calls.append(f"jf_{name}({source});")
-                continue
-            target = out if out and layer is fills[-1] else f"{name}_out"
-            arrays += [f"{type_of(layer)} {target}[{layer.width}];"] * (target != out)
-            calls.append(f"jf_{name}({source}, {target});")
-            source = target
-        return [*arrays, *calls], source
-
-    def _scores(self) -> str:
-        first, *others = self.net.branches
-        lines = self._calls(first, "scores")[0]
-        for branch in others:
-            calls, array = self._calls(branch)
-            lines += [*calls, loop("j", self.net.width, f"scores[j] += {array}[j];")]
-        opening = "JOINTFIT_INLINE void jf_scores(jf_reader *read, jf_row *row, int32_t *scores)"
-        return f"/* The whole model. */\n{block(opening, *lines)}"
 
     def _label(self) -> str:
         net = self.net
@@ -137,7 +79,7 @@ class IntegerCode:
             lines += ["int best;", f"if (jf_known(read, row, scores, &best) < 0) return {UNKNOWN};"]
             lines.append(f"return {label};")
         elif net.nearest is not None:
-            lines, array = self._calls(net.branches[0][:-1])
+            lines, array = self.calls(net.branches[0][:-1])
             lines.append(f"return jf_{self.names[net.nearest]}_label({array});")
         elif net.width == 1:
             lines.append(f"return scores[0] > {net.cut(self.step.threshold)};")
@@ -233,9 +175,7 @@ class IntegerCode:
         )
 
     def _transform(self) -> list[str]:
-        n_layers, *vectors = self.net.coordinates
-        calls, array = self._calls(self.net.branches[0][:n_layers])
-        calls = [line.replace("read, row", "jf_read, &row") for line in calls]
+        (calls, whole), (_, *vectors) = self.coordinates(), self.net.coordinates
         constants, terms = [], []
         for name, values in zip(("unit", "zero"), vectors, strict=True):
             if (values == values[0]).all():
@@ -246,7 +186,7 @@ class IntegerCode:
                 f"static const float {name}[{len(values)}] JOINTFIT_FLASH = {{\n    {cells}\n}};"
             )
             terms.append(f"JOINTFIT_FLOAT32({name}[j])")
-        value = f"(float){f'{array}[j]' if n_layers else 'jf_read(&row, j)'} * {' + '.join(terms)}"
+        value = f"(float){whole} * {' + '.join(terms)}"
         return [
             *constants,
             *self._row,

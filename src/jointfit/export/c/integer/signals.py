@@ -77,20 +77,29 @@ class Signals:
 
     def stream_bodies(self, answer: list[str]) -> dict[str, list[str]]:
         """`answer` is the body of the function that a budget binds."""
-        framing, pool = self.framing, f"jf_pool(s, {self.framing.n_frames}, &row);"
-        push = ["return jf_take_int(s, sample, 1);"]
-        if not self.reader.takes_integers:
-            is_gap = f"(jf_pattern(sample[c]) & 0x7FFFFFFF) >= {INFINITY}"
-            push = [
-                loop("c", framing.n_channels, f"if ({is_gap}) return jf_restart(s), 0;"),
-                "return jf_take(s, sample, 1);",
-            ]
-        whole = f"if (!s->is_full) return -1;\nrow.is_refused = 0;\n{pool}"
+        latest = "\n".join(self.latest())
         return {
-            "reset": ["s->next = 0;", "jf_restart(s);"],
-            "push": push,
-            "predict_stream": [whole if line.startswith("jf_begin") else line for line in answer],
+            "reset": self.reset(),
+            "push": self.push(),
+            "predict_stream": [latest if line.startswith("jf_begin") else line for line in answer],
         }
+
+    def reset(self) -> list[str]:
+        return ["s->next = 0;", "jf_restart(s);"]
+
+    def push(self) -> list[str]:
+        if self.reader.takes_integers:
+            return ["return jf_take_int(s, sample, 1);"]
+        is_gap = f"(jf_pattern(sample[c]) & 0x7FFFFFFF) >= {INFINITY}"
+        return [
+            loop("c", self.framing.n_channels, f"if ({is_gap}) return jf_restart(s), 0;"),
+            "return jf_take(s, sample, 1);",
+        ]
+
+    def latest(self) -> list[str]:
+        """Return the lines that fill a `row` from the latest window of a stream `s`."""
+        pool = f"jf_pool(s, {self.framing.n_frames}, &row);"
+        return ["if (!s->is_full) return -1;", "row.is_refused = 0;", pool]
 
     def _restart(self) -> str:
         return block(
