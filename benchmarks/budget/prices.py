@@ -24,7 +24,7 @@ from scipy.optimize import linprog, nnls
 from benchmarks.budget import corpus
 from benchmarks.io.boards import run_source
 from jointfit.export import c, program_of
-from jointfit.integer import arrays, layers
+from jointfit.integer import arrays, trees
 from jointfit.integer.budget import CHIPS
 
 PRICES = files("jointfit.integer") / "prices.csv"
@@ -71,18 +71,16 @@ def slowest(chip):
 def work_by_row(source, method, X):
     """Return the work for each row, with the splits that it passes in place of the most."""
     net = getattr(source.code, "net", None)
-    forests = [b[0] for b in net.branches if isinstance(b[0], layers.Trees)] if net else []
+    forests = [b[0] for b in net.branches if isinstance(b[0], trees.Trees)] if net else []
     shares = np.ones(len(X))
     if forests:
         *front, _ = source.program.model._pipeline()
         inputs = net.run(net.reader.forward, front[0].transform(X) if front else X)
         passed = sum(replace(one, values=_depths(one)).forward(arrays, inputs) for one in forests)
-        shares = passed[:, 0] / max(
-            sum(layers.depth_of(t) for one in forests for t in one.trees), 1
-        )
-    found, depth_of = [], layers.depth_of
+        shares = passed[:, 0] / max(sum(trees.depth_of(t) for one in forests for t in one.trees), 1)
+    found, depth_of = [], trees.depth_of
     for share in shares:
-        with patch.object(layers, "depth_of", lambda tree, share=share: share * depth_of(tree)):
+        with patch.object(trees, "depth_of", lambda tree, share=share: share * depth_of(tree)):
             found.append(work := Counter())
             for part, count in source.usage(method).work:
                 work[part] += count

@@ -17,7 +17,7 @@ from jointfit.estimators.searching import add_guard, search_for
 from jointfit.features.signals import TrainingSignals
 from jointfit.features.tables.frames import as_pandas
 from jointfit.nested.adapters.one_hot import as_stage
-from jointfit.nested.chain import as_matrix, check_chain, input_shape, read_chain
+from jointfit.nested.chain import check_chain, check_matrix, input_shape, read_chain
 from jointfit.nested.grid import Grid
 from jointfit.nested.heads import head_for
 from jointfit.nested.places import check_footprint, place_note, suits_device
@@ -200,7 +200,8 @@ class JointModel(FittedChain):
         if shape := () if X is None else shape or self._row_shape(X):
             return flat_rows(X, shape, "the model")
         X = as_pandas(X) if self.steps is None else X  # a user's steps may want their own frames
-        return as_matrix(list(flattened(self._given_steps())), X)
+        check_matrix(list(flattened(self._given_steps())), X)
+        return X
 
     def _settings(self, task: Task, data: Data, seed: int, began: float) -> Settings:
         names = {field.name for field in fields(Settings)}

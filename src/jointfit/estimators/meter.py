@@ -22,12 +22,12 @@ from jointfit.features.text import sole_text
 from jointfit.integer.budget import Budget, Cost
 from jointfit.integer.cost import Usage
 from jointfit.integer.inputs import Origins, ReaderUsage
-from jointfit.integer.layers import Trees
 from jointfit.integer.model import IntegerNet
 from jointfit.integer.rounding import NotIntegerError
 from jointfit.integer.signals import signal_front
 from jointfit.integer.step import IntegerStep, Run
 from jointfit.integer.text import TextReader
+from jointfit.integer.trees import Trees
 from jointfit.steps import Step
 from jointfit.tasks import Task
 

@@ -28,6 +28,7 @@ from jointfit.maps import Composed
 from jointfit.maps.filters import FilterBank, Framing
 from jointfit.maps.pooling import Pooling
 from jointfit.maps.windows import Windows
+from jointfit.rows import in_pieces
 from jointfit.stages.glitches import fenced
 
 # Samples saturate at so many times the largest that was seen, from their mean.
@@ -97,8 +98,8 @@ def _start(
     samples = _samples(bank, X, are_whole)
     frames, unit, bound = _frames(bank, samples)
     real = bank(X).reshape(-1, framing.width)
-    whole = _in_pieces(lambda X: framing.by_frame(arrays, X, samples.forward, frames.forward), X)
-    whole = whole.reshape(real.shape)
+    by_frame = partial(framing.by_frame, arrays, of_sample=samples.forward, of_frame=frames.forward)
+    whole = in_pieces(by_frame, X, size := PIECE_VALUES // X.shape[1]).reshape(real.shape)
     mean, scale = (pooling.mean, pooling.scale) if pooling and streams else (0.0, 1.0)
     if pooling is None:
         mean, scale = real.mean(axis=0), np.where(np.ptp(real, axis=0) > 0, real.std(axis=0), 1.0)
@@ -121,12 +122,9 @@ def _start(
     flags = fills_gaps, are_whole, is_transposed, streams
     reader = SignalReader(samples, frames, rescale, windows, tuple(layers), n_means, *flags)
     unit, bound = (np.tile(one, prod(windows.regions)) for one in (unit, bound))
-    return reader, Branch(_in_pieces(partial(reader.forward, arrays), given), real, unit, bound)
-
-
-def _in_pieces(function: Any, X: np.ndarray) -> np.ndarray:
-    size = PIECE_VALUES // X.shape[1] + 1
-    return np.vstack([function(X[at : at + size]) for at in range(0, len(X), size)])
+    return reader, Branch(
+        in_pieces(partial(reader.forward, arrays), given, size), real, unit, bound
+    )
 
 
 def _on_windows(whole: np.ndarray, real: np.ndarray, windows: Windows, unit: float) -> Branch:

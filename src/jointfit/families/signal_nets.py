@@ -13,6 +13,7 @@ from jointfit.maps import Activation, Affine, Composed
 from jointfit.maps.filters import Framing
 from jointfit.maps.pooling import Pooling
 from jointfit.maps.windows import Windows
+from jointfit.rows import in_pieces
 from jointfit.solvers.constraints import Projector, WeightLimits
 from jointfit.solvers.jitter import Jitter
 from jointfit.solvers.readout import Readout
@@ -133,5 +134,5 @@ class InPieces(NamedTuple):
         *filters, pooled, last = self.units
         pooling = replace(pooled.pooling, inner=Composed((pooled.inner.affine, RELU)))
         function = Composed((*(one.bank for one in filters), pooling, last.affine))
-        pieces = np.array_split(X, min(X.size // (4 * SAMPLE_VALUES) + 1, len(X)))
-        return np.vstack([function(one.astype(np.float32)) for one in pieces])
+        size = 4 * SAMPLE_VALUES // X.shape[1]
+        return in_pieces(lambda X: function(X.astype(np.float32)), X, size)

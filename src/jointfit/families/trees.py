@@ -11,8 +11,8 @@ from jointfit.families.training import last_rescale
 from jointfit.features.base import View
 from jointfit.graph.quantized import MOST_BITS
 from jointfit.integer.cost import Usage
-from jointfit.integer.layers import depth_of, stored_bits, trees_usage
 from jointfit.integer.packing import vector
+from jointfit.integer.trees import depth_of, stored_bits, trees_usage
 from jointfit.rows import Place
 from jointfit.solvers.trees.boosting import TreeSettings
 from jointfit.stages.trees import TreesClassifier, TreesRegressor

@@ -1,7 +1,7 @@
 """A whole integer model, as the last step of a chain."""
 
 from dataclasses import dataclass
-from functools import reduce
+from functools import partial, reduce
 from math import floor
 from operator import add
 from typing import Any, NamedTuple
@@ -14,9 +14,11 @@ from jointfit.integer import arrays
 from jointfit.integer.cost import Usage
 from jointfit.integer.functions import MOST
 from jointfit.integer.inputs import Origins, Reader
-from jointfit.integer.layers import Layer, Prototypes, Trees
+from jointfit.integer.layers import Layer, Prototypes
 from jointfit.integer.packing import Packed
+from jointfit.integer.trees import Trees
 from jointfit.integer.unknown import Guard, unclipped
+from jointfit.rows import in_pieces
 
 # Python predicts so many cells of its widest layer at a time.
 BLOCK_CELLS = 2**19
@@ -63,7 +65,7 @@ class IntegerNet:
     @property
     def nearest(self) -> Any:
         """The last layer, if the label is that of the nearest prototype."""
-        (*_, last) = None, *self.branches[0]
+        last = self.branches[0][-1] if self.branches[0] else None
         return last if isinstance(last, Prototypes) and last.shift is None else None
 
     @property
@@ -109,12 +111,9 @@ class IntegerNet:
         """Return `scores` or `transformed` for a NumPy or CSR matrix, block by block."""
         counts = (_n_cells(layer) for branch in self.branches for layer in branch)
         widest = max(getattr(self.reader, "n_cells", self.reader.width), self.width, *counts)
-        size = max(BLOCK_CELLS // widest, 1)
         X = sparse.csr_array(X) if sparse.issparse(X) else X
         with np.errstate(over="ignore"):  # a double may be too large for a float
-            return np.vstack(
-                [method(arrays, X[at : at + size]) for at in range(0, X.shape[0], size)]
-            )
+            return in_pieces(partial(method, arrays), X, BLOCK_CELLS // widest)
 
     def usage(self, origins: Origins, as_integers: bool) -> Usage:
         """Return that of `predict` or, `as_integers`, of `predict_int`."""

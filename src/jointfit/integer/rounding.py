@@ -25,10 +25,10 @@ from jointfit.integer.layers import (
     Product,
     Prototypes,
     Rescale,
-    Trees,
     may_be_narrow,
 )
 from jointfit.integer.model import Coordinates, IntegerNet
+from jointfit.integer.trees import Trees
 from jointfit.integer.unknown import OCTAVE, Distance
 from jointfit.maps import Activation, Affine, ClassScores, Forest, SoftAssignment
 

@@ -173,7 +173,7 @@ RECORDS = {
         _fields("codes bits step step_shift shift ends values value_bits"),
     ),
     "IntegerTrees": Stored(
-        "integer.layers.Trees",
+        "integer.trees.Trees",
         _fields("sizes left_splits column threshold values n_buffered is_aligned axes"),
     ),
     "Distance": Stored(

@@ -115,14 +115,13 @@ def shaped(steps: Iterable[Step], shape: tuple[int, ...] = ()) -> list[Step]:
     return done
 
 
-def as_matrix(steps: list[Step], X: Any) -> Any:
+def check_matrix(steps: list[Step], X: Any) -> None:
     """Raise if the first step is a stage that needs a matrix, and X is none."""
     if steps and isinstance(steps[0].estimator, Stage) and (shape := row_shape(X)):
         raise ValueError(
             f"Expected 2D array, got {len(shape) + 1}D array instead. Leave out the steps, and "
             "jointfit finds a model of sequences or images. Or begin them with Filters or Pooled."
         )
-    return X
 
 
 def name_inputs(steps: tuple[Step, ...]) -> None:

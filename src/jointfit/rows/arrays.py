@@ -1,6 +1,6 @@
 """Arrays of any library and device, and the way between them and NumPy on the host."""
 
-from collections.abc import Hashable, Iterator
+from collections.abc import Callable, Hashable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import Any, TypeAlias
@@ -116,6 +116,12 @@ def cast(values: Array, like: Array) -> Array:
         return values.astype(like.dtype, copy=False)
     values = beside(values, like) if _is_on_host(values) else values
     return namespace(like).astype(values, like.dtype, copy=False)
+
+
+def in_pieces(function: Callable[[Any], np.ndarray], X: Any, n_rows: int) -> np.ndarray:
+    """Return ``function(X)`` for a NumPy or CSR matrix, worked out so many rows at a time."""
+    size = max(n_rows, 1)
+    return np.concatenate([function(X[at : at + size]) for at in range(0, X.shape[0], size)])
 
 
 def as_float(array: Array, dtype: Any) -> Array:

@@ -54,6 +54,10 @@ def _are_samples(X: Array) -> bool:
     return isinstance(X, np.ndarray) and X.dtype == np.int16
 
 
+def _widened(X: Array, dtype: Any) -> Array:
+    return as_float(X, dtype) if _are_samples(X) else X
+
+
 class Descent:
     """Trains `units`, whose first receives `inputs`.
 
@@ -191,8 +195,7 @@ class Descent:
         some = self.random.permutation(len(weight))[:CURVATURE_ROWS]
         if self.span.units[0].reads_samples:
             some = some[: max(CURVATURE_SAMPLES // features.shape[1], 8)]
-        features = take_rows(features, some)
-        features = features.astype(theta.dtype) if _are_samples(features) else features
+        features = _widened(take_rows(features, some), theta.dtype)
         self.rule.refresh(theta, (features, take_rows(T, some), weight[some]), self.random)
 
     def _with_arrays(
@@ -215,8 +218,7 @@ class Descent:
         def sums(shard: tuple[np.ndarray, np.ndarray, Any]) -> tuple[float, np.ndarray]:
             at, index, random = shard
             X, y, part = (take_rows(values, index) for values in (features, T, share))
-            X = X.astype(theta.dtype) if _are_samples(X) else X
-            value, gradient = span.sums(at, X, y, part, random)
+            value, gradient = span.sums(at, _widened(X, theta.dtype), y, part, random)
             return float(value), to_host(gradient)
 
         batches = self._batches(len(weight), count)

@@ -20,7 +20,7 @@ from jointfit.integer import arrays
 from jointfit.integer.functions import MOST
 from jointfit.integer.model import BLOCK_CELLS
 from jointfit.integer.unknown import BOUND, LEAST, NORM, OCTAVE, Distance, Shape
-from jointfit.rows import sample_rows
+from jointfit.rows import in_pieces, sample_rows
 from jointfit.solvers.constraints import Projector, WeightLimits
 from jointfit.stages.prototypes.start import place_prototypes
 
@@ -167,9 +167,8 @@ def _coarse(values: np.ndarray, bits: int) -> np.ndarray:
 
 def in_blocks(layer: Any, X: Any) -> np.ndarray:
     """Return a `Distance`'s score for each row of a NumPy or CSR matrix."""
-    size = max(BLOCK_CELLS // max(X.shape[1], len(layer.codes)), 1)
-    blocks = (arrays.take(X[at : at + size], slice(None)) for at in range(0, X.shape[0], size))
-    return np.concatenate([layer.forward(arrays, block)[:, 0] for block in blocks])
+    size = BLOCK_CELLS // max(X.shape[1], len(layer.codes))
+    return in_pieces(lambda X: layer.forward(arrays, arrays.take(X, slice(None)))[:, 0], X, size)
 
 
 class NearestPrototype(BaseEstimator):

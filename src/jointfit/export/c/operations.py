@@ -18,7 +18,7 @@ from jointfit.export.c.function import (
 )
 from jointfit.graph.operations import Node, Tree
 from jointfit.graph.quantized import Quantized
-from jointfit.integer.layers import depth_of
+from jointfit.integer.trees import depth_of
 
 # Tables of results for packed entries lie on the stack, and take at most 1.5 KiB of it.
 MOST_TABLE_BITS, MOST_TABLE_ENTRIES = 4, 384

@@ -34,13 +34,9 @@ from jointfit.solvers.layout import (
     FlatWindows,
 )
 from jointfit.solvers.trainer import prototypes, windows
+from jointfit.solvers.trainer.windows import matrix_at
 
 ZERO, ONE, TWO = np.float32(0), np.float32(1), np.float32(2)
-
-
-@part_of_kernel
-def _matrix(flat: np.ndarray, start: int, n_rows: int, n_columns: int) -> np.ndarray:
-    return flat[start : start + n_rows * n_columns].reshape(n_rows, n_columns)
 
 
 @part_of_kernel(inline=True)
@@ -57,11 +53,11 @@ def shard_gradient(
     layers, size, is_sparse = net.layers, batch.shape[1], sample.indptr.size > 0
     last, n_targets = len(layers) - 1, sample.targets.shape[1]
     half = size * (layers[last, OUTPUTS] + layers[last, N_OUTPUTS])
-    y, weight = _matrix(scratch, 2 * half, n_targets, size), np.empty(size, np.float32)
+    y, weight = matrix_at(scratch, 2 * half, n_targets, size), np.empty(size, np.float32)
     # The rows themselves if they are dense, and else the first layer's outputs, row by row.
     width = layers[0, N_OUTPUTS if is_sparse else N_INPUTS]
     space = scratch[2 * half + y.size :]
-    X = _matrix(space, 0, size, width)
+    X = matrix_at(space, 0, size, width)
     for b in range(size):
         weight[b] = sample.share[batch[0, b]]
         for k in range(n_targets):
@@ -70,19 +66,19 @@ def shard_gradient(
     out = y
     for at in range(last + 1):
         layer, before = layers[at], out
-        out = _matrix(scratch, size * layer[OUTPUTS], layer[N_OUTPUTS], size * layer[N_WINDOWS])
+        out = matrix_at(scratch, size * layer[OUTPUTS], layer[N_OUTPUTS], size * layer[N_WINDOWS])
         if front is not None:  # noqa: SIM102 (Numba prunes only a plain test)
             if layer[KIND] >= FILTERS:
                 _through_front(front, sample, batch, layer, theta, (space, before, out))
                 continue
         if layer[KIND] != AFFINE:
-            centers = _matrix(theta, layer[MATRIX], layer[N_OUTPUTS], layer[N_INPUTS])
+            centers = matrix_at(theta, layer[MATRIX], layer[N_OUTPUTS], layer[N_INPUTS])
             gamma = np.float32(math.exp(theta[layer[VECTOR]]))
             prototypes.logits(centers, gamma, before, out)
             if layer[KIND] == SHARES:
                 prototypes.share_out(out)
             continue
-        W = _matrix(theta, layer[MATRIX], layer[N_INPUTS], layer[N_OUTPUTS])
+        W = matrix_at(theta, layer[MATRIX], layer[N_INPUTS], layer[N_OUTPUTS])
         if at:
             np.dot(W.T, before, out)
         elif is_sparse:
@@ -92,7 +88,7 @@ def shard_gradient(
             np.dot(W.T, X.T, out)
         _finish_affine(layer, theta, W, net.origins, out)
     if layers[last, KIND] != CLASS_TOTALS:
-        G = _matrix(scratch, half + size * layers[last, OUTPUTS], len(out), size)
+        G = matrix_at(scratch, half + size * layers[last, OUTPUTS], len(out), size)
         for k in range(len(out)):
             for b in range(size):
                 G[k, b] = out[k, b]
@@ -101,11 +97,11 @@ def shard_gradient(
     for at in range(last, -1, -1):
         layer = layers[at]
         n_inputs, n_outputs = layer[N_INPUTS], layer[N_OUTPUTS]
-        out = _matrix(scratch, size * layer[OUTPUTS], n_outputs, size * layer[N_WINDOWS])
-        G = _matrix(scratch, half + size * layer[OUTPUTS], n_outputs, out.shape[1])
+        out = matrix_at(scratch, size * layer[OUTPUTS], n_outputs, size * layer[N_WINDOWS])
+        G = matrix_at(scratch, half + size * layer[OUTPUTS], n_outputs, out.shape[1])
         start, n_before = (size * layers[at - 1, OUTPUTS], n_inputs) if at else (0, 0)
-        before = _matrix(scratch, start, n_before, size * layers[at - 1, N_WINDOWS])
-        onward = _matrix(scratch, half + start, n_before, before.shape[1])
+        before = matrix_at(scratch, start, n_before, size * layers[at - 1, N_WINDOWS])
+        onward = matrix_at(scratch, half + start, n_before, before.shape[1])
         if front is not None:
             bank = front.bank
             if layer[KIND] == POOL:
@@ -113,13 +109,13 @@ def shard_gradient(
             elif layer[KIND] == UNFOLD and bank.n_filters:
                 windows.through_unfold(front.pooling, batch, G, onward)
             elif layer[KIND] == FILTERS and bank.n_filters:
-                slope = _matrix(gradient, layer[MATRIX], bank.n_taps, bank.n_filters)
+                slope = matrix_at(gradient, layer[MATRIX], bank.n_taps, bank.n_filters)
                 windows.through_filters(bank, space, G, slope)
             if layer[KIND] >= FILTERS:
                 continue
         if layer[KIND] != AFFINE:
-            centers = _matrix(theta, layer[MATRIX], n_outputs, n_inputs)
-            slope = _matrix(gradient, layer[MATRIX], n_outputs, n_inputs)
+            centers = matrix_at(theta, layer[MATRIX], n_outputs, n_inputs)
+            slope = matrix_at(gradient, layer[MATRIX], n_outputs, n_inputs)
             gamma = np.float32(math.exp(theta[layer[VECTOR]]))
             arrays = centers, slope, before, onward
             if layer[KIND] == CLASS_TOTALS:
@@ -135,10 +131,10 @@ def shard_gradient(
             gradient[layer[VECTOR]] = prototypes.through_shares(arrays, gamma, out, G)
             continue
         _through_activation(layer[ACTIVATION], out.ravel(), G.ravel())
-        slope = _matrix(gradient, layer[MATRIX], n_inputs, n_outputs)
+        slope = matrix_at(gradient, layer[MATRIX], n_inputs, n_outputs)
         if at:
             np.dot(before, G.T, slope)
-            np.dot(_matrix(theta, layer[MATRIX], n_inputs, n_outputs), G, onward)
+            np.dot(matrix_at(theta, layer[MATRIX], n_inputs, n_outputs), G, onward)
         elif is_sparse:
             _sparse_gradient(sample, batch, G, X, slope)
         else:
@@ -157,7 +153,7 @@ def _through_front(
 ) -> None:
     space, before, out = arrays
     if layer[KIND] == FILTERS:
-        taps = _matrix(theta, layer[MATRIX], front.bank.n_taps, front.bank.n_filters)
+        taps = matrix_at(theta, layer[MATRIX], front.bank.n_taps, front.bank.n_filters)
         windows.filtered(front, sample, batch, taps, space, out)
     elif layer[KIND] == UNFOLD:
         windows.unfold(front.pooling, sample.noise, batch, before, out)

@@ -14,7 +14,7 @@ ZERO, ONE = np.float32(0), np.float32(1)
 
 
 @part_of_kernel
-def _part(flat: np.ndarray, start: int, n_rows: int, n_columns: int) -> np.ndarray:
+def matrix_at(flat: np.ndarray, start: int, n_rows: int, n_columns: int) -> np.ndarray:
     return flat[start : start + n_rows * n_columns].reshape(n_rows, n_columns)
 
 
@@ -83,21 +83,21 @@ def _standardise(front: FlatWindows, noise: np.ndarray, offsets: np.ndarray, X: 
 def _space(bank: FlatFilters, size: int, space: np.ndarray) -> tuple:
     """Return the frames as columns, the filters' outputs, and their mean sizes."""
     n_columns, n_logs = size * bank.n_frames, bank.n_filters * bank.n_copies
-    X = _part(space, 0, bank.frame * bank.n_channels, n_columns)
-    Y = _part(space, X.size, bank.n_positions, n_logs * n_columns)
-    return X, Y, _part(space, X.size + Y.size, n_logs, n_columns)
+    X = matrix_at(space, 0, bank.frame * bank.n_channels, n_columns)
+    Y = matrix_at(space, X.size, bank.n_positions, n_logs * n_columns)
+    return X, Y, matrix_at(space, X.size + Y.size, n_logs, n_columns)
 
 
 @part_of_kernel
 def _stretch(bank: FlatFilters, X: np.ndarray, position: int) -> np.ndarray:
     """Return what the filters read at a position. Shared ones take channels for more columns."""
     start = position * bank.stride * bank.n_channels * X.shape[1]
-    return _part(X.ravel(), start, bank.n_taps, bank.n_copies * X.shape[1])
+    return matrix_at(X.ravel(), start, bank.n_taps, bank.n_copies * X.shape[1])
 
 
 @part_of_kernel
 def _centre(bank: FlatFilters, taps: np.ndarray) -> None:
-    by_sample = _part(taps.ravel(), 0, bank.length, taps.size // bank.length)
+    by_sample = matrix_at(taps.ravel(), 0, bank.length, taps.size // bank.length)
     for j in range(by_sample.shape[1]):
         mean = ZERO
         for t in range(bank.length):
@@ -131,7 +131,7 @@ def filtered(
     total[:] = ZERO
     for position in range(bank.n_positions if bank.n_filters else 0):
         y, A = Y[position], _stretch(bank, X, position)
-        np.dot(centred.T, A, _part(y, 0, bank.n_filters, A.shape[1]))
+        np.dot(centred.T, A, matrix_at(y, 0, bank.n_filters, A.shape[1]))
         for j in range(y.size):
             total[j] += abs(y[j])
     n_logs, mean, share = len(sizes), np.empty(X.shape[1], np.float32), ONE / np.float32(bank.frame)
@@ -188,7 +188,7 @@ def through_filters(bank: FlatFilters, space: np.ndarray, G: np.ndarray, slope: 
         y, A = Y[position], _stretch(bank, X, position)
         for j in range(y.size):
             y[j] = in_sizes[j] * ((ONE if y[j] > 0 else ZERO) - (ONE if y[j] < 0 else ZERO))
-        np.dot(A, _part(y, 0, bank.n_filters, A.shape[1]).T, part)
+        np.dot(A, matrix_at(y, 0, bank.n_filters, A.shape[1]).T, part)
         for j in range(len(slope)):
             for k in range(slope.shape[1]):
                 slope[j, k] += part[j, k]

@@ -115,6 +115,7 @@ class Constrained(Stage):
         return self if stage is self.stage else clone(self).set_params(stage=stage)
 
     def _flattened(self, X: Any) -> Any:
+        # During a refit, which drops `_model` first, `stage_` still has the earlier rows' shape.
         stage = vars(self).get("stage_", self.stage) if "_model" in vars(self) else self.stage
         return stage._flattened(X) if isinstance(stage, Stage) else X
 

@@ -9,7 +9,6 @@ from jointfit.export.c.data import Data, plus
 from jointfit.export.c.integer.expressions import Matrix, block, decoded, entry, loop
 from jointfit.integer.functions import EXP_ONE, MOST
 from jointfit.integer.layers import (
-    AXIS_ZERO,
     CLASS_WEIGHT_BITS,
     MEAN_BITS,
     VALUE_WEIGHT_BITS,
@@ -17,10 +16,9 @@ from jointfit.integer.layers import (
     Product,
     Prototypes,
     Rescale,
-    Trees,
-    input_bits,
 )
 from jointfit.integer.packing import Packed
+from jointfit.integer.trees import AXIS_ZERO, Trees, input_bits
 
 
 class Site(NamedTuple):

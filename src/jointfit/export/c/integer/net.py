@@ -13,10 +13,11 @@ from jointfit.export.c.integer.text import TEXT_WRITERS, text_inputs
 from jointfit.export.c.integer.unknown import UNKNOWN_WRITERS, guard_functions
 from jointfit.integer.functions import TANH_TABLE
 from jointfit.integer.inputs import Origins, Reader
-from jointfit.integer.layers import Rescale, Trees
+from jointfit.integer.layers import Rescale
 from jointfit.integer.model import IntegerNet
 from jointfit.integer.signals import SignalReader
 from jointfit.integer.text import TextReader
+from jointfit.integer.trees import Trees
 
 
 def integer_runtime() -> str:
