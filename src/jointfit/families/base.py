@@ -95,6 +95,7 @@ class TrainingRows:
     targets: np.ndarray
     weight: np.ndarray
     settings: Settings
+    models: dict[Any, "Model | None"] = field(default_factory=dict, init=False)
     _shared: dict[Any, Any] = field(default_factory=dict)
 
     def rows(self, X: Any = None) -> Rows:
@@ -216,6 +217,19 @@ class ModelSpec(ABC):
     @abstractmethod
     def train(self, rows: TrainingRows, problem: SearchProblem, effort: float) -> Model | None:
         """Train a sized spec for this share of a full schedule. Only the arguments matter."""
+
+    def trained(self, rows: TrainingRows, problem: SearchProblem, effort: float) -> Model | None:
+        """The same, but only once for all the blends and trials that need this model.
+
+        Under `max_time` each trains its own, since a trial's seconds tell what its refit will take.
+        """
+        if rows.settings.max_time is not None:
+            return self.train(rows, problem, effort)
+        room = (problem.target.limits, problem.target.n_members) if problem.has_limit else None
+        key = self, self.n_steps(problem, effort), room
+        if key not in rows.models:
+            rows.models[key] = self.train(rows, problem, effort)
+        return rows.models[key]
 
     def n_steps(self, problem: SearchProblem, effort: float) -> int:
         """Return the steps or rounds that `train` takes."""

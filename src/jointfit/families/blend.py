@@ -71,7 +71,7 @@ class Blended(ModelSpec):
         return max(spec.n_steps(problem, effort) for spec in self.members)
 
     def train(self, rows: TrainingRows, problem: SearchProblem, effort: float) -> Model | None:
-        models: list[Any] = [spec.train(rows, _halved(problem), effort) for spec in self.members]
+        models: list[Any] = [spec.trained(rows, _halved(problem), effort) for spec in self.members]
         if not all(models):
             return None
         predictor = Mean([model.predictor for model in models])

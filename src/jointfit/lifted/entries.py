@@ -28,6 +28,12 @@ class Entries:
         """Each entry's row of the matrix."""
         return np.repeat(np.arange(self.matrix.shape[0]), np.diff(self.matrix.indptr))
 
+    def _used_rows(self) -> np.ndarray:
+        # On a small matrix, SciPy's indexing takes longer than the product that it serves.
+        dense = np.zeros((len(self.used), self.matrix.shape[1]), self.matrix.dtype)
+        dense[self._places, self.matrix.indices] = self.matrix.data
+        return dense
+
     def columns_of(self, X: Array) -> Array:
         """Return what the other methods need of X."""
         return X if sparse.issparse(X) else select(X, self.used)
@@ -35,7 +41,7 @@ class Entries:
     def adder(self, X: Array) -> Callable[[slice, Array], Array]:
         """Return the function that adds the term to the scores of some of X's rows, in place."""
         X = self.columns_of(X)
-        weights = None if sparse.issparse(X) else beside(self.matrix[self.used].toarray(), X)
+        weights = None if sparse.issparse(X) else beside(self._used_rows(), X)
 
         def add(rows: slice, scores: Array) -> Array:
             scores += beside(self.offset, scores)

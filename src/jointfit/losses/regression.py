@@ -8,7 +8,7 @@ import numpy as np
 
 from jointfit.losses.base import Curvature, Loss
 from jointfit.losses.elementwise import KINK_WIDTH, ElementwiseLoss, median_size
-from jointfit.rows import Array, Column, Rows, cast, to_host
+from jointfit.rows import Array, Column, Rows, cast, to_host, total
 
 CALIBRATION_ROWS = 4000
 # A calibration is kept until its scales are this factor off.
@@ -60,6 +60,14 @@ class RegressionLoss(Loss):
     def derivatives(self, scores: Array, y: Array) -> tuple[Array, Curvature]:
         slope, bend = self._derivatives(*self._decoded(scores, y))
         return cast(self.factor * slope, scores), Curvature(cast(self.factor * bend, scores))
+
+    def residuals(self, scores: Array, y: Array, weight: Array) -> tuple[float, Array]:
+        """The curvature would cost as much again, so it is left out."""
+        y, predicted = self._decoded(scores, y)
+        values = self.factor * self._smooth.value(y, predicted)
+        unit = predicted if self.own._log_link else self.scale
+        gradient = cast(self.factor * (self._smooth.gradient(y, predicted) * unit), scores)
+        return total(weight * cast(values.sum(axis=1), scores)), weight[:, None] * gradient
 
     def _derivatives(self, y: np.ndarray, predicted: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         slope = self._smooth.gradient(y, predicted)

@@ -153,7 +153,7 @@ def _trial(
     meter: Meter | None,
 ) -> ModelScore | None:
     began = perf_counter()
-    if (model := spec.train(features.train, problem, effort)) is None:
+    if (model := spec.trained(features.train, problem, effort)) is None:
         return None
     seconds, steps = (
         perf_counter() - began,

@@ -143,7 +143,7 @@ class Factored(Design):
         """Return the lower Cholesky factor of ``C + diag(penalty)``."""
         while self._factored is None or not np.array_equal(self._factored[0], penalty):
             matrix = self.covariance.copy()
-            matrix[np.diag_indices_from(matrix)] += np.maximum(penalty, self._floor)
+            matrix.flat[:: len(matrix) + 1] += np.maximum(penalty, self._floor)
             try:
                 lower = linalg.cholesky(matrix.T, lower=True, overwrite_a=True)
                 self._factored = penalty, lower

@@ -47,13 +47,13 @@ def descend(cost: Callable[[int], float], lowest: int, highest: int, gain: float
     return best
 
 
-def predicted_error(
-    rows: Rows, design: Design, moments: Moments, penalty: np.ndarray, count: int
-) -> float:
-    """Return the GCV estimate of the squared error, as a fraction of the targets' variance."""
-    n_features = len(penalty)
+def error_predictor(
+    rows: Rows, design: Design, moments: Moments, count: int
+) -> Callable[[np.ndarray], float]:
+    """Return the GCV estimate of a penalty's squared error, over the targets' variance."""
+    n_features = len(design.variance)
     random = np.random.default_rng(0)
-    if n_features <= MOST_EXACT:
+    if is_exact := n_features <= MOST_EXACT:
         probes = np.eye(n_features)
     else:
         probes = random.choice([-1.0, 1.0], (n_features, PROBES)) / np.sqrt(PROBES)
@@ -61,13 +61,21 @@ def predicted_error(
     if len(varying) > MOST_SCORED_TARGETS:
         varying = random.choice(varying, MOST_SCORED_TARGETS, replace=False)
     cross = moments.cross[:, varying] / np.sqrt(moments.variance[varying])
-    # The degrees of freedom are trace((C + penalty)^-1 C), probed in units of each feature.
-    unit = design.probe_units(penalty)
-    solved = design.solve(rows, np.hstack([cross, design.times(rows, probes / unit)]), penalty)
-    W, echoes = np.hsplit(solved, [len(varying)])
-    spare = 1 - (1 + np.sum(probes * unit * echoes)) / count
-    explained = np.sum(W * (2 * cross - design.times(rows, W))) / max(len(varying), 1)
-    return max(1 - explained, 1e-12) / spare**2 if spare > LEAST_SPARE else np.inf
+    covariance = design.times(rows, probes) if is_exact else None
+
+    def error(penalty: np.ndarray) -> float:
+        # The degrees of freedom are trace((C + penalty)^-1 C), probed in units of each feature.
+        unit = design.probe_units(penalty)
+        images = covariance * (1 / unit.T) if is_exact else design.times(rows, probes / unit)
+        solved = design.solve(rows, np.concatenate([cross, images], axis=1), penalty)
+        W, echoes = solved[:, : len(varying)], solved[:, len(varying) :]
+        spare = 1 - (1 + (probes * unit * echoes).sum()) / count
+        if not spare > LEAST_SPARE:
+            return np.inf
+        explained = (W * (2 * cross - design.times(rows, W))).sum() / max(len(varying), 1)
+        return max(1 - explained, 1e-12) / spare**2
+
+    return error
 
 
 def choose_ridge(
@@ -80,10 +88,10 @@ def choose_ridge(
     lowest: int = -16,
 ) -> Smoothing:
     """Search the multiples of the penalty `first`, down to `lowest` rungs below it."""
-    errors = {}
+    errors, predicted = {}, error_predictor(rows, design, moments, count)
 
     def error(rung: int) -> float:
-        errors[rung] = predicted_error(rows, design, moments, first * RUNG**rung, count)
+        errors[rung] = predicted(first * RUNG**rung)
         return errors[rung]
 
     rung = descend(error, lowest, 12, gain=1e-4)
