@@ -1,14 +1,49 @@
+import gc
 import os
 
 import numpy as np
 import pytest
 
 from jointfit.export.c import harness
+from jointfit.families import training as schedules
+from jointfit.families import trees
+from jointfit.search import lineups
+from jointfit.search.chains import confirmation, starts, training
 
 
 def pytest_xdist_setupnodes():
     """Workers share the cores, so each gets one thread for BLAS and OpenMP."""
     os.environ["OMP_NUM_THREADS"] = os.environ["OPENBLAS_NUM_THREADS"] = "1"
+
+
+def pytest_collection_finish():
+    """The modules and the tests live to the end, so the collector need not walk them again."""
+    gc.freeze()
+
+
+@pytest.fixture(scope="session")
+def shorten():
+    """Return the function behind `short_races`, for a fixture that has a monkeypatch of its own."""
+    needed_splits = training.needed_splits
+
+    def shorten(patch):
+        patch.setattr(lineups, "N_FOLDS", 2)
+        patch.setattr(training, "needed_splits", lambda *given: needed_splits(*given)[:2])
+        patch.setattr(confirmation, "MOST_FOLDS", 2)
+        patch.setattr(starts, "RIDGES", starts.RIDGES[::2])
+        patch.setattr(trees, "MOST_ROUNDS", trees.MANY_ROUNDS + 1)
+        patch.setattr(schedules, "STEPS", 15)
+
+    return shorten
+
+
+@pytest.fixture
+def short_races(shorten, monkeypatch):
+    """Every race is still held, but on two folds, with fewer starts and shorter schedules.
+
+    It is for tests whose subject is neither what wins nor by how much.
+    """
+    shorten(monkeypatch)
 
 
 @pytest.fixture

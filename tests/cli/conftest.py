@@ -90,8 +90,9 @@ class Shell:
 
 
 @pytest.fixture(scope="session")
-def birds_model(tmp_path_factory):
+def birds_model(tmp_path_factory, shorten):
     with pytest.MonkeyPatch.context() as patch:
+        shorten(patch)
         patch.chdir(folder := tmp_path_factory.mktemp("birds"))
         shell = Shell()
         shell.write("birds.csv", shell.rows)
@@ -100,7 +101,7 @@ def birds_model(tmp_path_factory):
 
 
 @pytest.fixture
-def shell(birds_model, tmp_path, monkeypatch):
+def shell(birds_model, short_races, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     shell = Shell()
     shell.write("birds.csv", shell.rows)

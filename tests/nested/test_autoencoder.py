@@ -17,6 +17,7 @@ RANDOM_SPLIT = "the validation rows are drawn at random, so repeated rows split 
 WIDE = "the check wants one prediction for each row, and a reconstruction has every column"
 
 
+@pytest.mark.usefixtures("short_races")
 @parametrize_with_checks(
     [JointAutoencoder([Dense(2), Linear()], max_iter=1), JointAutoencoder(max_iter=1)],
     expected_failed_checks=lambda _: {

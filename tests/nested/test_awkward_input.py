@@ -121,9 +121,9 @@ def test_sparse_input_gives_the_dense_result(hidden_classes, container, first):
 
 def test_sparse_input_too_large_to_be_dense_trains():
     random = np.random.default_rng(0)
-    y = random.integers(2, size=4000)
-    columns = np.column_stack([y, random.integers(2, 400_000, (4000, 2))]).ravel()
-    X = sparse.csr_array((np.ones(12_000), columns, np.arange(0, 12_001, 3)), (4000, 400_000))
+    y = random.integers(2, size=20_000)
+    columns = np.column_stack([y, random.integers(2, 80_000, (20_000, 2))]).ravel()
+    X = sparse.csr_array((np.ones(60_000), columns, np.arange(0, 60_001, 3)), (20_000, 80_000))
     assert classifier([Linear(1), LogisticRegression()], max_iter=1).fit(X, y).score(X, y) == 1
 
 

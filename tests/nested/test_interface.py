@@ -22,6 +22,7 @@ from jointfit.stages import RBF, Linear
 RANDOM_SPLIT = "the validation rows are drawn at random, so repeated rows split differently"
 
 
+@pytest.mark.usefixtures("short_races")
 @parametrize_with_checks(
     [
         JointClassifier(max_iter=1),

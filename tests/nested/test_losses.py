@@ -137,6 +137,7 @@ def test_a_search_over_losses_has_no_loss_of_its_own():
     ],
     ids=["huber", "median", "svr", "boosting"],
 )
+@pytest.mark.usefixtures("short_races")
 def test_outliers_do_not_steer_a_robust_last_step(steps):
     Z = joint(*steps, max_iter=2).fit(X, CORRUPT).transform(X)
     assert abs(np.corrcoef(Z[:, 0], CLEAN)[0, 1]) > 0.999
@@ -178,6 +179,7 @@ def test_a_last_stage_minimises_the_loss_in_the_targets_units(loss):
     [RBF(n_centers=20), Linear(l1=1e-4), LowRank(), Select(2), Learner(Ridge())],
     ids=lambda stage: type(stage).__name__,
 )
+@pytest.mark.usefixtures("short_races")
 def test_every_kind_of_last_stage_gives_the_quantile(last):
     model = joint(Linear(2), last, loss=Quantile(0.9), max_iter=1).fit(X, FAN)
     assert np.mean(model.predict(X) > FAN) == pytest.approx(0.9, abs=0.025)
@@ -189,6 +191,7 @@ def test_a_net_follows_the_loss():
     assert np.mean(abs(model.predict(X) - CLEAN)) < 0.3
 
 
+@pytest.mark.usefixtures("short_races")
 def test_each_of_several_targets_has_its_own_scale():
     Y = np.column_stack([CORRUPT, 1e4 * FAN])
     covered = joint(PCA(2), Linear(), loss=Quantile(0.8)).fit(X, Y).predict(X) > Y

@@ -1,16 +1,30 @@
+from multiprocessing import forkserver
+
 import array_api_strict
+import dask
 import dask.array as da
 import numpy as np
 import pytest
 from distributed import Client, LocalCluster
 
+# Importing these takes longer than the tests do, so workers fork from a process that has them.
+PRELOADED = ["dask.array", "distributed", "numba", "sklearn.ensemble", "sklearn.linear_model"]
+CONFIG = {
+    "distributed.worker.multiprocessing-method": "forkserver",
+    "distributed.worker.profile.enabled": False,
+    "distributed.admin.tick.interval": "1s",
+}
 
-@pytest.fixture(scope="session")
+
+@pytest.fixture(scope="package")
 def cluster_client():
+    forkserver.set_forkserver_preload(PRELOADED)
+    forkserver.ensure_running()
     options = {"host": "127.0.0.1", "protocol": "tcp", "dashboard_address": None}
     # With no dashboard there is still a health page, by default on a fixed port.
     options["scheduler_kwargs"] = {"dashboard_address": "127.0.0.1:0"}
     with (
+        dask.config.set(CONFIG),
         LocalCluster(n_workers=2, threads_per_worker=1, silence_logs=50, **options) as cluster,
         Client(cluster, set_as_default=False) as client,
     ):

@@ -18,6 +18,8 @@ from jointfit.rows import Place, fetched, place_of, table
 from jointfit.stages import RBF, Dense, Learner, Linear, Prototypes
 from jointfit.stages.prototypes import stage as prototypes
 
+pytestmark = pytest.mark.usefixtures("short_races")
+
 # A number for mu keeps the coordinates in float64, so that rounding hides no mistake.
 QUICK = {"mu": 1.0, "max_iter": 1, "random_state": 0}
 LOGISTIC = LogisticRegression(tol=1e-8, max_iter=1000)

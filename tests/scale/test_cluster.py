@@ -15,6 +15,8 @@ from jointfit.rows import Cached, Rows, cluster, fetched
 from jointfit.rows.courier import Courier
 from jointfit.stages import Linear
 
+pytestmark = pytest.mark.usefixtures("short_races")
+
 
 def low_rank(**parameters):
     return TraceNormClassifier(alpha_ratio=0.3, random_state=0, **parameters)
@@ -113,7 +115,7 @@ def test_a_worker_that_dies_mid_fit_changes_nothing(blobs, client, monkeypatch):
 
     def kill_and_go_on(run, mu):
         steps.append(mu)
-        if len(steps) == 3:
+        if len(steps) == 2:
             psutil.Process(next(iter(client.cluster.workers.values())).pid).kill()
         z_step(run, mu)
 

@@ -6,6 +6,8 @@ from numpy.testing import assert_allclose
 from jointfit import JointRegressor, TraceNormRegressor
 from jointfit.stages import RBF, Binary, Linear, LowRank, Select
 
+pytestmark = pytest.mark.usefixtures("short_races")
+
 
 @pytest.mark.parametrize(
     "steps",

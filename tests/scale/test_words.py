@@ -12,6 +12,8 @@ from jointfit.solvers import descent
 from jointfit.stages import Codebook, Dense, Filters, Pooled
 from jointfit.stages.words import units
 
+pytestmark = pytest.mark.usefixtures("short_races")
+
 
 @pytest.fixture(autouse=True)
 def short_schedule(monkeypatch):

@@ -119,6 +119,7 @@ def test_a_warm_start_keeps_the_chain():
 
 
 @pytest.mark.parametrize("n_labels", [2, 5])
+@pytest.mark.usefixtures("short_races")
 def test_labels_get_a_chain(n_labels):
     Y = (X @ np.random.default_rng(1).standard_normal((4, n_labels)) > 0).astype(int)
     model = JointClassifier(max_iter=1, random_state=0).fit(X[:100], Y[:100])

@@ -22,6 +22,7 @@ from jointfit.maps import Affine, ClassScores
 from jointfit.solvers.readout import Readout
 from jointfit.solvers.span import Span
 from jointfit.stages import Dense, Learner, Linear, Prototypes, sample
+from jointfit.stages.prototypes import noise
 from jointfit.stages.prototypes import stage as module
 from jointfit.stages.prototypes.unit import PrototypeUnit
 
@@ -52,6 +53,7 @@ def waves():
 )
 def test_prototypes_pass_the_estimator_checks(estimator, check, monkeypatch):
     monkeypatch.setattr(module, "LEAST_STEPS", 60)
+    monkeypatch.setattr(noise, "PILOT", noise.PILOT._replace(steps=5))
     check(estimator)
 
 

@@ -1,0 +1,1 @@
+"""A package, so that the cluster, which is busy even when idle, ends with these tests."""
