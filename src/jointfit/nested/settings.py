@@ -10,7 +10,7 @@ from sklearn.utils import check_array
 
 from jointfit.data import Data
 from jointfit.nested.grid import Grid
-from jointfit.rows import Place, Rows, working_dtype
+from jointfit.rows import Place, Rows, is_float_matrix, working_dtype
 from jointfit.stages.base import Stage
 from jointfit.stages.fit import Context
 from jointfit.tasks import Task
@@ -91,9 +91,8 @@ class Settings:
             rows = X.retyped(X.dtype, self._dtype(X.dtype))
         else:
             data = data.in_memory()
-            X = check_array(
-                stage._flattened(X), input_name="X", **rules | {"ensure_all_finite": False}
-            )
+            if not is_float_matrix(X := stage._flattened(X)):
+                X = check_array(X, input_name="X", **rules | {"ensure_all_finite": False})
             dtype = self._dtype(working_dtype(X))
             y, weight = self._labels(data, dtype)
             rows = Rows(X, y, weight, n_jobs=self.n_jobs, state_dtype=dtype, cuts=data.cuts)

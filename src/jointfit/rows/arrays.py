@@ -21,12 +21,14 @@ Array: TypeAlias = Any
 # NumPy converts fewer float16 values in less time than loading a kernel takes.
 LEAST_COMPILED = 2**18
 
+_NUMPY = np.ndarray, np.generic
+_FLOATS = np.dtype(np.float64), np.dtype(np.float32)
 _SENT: ContextVar[dict[Hashable, Any] | None] = ContextVar("sent", default=None)
 
 
 def is_on_device(X: Any) -> bool:
     """Whether X is computed on by its own library: CuPy, Torch, or array-api-strict for tests."""
-    if isinstance(X, np.ndarray):
+    if isinstance(X, _NUMPY):
         return False
     if is_torch_array(X) or is_cupy_array(X):
         return True
@@ -145,6 +147,14 @@ def working_dtype(array: Array) -> np.dtype:
     return np.dtype(np.float32 if array.dtype == single else np.float64)
 
 
+def is_float_matrix(X: Any) -> bool:
+    """Whether X is a plain array of rows that only NaN or infinity could make a stage refuse.
+
+    scikit-learn's checks take longer to find that out than a small model takes to predict.
+    """
+    return type(X) is np.ndarray and X.ndim == 2 and X.size > 0 and X.dtype in _FLOATS
+
+
 def is_narrow(array: Array) -> bool:
     """Whether an array is dense, and of 8 bits or float16, which float32 holds exactly."""
     if sparse.issparse(array):
@@ -190,4 +200,4 @@ def _upload(values: np.ndarray, like: Array) -> Array:
 
 
 def _is_on_host(array: Array) -> bool:
-    return isinstance(array, np.ndarray | np.generic) or sparse.issparse(array)
+    return isinstance(array, _NUMPY) or sparse.issparse(array)

@@ -367,8 +367,12 @@ def _add_up(results: Iterable[Any]) -> Any:
             continue
         for total, part in zip(totals, parts, strict=True):
             total += part
-    sums = tuple(np.require(to_host(total), requirements=["W"])[()] for total in totals)
+    sums = tuple(_writable(to_host(total))[()] for total in totals)
     return sums if isinstance(result, tuple) else sums[0]
+
+
+def _writable(array: np.ndarray) -> np.ndarray:
+    return array if array.flags.writeable else array.copy("A")
 
 
 def _double_copy(part: Any) -> Array:

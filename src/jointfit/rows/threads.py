@@ -63,14 +63,14 @@ class Threads:
 
     def __init__(self, count: int) -> None:
         self.count = count
-        self._pool = ThreadPoolExecutor(max(count - 1, 1), thread_name_prefix="jointfit")
+        self._pool = ThreadPoolExecutor(count - 1, "jointfit") if count > 1 else None
 
     def __reduce__(self) -> tuple[type, tuple[int]]:
         return Threads, (self.count,)
 
     def map(self, function: Callable[[Item], Result], items: Sequence[Item]) -> Iterator[Result]:
         """Yield results in the order of `items`, with few of them in memory at a time."""
-        if self.count == 1 or len(items) == 1:
+        if self._pool is None or len(items) == 1:
             yield from map(function, items)
             return
         waiting, taken = iter(range(len(items))), {}

@@ -1,6 +1,7 @@
 """What every stage offers: a scikit-learn estimator outside, a W step inside."""
 
 from abc import ABC, abstractmethod
+from math import isfinite
 from numbers import Integral
 from typing import Any, NamedTuple, Self
 
@@ -23,6 +24,7 @@ from jointfit.rows import (
     Rows,
     check_weights,
     features_of,
+    is_float_matrix,
     namespace,
     targets_of,
     working_dtype,
@@ -248,9 +250,16 @@ class Stage(ClassNamePrefixFeaturesOutMixin, RegressorMixin, TransformerMixin, B
         self._adopt(fit.revised(rows, NextStep(Reader.LINEAR)), len(offset), offset, flat=flat)
         return self
 
+    def _takes_as_it_is(self, X: Any) -> bool:
+        """Whether validation would neither change X nor say anything about it."""
+        if not is_float_matrix(X) or hasattr(self, "feature_names_in_"):
+            return False
+        return X.shape[1] == self.n_features_in_ and isfinite(X.min()) and isfinite(X.max())
+
     def _forward(self, X: Any) -> np.ndarray:
         check_is_fitted(self)
-        X = validate_data(self, self._flattened(X), reset=False, **self._input_rules())
+        if not self._takes_as_it_is(X := self._flattened(X)):
+            X = validate_data(self, X, reset=False, **self._input_rules())
         outputs = Rows(X).collect(lambda block: self._model(block.X))
         return outputs + self._offset.astype(working_dtype(X))
 
