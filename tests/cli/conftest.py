@@ -11,6 +11,7 @@ import pytest
 from click.testing import CliRunner
 
 from jointfit.cli import main
+from jointfit.io import table
 
 HEADER = ["row", "Bill length", "mass", "isle", "note", "kind"]
 STEPS = "--estimator 'JointClassifier([Linear(2), LogisticRegression()], max_iter=2)'"
@@ -100,8 +101,16 @@ def birds_model(tmp_path_factory, shorten):
     return (folder / "model").read_bytes()
 
 
+@pytest.fixture(scope="session")
+def database():
+    """Opening one takes longer than reading these tables, so each CSV file gets a cursor of it."""
+    with table.connect() as connection:
+        yield connection
+
+
 @pytest.fixture
-def shell(birds_model, short_races, tmp_path, monkeypatch):
+def shell(birds_model, database, short_races, tmp_path, monkeypatch):
+    monkeypatch.setattr("jointfit.io.read_csv.connect", database.cursor)
     monkeypatch.chdir(tmp_path)
     shell = Shell()
     shell.write("birds.csv", shell.rows)

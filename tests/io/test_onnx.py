@@ -126,6 +126,7 @@ def test_a_difference_that_only_made_up_rows_show_is_refused(models, monkeypatch
         jointfit.to_onnx(model, X)
 
 
+@pytest.mark.usefixtures("short_races")
 def test_a_data_frame_with_strings_has_an_input_for_each_column(models):
     X = models.MIXED.assign(c=models.codes % 2)
     columns = make_column_transformer(

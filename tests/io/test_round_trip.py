@@ -110,6 +110,7 @@ def test_a_file_names_no_module_of_jointfit_and_holds_no_pickle(models, tmp_path
         assert_array_equal(loaded.predict_proba(X), model.predict_proba(X))
 
 
+@pytest.mark.usefixtures("short_races")
 def test_the_usual_parts_of_a_pipeline_load_without_being_named(models, tmp_path):
     X, numbers = models.MIXED, make_column_selector("b|c", dtype_include=np.number)
     columns = make_column_transformer(

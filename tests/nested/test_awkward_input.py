@@ -78,6 +78,7 @@ def test_duplicate_rows_and_constant_columns_do_no_harm(hidden_classes, steps):
 
 @pytest.mark.parametrize("first", [Linear(2), RBF(1)])
 @pytest.mark.parametrize("last", [Ridge(), RBF(), DecisionTreeRegressor(), SVR(epsilon=0)])
+@pytest.mark.usefixtures("short_races")
 def test_constant_data_predict_the_constant(hidden_curve, first, last):
     X, y, *_ = hidden_curve
     model = JointRegressor([first, last], max_iter=2, random_state=0)
@@ -111,6 +112,7 @@ def test_columns_may_differ_in_scale_by_a_million(hidden_classes):
 
 @pytest.mark.parametrize("container", [sparse.csr_matrix, sparse.csc_array, sparse.coo_array])
 @pytest.mark.parametrize("first", [TruncatedSVD(2), RBF(2, n_centers=40)])
+@pytest.mark.usefixtures("short_races")
 def test_sparse_input_gives_the_dense_result(hidden_classes, container, first):
     X, y, *_ = hidden_classes
     X[abs(X) < 0.4] = 0
@@ -128,6 +130,7 @@ def test_sparse_input_too_large_to_be_dense_trains():
 
 
 @pytest.mark.parametrize("steps", CLASSIFIERS)
+@pytest.mark.usefixtures("short_races")
 def test_inputs_may_be_read_only_and_rows_are_independent(hidden_classes, steps):
     X, y, *_ = hidden_classes
     weight = np.linspace(1, 2, len(y))

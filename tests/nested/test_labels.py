@@ -43,6 +43,7 @@ def joint(*steps, **options):
     ],
     ids=repr,
 )
+@pytest.mark.usefixtures("short_races")
 def test_any_last_step_that_takes_labels_trains(last):
     model = joint(PCA(2), last).fit(X[:700], Y[:700])
     assert np.mean(model.predict(X[700:]) == Y[700:]) > 0.88

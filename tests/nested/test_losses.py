@@ -71,6 +71,10 @@ def test_the_solvers_derivatives_match_differences(own):
     assert_allclose(slope[:, 0], rise / 2e-6, rtol=1e-5, atol=1e-6)
     rise = loss.derivatives(scores + step, y)[0] - loss.derivatives(scores - step, y)[0]
     assert_allclose(bend[:, 0], rise[:, 0] / 2e-6, rtol=1e-5, atol=1e-6)
+    weight = abs(X[50:100, 0])
+    value, residual = loss.residuals(scores, y, weight)
+    assert value == pytest.approx(weight @ loss.values(scores, y))
+    assert_allclose(residual, weight[:, None] * slope)
 
 
 @pytest.mark.parametrize("power", [1, 1.5, 2, 3])

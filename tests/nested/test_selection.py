@@ -102,6 +102,7 @@ def test_a_criterion_shrinks_a_stage_that_is_too_large():
 
 
 @pytest.mark.parametrize("criterion", ["aic", "cv"])
+@pytest.mark.usefixtures("short_races")
 def test_threads_change_nothing_and_shallow_fits_share_a_gram(
     hidden_classes, monkeypatch, criterion
 ):

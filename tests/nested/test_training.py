@@ -132,6 +132,7 @@ def test_no_iteration_begins_after_max_time(hidden_classes):
 
 
 @pytest.mark.parametrize("scoring", ["accuracy", "neg_log_loss", "roc_auc_ovr"])
+@pytest.mark.usefixtures("short_races")
 def test_a_scorer_picks_the_iterate(hidden_classes, scoring):
     X, y, X_new, y_new = hidden_classes
     model = JointClassifier(LOGISTIC, scoring=scoring, max_iter=2, random_state=0)

@@ -37,6 +37,7 @@ BRIEF = {"max_iter": 2, "random_state": 0}
         lambda copy: [PCA(2), LinearRegression(copy_X=copy)],
     ],
 )
+@pytest.mark.usefixtures("short_races")
 def test_a_step_that_overwrites_its_input_changes_nothing(hidden_curve, steps):
     X, y, X_new, _ = hidden_curve
     found = [
@@ -54,6 +55,7 @@ def test_pls_in_a_classifier_is_fitted_to_indicators(hidden_classes):
 
 
 @pytest.mark.filterwarnings("ignore::FutureWarning")
+@pytest.mark.usefixtures("short_races")
 def test_cross_validated_logistic_regression_can_be_last(hidden_classes):
     X, y, X_new, y_new = hidden_classes
     model = JointClassifier([PCA(2), LogisticRegressionCV(cv=2)], **BRIEF)
@@ -119,6 +121,7 @@ def test_an_inner_stage_draws_from_its_own_random_state(hidden_curve):
     ],
     ids=lambda step: type(step).__name__,
 )
+@pytest.mark.usefixtures("short_races")
 def test_a_wrapper_passes_the_weights_on(hidden_curve, last):
     X, y, weight = hidden_curve[0], hidden_curve[1][:, 0], np.exp(hidden_curve[0][:, 1])
     model = JointRegressor([PCA(2), last], **BRIEF).fit(X, y, weight)

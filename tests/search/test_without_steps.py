@@ -7,6 +7,7 @@ from sklearn.model_selection import TimeSeriesSplit
 
 from jointfit import JointAutoencoder, JointClassifier, JointRegressor
 from jointfit.losses import Quantile
+from jointfit.solvers.descent import Descent
 
 random = np.random.default_rng(0)
 X = random.standard_normal((400, 4))
@@ -140,3 +141,16 @@ def test_prototypes_are_chosen_where_a_few_slanted_directions_of_many_matter():
     model = JointRegressor(random_state=0).fit(X[:700], y[:700])
     assert "prototypes" in model.named_steps_
     assert model.score(X[700:], y[700:]) > 0.8
+
+
+@pytest.mark.usefixtures("short_races")
+def test_blends_share_their_members_unless_the_trials_are_timed(monkeypatch):
+    runs, run = [], Descent.run
+    monkeypatch.setattr(Descent, "run", lambda *given: runs.append(1) or run(*given))
+    y = X[:, 0] + 20 * NOISE  # so noisy that no family leads by much
+    shared = JointRegressor(random_state=0).fit(X[:100], y[:100])
+    count = len(runs)
+    timed = JointRegressor(max_time=1e6, random_state=0).fit(X[:100], y[:100])
+    assert count < len(runs) - count
+    assert shared.explain() == timed.explain()
+    assert_array_equal(shared.predict(X), timed.predict(X))

@@ -19,7 +19,8 @@ FUNCTIONS = {"sigmoid": expit, "tanh": np.tanh, "relu": lambda Z: np.maximum(Z, 
 
 
 @parametrize_with_checks([Dense(), Dense(activation="relu")])
-def test_dense_passes_the_estimator_checks(estimator, check):
+def test_dense_passes_the_estimator_checks(estimator, check, monkeypatch):
+    monkeypatch.setattr("jointfit.stages.dense.FIRST_STEPS", 15)
     check(estimator)
 
 

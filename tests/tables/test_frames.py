@@ -33,6 +33,7 @@ FRAMES = {
 
 
 @pytest.mark.parametrize("name", FRAMES)
+@pytest.mark.usefixtures("short_races")
 def test_another_kind_of_frame_gives_the_same_model_and_export(name):
     X, chosen = FRAMES[name], JointRegressor(max_iter=0, max_time=0, random_state=0)
     for model in TableModel(Ridge(), KINDS), chosen:
