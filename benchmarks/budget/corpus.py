@@ -161,6 +161,7 @@ def float_models(seed):
         [SVC(kernel="poly")],
         [CoarseScaler(scaling="log", exact_log=False), logistic],
         [RandomForestClassifier(size, max_leaf_nodes=size)],
+        [HistGradientBoostingClassifier(max_iter=3, max_leaf_nodes=4, min_samples_leaf=2)],
     ):
         yield JointClassifier([StandardScaler(), *steps], max_iter=0).fit(X[:80], y[:80]), X
     yield make_pipeline(StandardScaler(), Ridge()).fit(X, y), X

@@ -37,6 +37,10 @@ USES = {
     "sqrtf": "f = sqrtf(fabsf(a));",
     "powf": "f = powf(fabsf(a), b);",
 }
+# An entry of 1 to 32 bits, at any place in a byte.
+PACKED_READ = """static const uint8_t bytes[40] JOINTFIT_FLASH = {1};
+    const uint8_t random = *(const uint8_t *)x;
+    u = jf_bits(bytes, random & 7, (random >> 3) + 1);"""
 PROGRAM = """#include <errno.h>
 #include <math.h>
 #include <stdint.h>
@@ -72,6 +76,12 @@ def library_prices(chip):
         prices["flash", f"jf_{name}"] = beside.flash - without.flash
         prices["ram", f"jf_{name}"] = beside.stack + beside.static - without.stack - without.static
         prices["instructions", name] = (taken(name).instructions - idle).max()
+    folder = files("jointfit.export.c")
+    bits = (folder / "runtime.h").read_text().split("\n\n")[1]
+    helpers = f"#include <stdint.h>\n{(folder / 'portable.h').read_text()}{bits}\n"
+    program = {"model.h": helpers + PROGRAM.format(PACKED_READ)}
+    run = measure(chip, program, "use(row, outputs)", rows.astype(np.float32), 1)
+    prices["instructions", "packed_read"] = (run.instructions - idle).max()
     return pd.Series(prices).clip(0)
 
 

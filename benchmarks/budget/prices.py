@@ -228,14 +228,16 @@ def check(models):
         )
         runs = getattr(model, "_runs", ())
         for chip in CHIPS:
-            if chip != "avr" or source.cost(chip).ram + 4 * len(source.program.columns) < 1700:
-                cost, run = source.cost(chip), run_source(chip, source, X)
+            cost = source.cost(chip)
+            is_small = cost.ram + 4 * len(source.program.columns) < 1700 and cost.flash < 30_000
+            if chip != "avr" or is_small:
+                run = run_source(chip, source, X)
                 over = cost.flash - run.flash
                 is_near = over <= max(100, 0.1 * run.flash)
                 ratio = cost.instructions / run.instructions.max()
                 if min(over, cost.ram - run.stack - run.static, ratio - 1) < 0:
                     taken = run.flash, run.stack + run.static, run.instructions.max()
-                    parts = source.usage(source.bound_method).parts
+                    parts = Counter(source.usage(source.bound_method).parts)
                     click.echo(f"On {chip}, {taken} exceeds {cost[1:]}. The parts: {parts}")
                 rows.append(
                     [

@@ -15,8 +15,8 @@ NEEDS = dict.fromkeys(("expf", "logf", "tanhf", "powf", "sqrtf"), (*ARITHMETIC, 
     "ldexpf": ("float_sum", "float_product", "errno"),
     "floorf": ("float_sum",),
 }
-# The scanner of jointfit's own terms, whose instructions have prices of their own.
-PRICED = re.compile(r"jf_text_\d+_scan")
+# The helpers whose instructions have prices of their own.
+PRICED = re.compile(r"jf_bits|jf_text_\d+_scan")
 OPERATOR = re.compile(r"[-+*/%&|^<>=!?\[]+|\b\w+\(")
 # Outside indices and statements on integers, these operators are taken to work on floats.
 INDEX = re.compile(r"\[[^\[\]]*\]|jf_bits\([^()]*(\([^()]*\)[^()]*)*\)|for \(.*\)")
@@ -53,6 +53,7 @@ def usage_of(body: Iterable[str], helpers: Iterable[str], n_bytes: int, stack: i
             loops = [loop for loop in loops if loop[0] < depth]
             loops.append((depth, loops[-1][1] * _turns(line, unknown)))
             code.update(own := _operations(line))
+            own["packed_read"] = line.count("jf_bits(")
             for name in re.findall(r"\bjf_\w+(?=\()", line):
                 inner = called(name) if name in bodies else Counter()
                 own = own if PRICED.fullmatch(name) else own + inner
@@ -74,8 +75,6 @@ def _turns(line: str, unknown: int) -> int:
         return int(stated[1])
     if "for (;;)" in line:
         return TEXT_BYTES
-    if "have < bits" in line:
-        return 4
     return unknown if re.match(r"\s*(for|while|do)\b", line) else 1
 
 
