@@ -2,6 +2,7 @@
 
 import numpy as np
 import pandas as pd
+import polars as pl
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
@@ -63,6 +64,16 @@ def test_the_steps_that_can_compute_in_integers_do_and_stay_near_their_floats(st
     assert "JOINTFIT_CALLED void jf_model_run1_product_1" in to_c(model, rows)  # which checks it
     to_onnx(model, rows)
     assert model.cost_ == cost_of(model, rows, "cortex-m0")
+
+
+@pytest.mark.parametrize("form", ["list", "polars", "overwritten"])
+def test_runs_are_the_same_however_the_rows_are_given(form):
+    def steps(copy=True):
+        return [StandardScaler(copy=copy), Dense(5), Normalizer(), LogisticRegression()]
+
+    rows = {"list": X.tolist(), "polars": pl.DataFrame(X)}.get(form, X.copy())
+    model = fitted(steps(copy=form != "overwritten"), rows)
+    assert_allclose(model.predict_proba(rows), fitted(steps()).predict_proba(X), atol=1e-6)
 
 
 def test_the_integers_save_most_of_the_instructions():
@@ -128,7 +139,9 @@ def test_a_threshold_applies_to_a_last_run():
 
 @pytest.mark.usefixtures("compiler")
 def test_an_integer_model_in_a_pipeline_keeps_its_integers_in_c():
-    model = make_pipeline(Normalizer(), JointClassifier([Linear(2), Linear()], budget=500))
+    model = make_pipeline(
+        Normalizer(), JointClassifier([Dense(2), Linear()], budget=500, random_state=0)
+    )
     assert "jf_model_run1_product_1" in to_c(model.fit(X, Y), X)
 
 

@@ -199,7 +199,8 @@ class JointModel(FittedChain):
     def _as_matrix(self, X: Any, shape: tuple[int, ...] = ()) -> Any:
         if shape := () if X is None else shape or self._row_shape(X):
             return flat_rows(X, shape, "the model")
-        X = as_pandas(X) if self.steps is None else X  # a user's steps may want their own frames
+        # A user's steps may want their own frames, but not those that a budget can export.
+        X = X if self.steps is not None and getattr(self, "budget", None) is None else as_pandas(X)
         check_matrix(list(flattened(self._given_steps())), X)
         return X
 

@@ -1,7 +1,7 @@
 """What fitted steps cost on a budget's chip, and whether they ship in integers or in floats."""
 
 from collections.abc import Callable, Sequence
-from copy import copy
+from copy import copy, deepcopy
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -176,7 +176,7 @@ class Meter:
 
     def _is_as_good(self, rounded: IntegerStep, steps: Sequence[Step], X: Any) -> bool:
         ours, theirs = (
-            self.task.row_losses(one, X, self.data.y)[0].mean()
+            self.task.row_losses(one, deepcopy(X), self.data.y)[0].mean()
             for one in (rounded, Pipeline([*steps]))
         )
         return bool(ours - theirs <= MOST_LOSS * abs(theirs) + LEAST_LOSS)

@@ -1,7 +1,9 @@
 """The runs of steps that compute in integers, in a chain that cannot do so as a whole."""
 
 from collections.abc import Callable, Sequence
+from copy import deepcopy
 from dataclasses import dataclass, field, replace
+from functools import reduce
 from typing import Any
 
 import numpy as np
@@ -9,6 +11,7 @@ from scipy import sparse
 
 from jointfit.export.rounding import Rounder
 from jointfit.export.signal_rounding import SignalRounder, reads_signals
+from jointfit.features.tables.frames import as_pandas
 from jointfit.integer.inputs import Origins
 from jointfit.integer.model import IntegerNet
 from jointfit.integer.rounding import NotIntegerError
@@ -43,14 +46,14 @@ class RunFinder:
     def runs(self, X: Any, gappy: Any) -> tuple[Run, ...]:
         """X is a sample of the training rows, and `gappy` are some that show all their gaps."""
         runs, start = [], 0
-        while start < len(self.steps):
-            run = self._longest(start, X, gappy is not None and _has_gaps(gappy))
+        while True:
+            if run := self._longest(start, X, gappy is not None and rows_with_gaps(gappy).size > 0):
+                runs.append(run)
             stop = run.stop if run else start + 1
-            runs += [run] * bool(run)
-            for _, step in self.steps[start:stop] if stop < len(self.steps) else ():
-                X, gappy = step.transform(X), None if gappy is None else step.transform(gappy)
-            start = stop
-        return tuple(runs)  # type: ignore[arg-type]
+            if stop == len(self.steps):
+                return tuple(runs)
+            steps, start = [step for _, step in self.steps[start:stop]], stop
+            X, gappy = _through(steps, X), None if gappy is None else _through(steps, gappy)
 
     def _longest(self, start: int, X: Any, has_gaps: bool) -> Run | None:
         name, reasons = self.steps[start].name, []
@@ -60,9 +63,7 @@ class RunFinder:
             except NotIntegerError as error:
                 reasons.append(str(error))
                 continue
-            if net is None:
-                return None
-            return Run(start, stop, net)
+            return None if net is None else Run(start, stop, net)
         self.reasons[name] = reasons[-1]
         return None
 
@@ -71,9 +72,9 @@ class RunFinder:
         steps, is_last = [step for _, step in self.steps[start:stop]], stop == len(self.steps)
         if start and sparse.issparse(X):
             raise NotIntegerError("its input is sparse")
-        if np.ndim(X) != 2 or _is_table(X):
+        if not _is_numeric_matrix(X):
             raise NotIntegerError(f"a {type(steps[0]).__name__} has no integer form")
-        rounder = Rounder(Origins.of_matrix(X.shape[1]), False, False, saves_ram=self.saves_ram)
+        rounder = Rounder(Origins.of_matrix(np.shape(X)[1]), False, False, saves_ram=self.saves_ram)
         if is_signal := reads_signals(steps[0]):
             rounder = SignalRounder(rounder.origins, False, True)
         else:
@@ -95,26 +96,29 @@ class RunFinder:
 
 def _is_faithful(run: IntegerTransformer, X: Any) -> bool:
     """The chain's loss cannot tell, since later steps may have learnt these rows by heart."""
-    found = run.transform(X)
-    for step in run.steps:
-        X = step.transform(X)
-    errors, spreads = np.sqrt(np.mean((found - X) ** 2, axis=0)), np.std(X, axis=0)
+    found, wanted = run.transform(X), np.asarray(_through(run.steps, X))
+    errors, spreads = np.sqrt(np.mean((found - wanted) ** 2, axis=0)), wanted.std(axis=0)
     return bool(np.mean(errors / np.maximum(np.maximum(errors, spreads), 1e-300)) <= MOST_ERROR)
 
 
-def _is_table(X: Any) -> bool:
-    return any(
-        dtype.kind not in "biuf" for dtype in (X.dtypes if hasattr(X, "columns") else [X.dtype])
-    )
+def _through(steps: Sequence[Any], X: Any) -> Any:
+    """With ``copy=False``, a step would write into X."""
+    return reduce(lambda X, step: step.transform(X), steps, deepcopy(X))
 
 
-def _has_gaps(X: Any) -> bool:
-    return rows_with_gaps(X).size > 0
+def _is_numeric_matrix(X: Any) -> bool:
+    X = _with_shape(X)
+    dtypes = X.dtypes if hasattr(X, "columns") else [X.dtype]
+    return X.ndim == 2 and all(dtype.kind in "biuf" for dtype in dtypes)
+
+
+def _with_shape(X: Any) -> Any:
+    return as_pandas(X) if hasattr(X, "shape") else np.asarray(X)
 
 
 def rows_with_gaps(X: Any) -> np.ndarray:
     """Return the first row in which each column has a gap."""
-    X = X if hasattr(X, "shape") else np.asarray(X, object)
+    X = _with_shape(X)
     is_gap = X.isna().to_numpy() if hasattr(X, "isna") else X != X
     rows, columns = is_gap.reshape((X.shape[0], -1)).nonzero()
     return np.unique(rows[np.unique(columns, return_index=True)[1]])
