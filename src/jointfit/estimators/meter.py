@@ -175,8 +175,9 @@ class Meter:
         return Form(cost_of(mixed, self.example, self.budget.chip), how, runs=runs)
 
     def _is_as_good(self, rounded: IntegerStep, steps: Sequence[Step], X: Any) -> bool:
+        X = deepcopy(X)  # with copy=False, a step in floats writes into it
         ours, theirs = (
-            self.task.row_losses(one, deepcopy(X), self.data.y)[0].mean()
+            self.task.row_losses(one, X, self.data.y)[0].mean()
             for one in (rounded, Pipeline([*steps]))
         )
         return bool(ours - theirs <= MOST_LOSS * abs(theirs) + LEAST_LOSS)

@@ -44,8 +44,8 @@ class FloatCode:
 
     @property
     def runtime(self) -> str:
-        runtime = files(__package__).joinpath("runtime.h").read_text()
-        return f"{with_text_routines(runtime)}\n{prefixed_runtime()}"
+        runtime = with_text_routines(files(__package__).joinpath("runtime.h").read_text())
+        return f"{runtime}\n{prefixed_runtime()}" if self.unit.runs else runtime
 
     def _function(self, program: Program, method: str, inputs: list[str]) -> Function:
         output = program.outputs[method]
